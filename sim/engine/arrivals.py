@@ -1,19 +1,19 @@
 """A workload's jobs, built in batches and submitted when their time comes."""
 
-import math
 from collections.abc import Callable, Generator, Iterator
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 from simpy import Environment, Event
 
+from sim.engine.demands import Demands
 from sim.engine.predictions import Predictions
 from sim.engine.reach import Reach
 from sim.engine.stages import Stages
-from sim.engine.state import Demand, Gang
-from sim.engine.unpacking import demand_rows, job_columns, task_columns
+from sim.engine.state import Gang
+from sim.engine.unpacking import job_columns, task_columns
 from sim.engine.workload import Workload
 from sim.model.arrays import Mask
 from sim.model.job import SMALLEST_SHARE, Job, Resources, Task
@@ -40,8 +40,9 @@ class Feed:
         self.jobs = job_columns(workload, self._first_task[:-1], reach, awaited)
         self.awaited = int((awaited if trace.workflows else self.jobs.awaited).sum())
         """How many gangs the run waits for: one a job, or one a stage."""
-        self._tasks, self._task = task_columns(trace.tasks), lru_cache(4096)(self._new_task)
-        self._first_demand, self._demands = trace.first_instances(), demand_rows(workload)
+        self.demands = Demands(trace)
+        self._kind, self._kinds = task_columns(trace.tasks)
+        self._alone = lru_cache(4096)(self._new_task)
 
     def arrivals(
         self, env: Environment, batch_s: float, submit: Callable[[Gang], None], wake: Callable[[], None]
@@ -65,33 +66,51 @@ class Feed:
 
     def _gangs(self, start: int, stop: int) -> Iterator[Gang]:
         rows, name = self._first_task[start : stop + 1].tolist(), self.workload.name
-        tasks, demands = self._build_tasks(rows[0], rows[-1])
-        jobs = zip(*(column[start:stop].tolist() for column in self.jobs), strict=True)
-        for (row, end), fields in zip(pairwise(rows), jobs, strict=True):
-            submit_s, user, group, workflow, deadline_s, origin, input_gb, key, done_s, awaited = fields
-            own = slice(row - rows[0], end - rows[0])
-            job = Job(self.first_id + row, name, submit_s, tasks[own], user, group, deadline_s, (), key)
-            if input_gb and origin >= 0 and not workflow:
-                job = self.reach.with_inputs(job, ((origin, input_gb),))
-            gang = Gang(job, demands[own], self, row, awaited, done_s)
+        jobs = zip(
+            rows,
+            self._tasks_by_job(rows),
+            *(column[start:stop].tolist() for column in self.jobs),
+            strict=False,
+        )
+        for (
+            row,
+            tasks,
+            submit_s,
+            user,
+            group,
+            workflow,
+            deadline_s,
+            origin,
+            gb,
+            key,
+            done_s,
+            awaited,
+            fits,
+        ) in jobs:
+            job = Job(self.first_id + row, name, submit_s, tasks, user, group, deadline_s, (), key)
             if workflow:
-                yield from Stages(gang, self.workload.trace.workflows[workflow], origin, self.reach).ready()
+                whole = Gang(job, self, row, awaited, done_s, False)
+                yield from Stages(whole, self.workload.trace.workflows[workflow], origin, self.reach).ready()
+            elif gb and origin >= 0:
+                yield Gang(self.reach.with_inputs(job, ((origin, gb),)), self, row, awaited, done_s, False)
             else:
-                yield gang
+                yield Gang(job, self, row, awaited, done_s, fits)
 
-    def _build_tasks(self, start: int, stop: int) -> tuple[tuple[Task, ...], list[list[Demand]]]:
-        tasks = tuple(map(self._task, *(column[start:stop].tolist() for column in self._tasks)))
+    def _tasks_by_job(self, rows: list[int]) -> list[tuple[Task, ...]]:
+        """For the jobs between these first tasks."""
+        first = rows[0]
+        alone = list(map(self._alone, self._kind[first : rows[-1]].tolist()))
         if self.predictions:
-            predicted = zip(tasks, self.predictions.batch(start, stop), strict=True)
-            tasks = tuple(task._replace(predictions=made) for task, made in predicted)
-        first = self._first_demand[start : stop + 1]
-        rows = list(map(Demand._make, self._demands[first[0] : first[-1]].tolist()))
-        return tasks, [rows[a:b] for a, b in pairwise((first - first[0]).tolist())]
+            predicted = zip(alone, self.predictions.batch(first, rows[-1]), strict=True)
+            alone = [(Task(*task[:-1], made),) for (task,), made in predicted]
+        if len(alone) == len(rows) - 1:
+            return alone
+        return [tuple(chain(*alone[a - first : b - first])) for a, b in pairwise(rows)]
 
-    def _new_task(
-        self, role: str, types: str, instances: int, cpu: float, memory: float, gpu: float, asked_s: float
-    ) -> Task:
-        request, duration_s = Resources(cpu, memory, gpu), asked_s if asked_s >= 0 else math.nan
+    def _new_task(self, kind: int) -> tuple[Task, ...]:
+        """As the tasks of a job that has no other. Like jobs share them."""
+        role, types, instances, cpu, memory, gpu, duration_s = [column.item(kind) for column in self._kinds]
+        request = Resources(cpu, memory, gpu)
         devices = self.reach.with_gpu_types(types) if types and gpu else self.workload.devices
         minimum = request.scaled(SMALLEST_SHARE)
-        return Task(role, instances, request, minimum, devices, self.reach.speed, duration_s)
+        return (Task(role, instances, request, minimum, devices, self.reach.speed, duration_s),)

@@ -42,6 +42,14 @@ def _granted(asked: list[float], demanded: list[float], weights: list[float], su
     return shares
 
 
+def throttle(slot: Slot, cpu: float, gpu: float) -> None:
+    """Under strict enforcement, instances that demand `cpu` and `gpu` get at most their allocation, and slow down."""
+    number, size = slot.hold.number, slot.hold.size
+    slot.limit = min(size.cpu / cpu if cpu > size.cpu > 0 else 1, size.gpu / gpu if gpu > size.gpu else 1)
+    slot.rate = slot.speed * slot.limit
+    slot.cpu, slot.gpu = number * min(cpu, size.cpu or cpu), number * min(gpu, size.gpu)
+
+
 def by_card(device: Device) -> Iterator[list[Slot]]:
     """The running slots on each card that may be short of time or memory."""
     doubtful = 0
@@ -64,7 +72,7 @@ def share_out(device: Device, cores: Floats | None) -> list[Slot]:
         asked = [slot.gpu / slot.hold.cards.bit_count() for slot in together]  # spread evenly over its cards
         if sum(asked) > 1 + EPS:
             weights = [slot.hold.number * min(slot.hold.size.gpu, 1) for slot in together]
-            demanded = [slot.hold.number * slot.demand.gpu / slot.hold.cards.bit_count() for slot in together]
+            demanded = [slot.gpu_demand / slot.hold.cards.bit_count() for slot in together]
             for slot, [share] in zip(
                 together, _granted(asked, demanded, weights, np.ones(1)).tolist(), strict=True
             ):
@@ -72,7 +80,7 @@ def share_out(device: Device, cores: Floats | None) -> list[Slot]:
     curves: dict[Slot, Floats] = {}
     if cores is not None:
         weights = [slot.hold.number * slot.hold.size.cpu for slot in slots]
-        demanded = [slot.cpu and slot.hold.number * slot.demand.cpu for slot in slots]
+        demanded = [slot.cpu_demand for slot in slots]
         granted = _granted([slot.cpu for slot in slots], demanded, weights, cores)
         if len(cores) > 1:
             curves = {slot: row * slot.speed for slot, row in zip(slots, granted, strict=True)}

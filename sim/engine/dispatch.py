@@ -1,10 +1,10 @@
 """The queue, and the calls to the scheduler that empty it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 
 from sim.engine.decisions import Decisions
-from sim.engine.state import Gang
+from sim.engine.state import Gang, Run
 from sim.errors import PluginError
 from sim.model.job import Hold, Job, Placement
 from sim.plugins.cluster import Cluster
@@ -36,26 +36,31 @@ class Dispatch:
         self.arrived.append(job)
 
     def leave(self, gang: Gang, now: float) -> None:
-        del self.gangs[gang.job.id], self._jobs[gang.job.id]
+        key = gang.job.id
+        del self.gangs[key], self._jobs[key]
         gang.wait_s += now - gang.queued_s
         gang.queued_s = math.nan
 
-    def round(self, now: float, freed: list[int]) -> Iterator[tuple[Gang, list[Hold]]]:
-        """Ask the scheduler, and yield each job that it places with the room that is now held for it."""
-        cluster, queue = self.cluster, self._queue
-        cluster.now, cluster.freed, cluster.stopped, queue.arrived = now, freed, self.stopped, self.arrived
-        cluster._call_at, self.arrived, self.stopped = math.inf, [], []
+    def round(
+        self, now: float, freed: list[int], place: Callable[[Gang, list[Hold], float], Run]
+    ) -> list[Run]:
+        """Ask the scheduler, and `place` each job that it chooses in the room that is then held for it."""
+        cluster, queue, runs = self.cluster, self._queue, []
+        cluster.now, cluster.freed, cluster._call_at = now, freed, math.inf
+        cluster.stopped, self.stopped = self.stopped, []
+        queue.arrived, self.arrived = self.arrived, []
         try:
             for placement in self.scheduler.schedule(queue, cluster) or ():
                 gang, holds = self._accept(placement, now)
                 self.leave(gang, now)
-                yield gang, holds
+                runs.append(place(gang, holds, now))
         except PluginError:
             raise
         except Exception as error:
             raise PluginError(f"{self.label} failed at {now:g} s: {describe(error)}") from error
         if self.decisions:
             self.decisions.waiting(now, [job for job in queue.arrived if job in queue], cluster)
+        return runs
 
     @property
     def next_call_s(self) -> float:

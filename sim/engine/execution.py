@@ -11,13 +11,12 @@ import numpy as np
 from simpy import Environment, Event
 
 from sim.engine import memory, pace
-from sim.engine.contention import share_out
+from sim.engine.contention import share_out, throttle
 from sim.engine.journal import Journal
 from sim.engine.memory import Victim
 from sim.engine.owner_watch import OwnerWatch
 from sim.engine.state import Device, Gang, Run, Slot
 from sim.engine.world import World
-from sim.model.arrays import Floats
 from sim.model.fitting import EPS, shift
 from sim.model.job import Hold
 from sim.model.space import Space
@@ -26,15 +25,21 @@ from sim.model.space import Space
 class Listener(Protocol):
     wake: Callable[[], None]
 
-    def completed(self, run: Run) -> None: ...
+    def completed(self, run: Run, now: float) -> None: ...
     def out_of_memory(self, victim: Victim) -> None: ...
 
 
 class Execution:
     def __init__(
-        self, env: Environment, world: World, space: Space, journal: Journal, use: Floats, listener: Listener
+        self,
+        env: Environment,
+        world: World,
+        space: Space,
+        journal: Journal,
+        news: dict[int, tuple[float, float, float]],
+        listener: Listener,
     ) -> None:
-        """`use` is kept up to date with what the jobs ask of each device."""
+        """What the jobs ask of a device is entered in `news` whenever it changes."""
         self.env, self.space, self.owners, self.journal, self.listener = (
             env,
             space,
@@ -43,7 +48,7 @@ class Execution:
             listener,
         )
         self.strict, devices = world.scenario.enforcement == "strict", world.devices
-        self.use: Any = use.data  # single values are written faster through a memory view
+        self._news = news
         columns = (*devices.capacity.T, devices.gpu_memory, devices.overcommit > 1, devices.has_owner)
         self.devices = [
             Device(index, *row) for index, row in enumerate(zip(*(c.tolist() for c in columns), strict=True))
@@ -53,54 +58,46 @@ class Execution:
         self.measuring = False
         self._changed: dict[Device, None] = {}  # dicts, as sets that keep their order
         self._unpaced: dict[Run, None] = {}
+        self._on_timer = self._reached  # bound once, not for every timer
         self._step_s = world.owners.step_s
         self._watch = OwnerWatch(env, world.owners, self.devices, self._owners_changed)
 
-    def place(self, gang: Gang, holds: list[Hold]) -> Run:
-        """Deal the trace's instances out to the room that is held for them."""
-        run = Run(gang, self.env.now, gang.done_s, [], [])
-        dealt, left = -1, 0
-        for hold in holds:
-            task, index, wanted, _, _ = hold
-            if task != dealt:
-                dealt, demands = task, iter(gang.demands[task])
-            device, speed = self.devices[index], gang.job.tasks[task].speeds.item(index)
-            while wanted:
-                if not left:
-                    demand = next(demands)
-                    left = int(demand.number)
-                number = wanted if wanted < left else left
-                part = hold if number == hold.number else hold._replace(number=number)
-                run.slots.append(slot := Slot(run, device, part, demand, speed, speed))
-                device.slots.append(slot)
-                wanted, left = wanted - number, left - number
-        self.runs[gang.job.id] = run
+    def place(self, gang: Gang, holds: list[Hold], now: float) -> Run:
+        job = gang.job
+        run = self.runs[job.id] = Run(gang, now, gang.done_s, [], [])
+        for hold, row in gang.feed.demands.deal(gang.row, holds):
+            device = self.devices[hold.device]
+            speed = job.tasks[hold.task].speeds.item(device.index)
+            slot = Slot(run, device, hold, row, speed, speed)
+            run.slots.append(slot)
+            device.slots.append(slot)
         return run
 
-    def start(self, run: Run) -> None:
-        now = run.started_s = run.since_s = self.env.now
+    def start(self, run: Run, now: float) -> None:
+        run.started_s = run.since_s = now
         if self.measuring:
             run.measured_from = run.progress
-        for index, slot in enumerate(run.slots):
-            _, duration_s, cpu, gpu, gpu_memory, low, peak, peak_from_s = slot.demand
-            number, size = slot.hold.number, slot.hold.size
-            slot.overreaches = gpu > size.gpu or gpu_memory > size.gpu * slot.device.gpu_memory
+        milestones, demands = run.milestones, run.gang.feed.demands.table
+        for slot in run.slots:
+            _, duration_s, cpu, gpu, slot.gpu_memory, low, peak, peak_from_s = demands[slot.row].tolist()
+            device, number, cards = slot.device, slot.hold.number, slot.hold.size.gpu
+            slot.overreaches = gpu > cards or slot.gpu_memory > cards * device.gpu_memory
+            slot.cpu = slot.cpu_demand = number * cpu
+            slot.gpu = slot.gpu_demand = number * gpu
+            slot.memory = slot.peak_memory = number * peak
             if self.strict:
-                slot.limit = min(
-                    size.cpu / cpu if cpu > size.cpu > 0 else 1, size.gpu / gpu if gpu > size.gpu else 1
-                )
-                slot.rate, cpu, gpu = slot.speed * slot.limit, min(cpu, size.cpu or cpu), min(gpu, size.gpu)
-            slot.cpu, slot.gpu = number * cpu, number * gpu
+                throttle(slot, cpu, gpu)
             if peak_from_s > run.progress:
                 slot.memory = number * low
-                run.milestones.append((peak_from_s, False, index, slot))
+                milestones.append((peak_from_s, False, len(milestones), slot))
             else:
-                slot.memory, slot.stepped_s = number * peak, now
-            run.milestones.append((duration_s, True, index, slot))
-            self._count(slot, 1)
-        run.milestones.sort(reverse=True)
+                slot.stepped_s = now
+            milestones.append((duration_s, True, len(milestones), slot))
+            device.add(slot)
+            self._changed[device] = None
+        milestones.sort(reverse=True)
         self._unpaced[run] = None
-        if run.milestones[-1][0] <= run.progress:
+        if milestones[-1][0] <= run.progress:
             self._pass_milestones(run, now)
 
     def stop(self, run: Run) -> None:
@@ -130,24 +127,22 @@ class Execution:
             else:
                 run.measured_to = run.progress
 
-    def settle(self) -> None:
+    def settle(self, now: float) -> None:
         while self._changed:
             changed, self._changed = self._changed, {}
             for device in changed:
                 if victim := self._settle(device):
                     self.listener.out_of_memory(victim)
         if self._unpaced:
-            now = self.env.now
             for run in self._unpaced:
                 self._pace(run, now)
             self._unpaced.clear()
 
     def _settle(self, device: Device) -> Victim | None:
-        cpu, used, gpu = device.asked
+        cpu, used = device.cpu_asked, device.memory_asked
+        self._news[device.index] = cpu, used, device.gpu_asked
         reshuffled, device.reshuffled = device.reshuffled or device.has_owner, False
         doubtful = reshuffled and (device.overreaching or device.overcommitted)
-        use, row = self.use, device.index
-        use[row, 0], use[row, 1], use[row, 2] = cpu, used, gpu
         if self.strict and (victim := memory.past_its_limit(device)):
             return victim
         room, cores = device.memory, None
@@ -183,7 +178,7 @@ class Execution:
         delay = pace.time_to(run, run.milestones[-1][0], self._step_s)
         run.timer = None if delay == math.inf else self.env.timeout(delay, run)
         if run.timer is not None:
-            run.timer.callbacks.append(self._reached)
+            run.timer.callbacks.append(self._on_timer)
 
     def _reached(self, timer: Event) -> None:
         run: Any = timer.value
@@ -202,9 +197,8 @@ class Execution:
                 self._release(slot, now)
                 ended.append(slot)
             else:
-                peak = slot.hold.number * slot.demand.peak_memory
-                slot.device.asked[1] += peak - slot.memory
-                slot.memory, slot.stepped_s = peak, now
+                slot.device.memory_asked += slot.peak_memory - slot.memory
+                slot.memory, slot.stepped_s = slot.peak_memory, now
                 self._changed[slot.device] = None
         if milestones:
             for slot in ended:
@@ -215,22 +209,11 @@ class Execution:
             run.slots = []
             self._unpaced.pop(run, None)
             del self.runs[run.gang.job.id]
-            self.listener.completed(run)
+            self.listener.completed(run, now)
 
     def _release(self, slot: Slot, now: float) -> None:
         self.journal.stay(slot, now)
         _, index, number, (cpu, memory, gpu), cards = slot.hold
         shift(self.space.free, self.space.cards, index, cpu, memory, gpu, number, cards)
-        slot.device.slots.remove(slot)
-        self._count(slot, -1)
-        self.freed[index] = None
-
-    def _count(self, slot: Slot, sign: int) -> None:
-        """Add what a slot asks for to its device's totals, or take it off."""
-        device, asked = slot.device, slot.device.asked
-        if device.slots:
-            asked[:] = asked[0] + sign * slot.cpu, asked[1] + sign * slot.memory, asked[2] + sign * slot.gpu
-        else:
-            asked[:] = 0.0, 0.0, 0.0  # without what rounding has left
-        device.overreaching += sign * slot.overreaches
-        self._changed[device], device.reshuffled = None, True
+        slot.device.remove(slot)
+        self._changed[slot.device] = self.freed[index] = None

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from itertools import starmap
 
 from simpy import Environment, Event
 from simpy.events import EventPriority
@@ -35,30 +34,33 @@ class Instants:
         )
         self._alarm_s, self._alarm_rang = math.inf, False
         self._ending = True  # every workload's first jobs arrive before the first decision
-        Last(self.env).callbacks.append(self._end)
+        self._end_later()
 
     def wake(self) -> None:
         """Something has changed. Act on it once all else at this time has happened too."""
         if not self._ending:
-            self._ending = True
-            if self.env.peek() > self.env.now:
-                self._end()
+            self._ending, now = True, self.env.now
+            if self.env.peek() > now:
+                self._end(now)
             else:
-                Last(self.env).callbacks.append(self._end)
+                self._end_later()
 
-    def _end(self, _: Event | None = None) -> None:
-        now, execution, dispatch = self.env.now, self.execution, self.dispatch
+    def _end_later(self) -> None:
+        Last(self.env).callbacks.append(lambda _: self._end(self.env.now))
+
+    def _end(self, now: float) -> None:
+        execution, dispatch = self.execution, self.dispatch
         self.monitor.tick(now)
-        execution.settle()
+        execution.settle(now)
         while dispatch.gangs:
             freed = [*execution.freed, *self.monitor.reserve_for_owners()]
             if not (dispatch.arrived or freed or (self._alarm_rang and dispatch.next_call_s <= now + 1e-6)):
                 self._set_alarm(now)
                 break
             execution.freed, self._alarm_rang = {}, False
-            for run in list(starmap(execution.place, dispatch.round(now, freed))):
+            for run in dispatch.round(now, freed, execution.place):
                 self.start(run)  # only now, so that the scheduler cannot watch a job's fate within its call
-            execution.settle()
+            execution.settle(now)
         execution.freed.clear()
         self._ending = False
 

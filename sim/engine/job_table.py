@@ -31,7 +31,7 @@ def gangs(simulation: Simulation) -> pd.DataFrame:
             "number": known["number"].to_numpy(),
             "measured": simulation.world.cohort(workload)[first],
             "submit_s": known["submit_s"].to_numpy(),
-            "deadline_s": feed.jobs.deadline_s[known["number"]],
+            "deadline_s": feed.jobs.deadline_s[known["number"]].astype(float),
             "instances": np.add.reduceat(tasks["instances"].to_numpy(), first),
             "duration_s": np.maximum.reduceat(workload.trace.outcomes()["duration_s"].to_numpy(), first),
         }

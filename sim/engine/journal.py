@@ -8,24 +8,20 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from sim.engine.demands import DEMAND
 from sim.engine.state import Gang, Slot
+from sim.model.devices import RESOURCES
 
 STATES = ("completed", "unfinished", "failed", "rejected")
 CHUNK = 30_000
 
 STAY = (
-    *("workload", "device", "number", "placed_s", "started_s", "stepped_s", "ended_s"),
-    *(
-        "cpu_request",
-        "memory_request",
-        "gpu_request",
-        "cpu_allocation",
-        "memory_allocation",
-        "gpu_allocation",
-    ),
-    *("cpu_demand", "gpu_demand", "low_memory", "peak_memory", "busy_s"),
+    *("workload", "device", "number", "placed_s", "started_s", "stepped_s", "ended_s", "busy_s"),
+    *(f"{resource}_{figure}" for figure in ("request", "allocation") for resource in RESOURCES),
 )
-"""Like instances' stay on a device. `busy_s` is the measured time that their work would take there at full pace."""
+"""Like instances' stay on a device, which their row of `DEMAND` follows.
+
+`busy_s` is the measured time that their work would take there at full pace."""
 ENDING = (
     *("id", "state", "reason", "start_s", "end_s", "wait_s", "device", "stretch", "lost_s", "left_s"),
     *("memory_kills", "owner_evictions", "interruptions"),
@@ -35,10 +31,11 @@ ENDING = (
 class Spool:
     """Rows of numbers in a temporary file."""
 
-    def __init__(self, columns: Sequence[str]) -> None:
-        self._type = np.dtype([(name, float) for name in columns])
+    def __init__(self, packed: Sequence[str], copied: Sequence[str] = ()) -> None:
+        """To add a row, `write` what `pack` makes of its first columns, and then the bytes of the others."""
+        self._type = np.dtype([(name, float) for name in (*packed, *copied)])
         self.file = tempfile.TemporaryFile(buffering=2**20)  # noqa: SIM115 (it lives as long as the spool)
-        self.pack = struct.Struct("d" * len(columns)).pack
+        self.pack, self.write = struct.Struct("d" * len(packed)).pack, self.file.write
 
     @property
     def rows(self) -> int:
@@ -56,33 +53,27 @@ class Journal:
     def __init__(self, start_s: float, end_s: float) -> None:
         self.start_s, self.end_s = start_s, end_s
         """The measured window."""
-        self.stays, self.endings = Spool(STAY), Spool(ENDING)
+        self.stays, self.endings = Spool(STAY, DEMAND), Spool(ENDING)
         self.reasons = {"": 0}
 
     def stay(self, slot: Slot, now: float) -> None:
-        run, demand = slot.run, slot.demand
+        run = slot.run
         if now <= self.start_s or run.placed_s >= self.end_s:
             return
-        task, device, number, size, _ = slot.hold
-        gang = run.gang
+        gang, hold, spool = run.gang, slot.hold, self.stays
         started = run.started_s if run.started_s <= now else now  # NaN while its input is on the way
-        work = (run.progress if run.progress < run.measured_to else run.measured_to) - run.measured_from
         stepped = slot.stepped_s if slot.stepped_s < now else now
-        where = gang.feed.index, device, number, run.placed_s, started, stepped, now
-        truth = (
-            demand.cpu,
-            demand.gpu,
-            demand.low_memory,
-            demand.peak_memory,
-            work / slot.speed if work > 0 else 0,
-        )
-        self.stays.file.write(self.stays.pack(*where, *gang.job.tasks[task].request, *size, *truth))
+        work = (run.progress if run.progress < run.measured_to else run.measured_to) - run.measured_from
+        busy_s = work / slot.speed if work > 0.0 else 0.0
+        stay = gang.feed.index, hold.device, hold.number, run.placed_s, started, stepped, now, busy_s
+        spool.write(spool.pack(*(stay + gang.job.tasks[hold.task].request + hold.size)))
+        spool.write(gang.feed.demands.table[slot.row].tobytes())
 
     def ending(self, gang: Gang, now: float, state: str, reason: str, left_s: float = 0.0) -> None:
-        code = self.reasons.setdefault(reason, len(self.reasons))
-        times = (gang.first_start_s, now, gang.wait_s, gang.device, gang.stretch, gang.lost_s, left_s)
-        counts = gang.job.kills, gang.evictions, gang.interruptions
-        self.endings.file.write(self.endings.pack(gang.job.id, STATES.index(state), code, *times, *counts))
+        job, spool = gang.job, self.endings
+        outcome = job.id, STATES.index(state), self.reasons.setdefault(reason, len(self.reasons))
+        times = gang.first_start_s, now, gang.wait_s, gang.device, gang.stretch, gang.lost_s, left_s
+        spool.write(spool.pack(*(outcome + times + (job.kills, gang.evictions, gang.interruptions))))
 
     def close(self) -> None:
         self.stays.file.close()

@@ -16,7 +16,7 @@ from sim.engine.outlooks import Outlooks
 from sim.engine.state import Gang, Run
 from sim.engine.transfers import Transfers
 from sim.engine.world import World
-from sim.model.job import Running, requested
+from sim.model.job import Job, Running, requested
 from sim.model.space import Space
 from sim.plugins.cluster import Cluster
 from sim.plugins.rules import Rules, shortage
@@ -40,7 +40,7 @@ class Lifecycle:
         self.env, self.devices, self.journal, self.retries = env, devices, journal, scenario.retries
         self.space, self.empty = Space.empty(devices), Space.empty(devices)
         self.monitor = Monitor(devices, self.space, world.owners, outlooks)
-        self.execution = Execution(env, world, self.space, journal, self.monitor.jobs_use, self)
+        self.execution = Execution(env, world, self.space, journal, self.monitor.news, self)
         self.transfers = Transfers(env, world.topology, scenario.network.sharing, self._input_arrived)
         self.decisions = Decisions() if scenario.decisions else None
         cluster = Cluster(
@@ -53,21 +53,23 @@ class Lifecycle:
         """How many of the jobs that the run waits for have not ended."""
         self.all_ended = env.event()
         self.last_event_s = 0.0
-        self._admitted: set[object] = set()
+        self._admitted: dict[object, bool] = {}
 
     def submit(self, gang: Gang) -> None:
-        job = gang.job
+        job, now = gang.job, self.env.now
         if self.decisions:
-            self.decisions.note(self.env.now, job, "submitted")
-        shape = tuple([(task.instances, task.request, id(task.devices)) for task in job.tasks])
-        if shape in self._admitted or self.empty.pack(job):
-            self._admitted.add(shape)
-            self.last_event_s = self.env.now
-            self.dispatch.enter(gang, self.env.now)
+            self.decisions.note(now, job, "submitted")
+        if gang.sure_to_fit or self._fits(job):
+            self.last_event_s = now
+            self.dispatch.enter(gang, now)
         else:
-            self._end(
-                gang, "rejected", shortage(job, [requested(task) for task in job.tasks], self.empty) or ""
-            )
+            self._end(gang, now, "rejected", shortage(job, list(map(requested, job.tasks)), self.empty) or "")
+
+    def _fits(self, job: Job) -> bool:
+        shape = tuple([(task.instances, task.request, id(task.devices)) for task in job.tasks])
+        if shape not in self._admitted:
+            self._admitted[shape] = self.empty.pack(job) is not None
+        return self._admitted[shape]
 
     def _start(self, run: Run) -> None:
         gang = run.gang
@@ -78,20 +80,20 @@ class Lifecycle:
             sites = dict.fromkeys(self.devices.site.item(slot.device.index) for slot in run.slots)
             if self.transfers.fetch(run, list(sites)):
                 return
-        self.execution.start(run)
+        self.execution.start(run, run.placed_s)
 
     def _input_arrived(self, run: Run) -> None:
-        self.execution.start(run)
+        self.execution.start(run, self.env.now)
         self.wake()
 
-    def completed(self, run: Run) -> None:
-        gang, now = run.gang, self.env.now
+    def completed(self, run: Run, now: float) -> None:
+        gang = run.gang
         gang.stretch = (now - run.started_s) / run.idle_s if run.idle_s else 1.0
         self.dispatch.stopped.append(gang.job.id)
         if predictions := gang.feed.predictions:
-            for task in range(len(gang.demands)):
+            for task in range(len(gang.job.tasks)):
                 predictions.ended(gang.row + task, now)
-        self._end(gang, "completed")
+        self._end(gang, now, "completed")
 
     def out_of_memory(self, victim: Victim) -> None:
         slot, gang = victim.slot, victim.slot.run.gang
@@ -117,19 +119,18 @@ class Lifecycle:
         if checkpoint_s is not None:
             saved_s = (run.progress + 1e-9) // checkpoint_s * checkpoint_s if checkpoint_s else run.progress
             gang.done_s = max(gang.done_s, saved_s)
-        demands = [demand for task in gang.demands for demand in task]
-        gang.lost_s += sum(d.number * max(min(run.progress, d.duration_s) - gang.done_s, 0) for d in demands)
+        rows = gang.feed.demands.durations(gang.row, len(gang.job.tasks))
+        gang.lost_s += sum(count * max(min(run.progress, work_s) - gang.done_s, 0) for count, work_s in rows)
         if self.decisions:
             self.decisions.note(now, gang.job, event, why)
         if gang.job.kills > self.retries:
-            self._end(gang, "failed", "killed for memory, with no retry left")
+            self._end(gang, now, "failed", "killed for memory, with no retry left")
         elif gang.evictions + gang.interruptions > MOST_RESTARTS:
-            self._end(gang, "failed", f"lost its devices more than {MOST_RESTARTS} times")
+            self._end(gang, now, "failed", f"lost its devices more than {MOST_RESTARTS} times")
         else:
             self.dispatch.enter(gang, now)
 
-    def _end(self, gang: Gang, state: str, reason: str = "") -> None:
-        now = self.env.now
+    def _end(self, gang: Gang, now: float, state: str, reason: str = "") -> None:
         if state != "rejected":
             self.last_event_s = now
         self.journal.ending(gang, now, state, reason)
@@ -140,7 +141,7 @@ class Lifecycle:
                 self.submit(later)
         elif gang.stages:
             for later in gang.stages.abandoned(gang):
-                self._end(later, state, reason)
+                self._end(later, now, state, reason)
         if gang.awaited:
             self.awaited -= 1
             if not self.awaited:
@@ -181,6 +182,7 @@ class Lifecycle:
 def _least_left_s(gang: Gang) -> float:
     """How long its remaining work would take on the fastest devices that it may use."""
     return max(
-        max(demand.duration_s - gang.done_s for demand in demands) / float(task.speeds[task.devices].max())
-        for task, demands in zip(gang.job.tasks, gang.demands, strict=True)
+        (max(work_s for _, work_s in gang.feed.demands.durations(row)) - gang.done_s)
+        / float(task.speeds[task.devices].max())
+        for row, task in enumerate(gang.job.tasks, gang.row)
     )

@@ -30,9 +30,7 @@ def _over(slot: Slot) -> float:
 
 
 def _over_on_card(slot: Slot) -> float:
-    return (
-        slot.demand.gpu_memory - slot.hold.size.gpu * slot.device.gpu_memory
-    ) / slot.hold.cards.bit_count()
+    return (slot.gpu_memory - slot.hold.size.gpu * slot.device.gpu_memory) / slot.hold.cards.bit_count()
 
 
 def out_of_memory(device: Device, used: float) -> Victim:
@@ -46,10 +44,10 @@ def out_of_memory(device: Device, used: float) -> Victim:
 
 def out_of_gpu_memory(device: Device) -> Victim | None:
     for slots in by_card(device):
-        used = sum(slot.hold.number * slot.demand.gpu_memory / slot.hold.cards.bit_count() for slot in slots)
+        used = sum(slot.hold.number * slot.gpu_memory / slot.hold.cards.bit_count() for slot in slots)
         if used > device.gpu_memory + EPS:
             return Victim(
-                max((slot for slot in reversed(slots) if slot.demand.gpu_memory), key=_over_on_card),
+                max((slot for slot in reversed(slots) if slot.gpu_memory), key=_over_on_card),
                 "gpu memory",
             )
     return None
@@ -110,9 +108,9 @@ def _more_memory(task: Task, slot: Slot, vacant: Space) -> Task:
 
 
 def _more_gpu(task: Task, slot: Slot) -> Task:
-    had, needed, reach = slot.hold.size.gpu, HEADROOM * slot.demand.gpu_memory, slot.run.gang.feed.reach
+    had, needed, reach = slot.hold.size.gpu, HEADROOM * slot.gpu_memory, slot.run.gang.feed.reach
     cards, devices = math.ceil(max(task.request.gpu, had)), task.devices
-    if slot.demand.gpu_memory > cards * slot.device.gpu_memory:  # only larger cards can help
+    if slot.gpu_memory > cards * slot.device.gpu_memory:  # only larger cards can help
         per_card = reach.devices.gpu_memory * (reach.devices.capacity[:, 2] >= cards)
         devices = reach.narrowed(devices, per_card >= min(needed / cards, per_card[devices].max()))
     gpu = min(whole_cards(max(GROWTH * had, needed / slot.device.gpu_memory)), float(cards))

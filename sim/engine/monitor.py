@@ -13,11 +13,14 @@ from sim.plugins.cluster import Outlook
 class Monitor:
     def __init__(self, devices: Devices, space: Space, owners: Owners, outlooks: Outlooks | None) -> None:
         self.step_s = owners.step_s
-        self.jobs_use = np.zeros_like(devices.capacity)
-        """Kept current by the engine, and copied at each step."""
+        self.news: dict[int, tuple[float, float, float]] = {}
+        """What the jobs now ask of the devices that have changed in this step. The engine fills it in."""
         self._capacity, self._space, self._owners, self._outlooks = devices.capacity, space, owners, outlooks
         self._step, self._reserved_at = 0, -1
-        self._seen = self.jobs_use.copy()
+        self._seen = np.zeros_like(devices.capacity)
+        self._unread: dict[
+            int, tuple[float, float, float]
+        ] = {}  # news enters the array only when it is asked for
         self._use: Floats | None = None
         self._reserved = np.zeros(len(devices))
 
@@ -25,7 +28,8 @@ class Monitor:
         """Call before anything changes at `now`."""
         if (step := int(now / self.step_s + 1e-9)) != self._step:
             self._step, self._use = step, None
-            self._seen[:] = self.jobs_use
+            self._unread.update(self.news)
+            self.news.clear()
 
     def reserve_for_owners(self) -> list[int]:
         """Keep owners' memory out of the free room. Returns the devices that gained some."""
@@ -50,6 +54,8 @@ class Monitor:
 
     def use(self) -> Floats:
         if self._use is None:
+            while self._unread:
+                device, self._seen[device] = self._unread.popitem()
             self._use = read_only(_total(self._seen, self._capacity, self._owners.devices, self._last_load()))
         return self._use
 

@@ -23,9 +23,7 @@ class Stages:
             job = whole.job._replace(
                 id=whole.job.id + index, key=whole.job.key ^ index, tasks=(task,), workflow=workflow
             )
-            self.waiting[name] = replace(
-                whole, job=job, demands=[whole.demands[index]], row=whole.row + index, stages=self
-            )
+            self.waiting[name] = replace(whole, job=job, row=whole.row + index, stages=self)
 
     def ready(self) -> list[Gang]:
         """The stages that can now be submitted, with the data that they must fetch."""

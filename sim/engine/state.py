@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from simpy import Event
 
@@ -14,26 +14,11 @@ if TYPE_CHECKING:
     from sim.engine.stages import Stages
 
 
-class Demand(NamedTuple):
-    """The trace's truth about `number` like instances. Times are seconds of work at speed 1."""
-
-    number: int
-    duration_s: float
-    cpu: float
-    gpu: float
-    gpu_memory: float
-    low_memory: float
-    peak_memory: float
-    peak_from_s: float
-
-
 @dataclass(slots=True, eq=False)
 class Gang:
     """A job, or a stage of a workflow, through all its attempts."""
 
     job: Job
-    demands: list[list[Demand]]
-    """By task."""
     feed: "Feed"
     row: int
     """Its first task in the workload's table."""
@@ -41,6 +26,8 @@ class Gang:
     """The run goes on until it has ended."""
     done_s: float
     """The work that its next attempt starts from."""
+    sure_to_fit: bool
+    """Whether the empty cluster is known to hold it. If not, that is tried when it is submitted."""
     stages: "Stages | None" = None
     queued_s: float = math.nan
     """Since when it has been waiting. NaN while it is not."""
@@ -64,8 +51,10 @@ class Device:
     overcommitted: bool
     has_owner: bool
     slots: "list[Slot]" = field(default_factory=list)
-    asked: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])
-    """The cores, GB and cards that its running instances ask for."""
+    cpu_asked: float = 0.0
+    memory_asked: float = 0.0
+    gpu_asked: float = 0.0
+    """By all its running instances together."""
     overreaching: int = 0
     """How many of its slots ask more of their cards than they were allocated."""
     reshuffled: bool = False
@@ -73,6 +62,25 @@ class Device:
     slowed: bool = False
     watch: Event | None = None
     """Fires when its owner's memory will no longer fit beside its jobs'."""
+
+    def add(self, slot: "Slot") -> None:
+        """Count what one of its slots asks for, now that it has started."""
+        self.cpu_asked += slot.cpu
+        self.memory_asked += slot.memory
+        self.gpu_asked += slot.gpu
+        self.overreaching += slot.overreaches
+        self.reshuffled = True
+
+    def remove(self, slot: "Slot") -> None:
+        self.slots.remove(slot)
+        if self.slots:
+            self.cpu_asked -= slot.cpu
+            self.memory_asked -= slot.memory
+            self.gpu_asked -= slot.gpu
+        else:
+            self.cpu_asked = self.memory_asked = self.gpu_asked = 0.0  # without what rounding has left
+        self.overreaching -= slot.overreaches
+        self.reshuffled = True
 
 
 @dataclass(slots=True, eq=False)
@@ -113,7 +121,8 @@ class Slot:
     run: Run
     device: Device
     hold: Hold
-    demand: Demand
+    row: int
+    """In its workload's table of demands."""
     speed: float
     rate: float
     """How fast it could advance, if its gang did not hold it back."""
@@ -122,6 +131,12 @@ class Slot:
     gpu: float = 0.0
     memory: float = 0.0
     """What all its instances together ask of the device now: nothing until they start."""
+    cpu_demand: float = 0.0
+    gpu_demand: float = 0.0
+    peak_memory: float = 0.0
+    """What they would ask together, unthrottled and at their peak."""
+    gpu_memory: float = 0.0
+    """For each instance."""
     limit: float = 1.0
     """The share of its demand that strict enforcement lets it have."""
     overreaches: bool = False

@@ -35,8 +35,6 @@ from sim.scenario.schema import Scenario, Time
 from sim.scenario.sources import AnyWorkload
 from sim.storage import code_version
 
-LARGE = 2**18
-"""Bytes of stored jobs: some thousands of them."""
 LIBRARIES = ("numpy", "pandas", "simpy", "numba", "lightgbm")
 
 
@@ -94,10 +92,8 @@ def simulate(
     setup: Setup, progress: Callable[[float], None] | None = None, **inputs: Any
 ) -> dict[str, bytes]:
     """The content of each file in the run's folder."""
-    files = _simulate(setup, progress, inputs)
-    if len(files["jobs.parquet"]) > LARGE:
-        gc.collect()  # the engine's parts point at each other, so a large run would linger into the next
-    return files
+    with _rare_collections():
+        return _simulate(setup, progress, inputs)
 
 
 def _simulate(
@@ -106,7 +102,7 @@ def _simulate(
     began = time.process_time()
     pa.default_memory_pool().release_unused()  # what reading the traces left behind
     simulation = _set_up(setup, inputs)
-    with closing(simulation.journal), threadpool_limits(1), _rare_collections():
+    with closing(simulation.journal), threadpool_limits(1):
         measured = measure(simulation, simulation.run(progress))
     record = _record(setup, simulation, measured, inputs) | {"cpu_s": time.process_time() - began}
     tables = {f"{name}.parquet": _parquet(table) for name, table in measured.tables.items()}
@@ -193,4 +189,5 @@ def _rare_collections() -> Iterator[None]:
     try:
         yield
     finally:
+        gc.collect(1)  # its parts do point at each other, and would linger into the next run
         gc.set_threshold(*usual)

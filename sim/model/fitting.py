@@ -65,6 +65,14 @@ def with_room(
 
 
 @kernel
+def first_fit(free: Floats, cards: Floats, devices: Ints, cpu: float, memory: float, gpu: float) -> int:
+    """The first of `devices` on which an instance fits, or -1."""
+    chosen = np.full(1, -1)
+    fill(free, cards, devices, cpu, memory, gpu, chosen)
+    return int(chosen[0])
+
+
+@kernel
 def fill(
     free: Floats, cards: Floats, devices: Ints, cpu: float, memory: float, gpu: float, chosen: Ints
 ) -> int:

@@ -131,9 +131,10 @@ class Running(NamedTuple):
 def requested(task: Task) -> Resources:
     """What a task gets unless its scheduler says otherwise."""
     request, least = task.request, task.minimum
-    if least[1] <= request[1] and least[2] <= request[2] and (request[2] <= 1 or not request[2] % 1):
+    gpu = request.gpu
+    if least.memory <= request.memory and least.gpu <= gpu and (gpu <= 1.0 or not gpu % 1.0):
         return request
-    return Resources(request.cpu, max(request.memory, least.memory), whole_cards(max(request.gpu, least.gpu)))
+    return Resources(request.cpu, max(request.memory, least.memory), whole_cards(max(gpu, least.gpu)))
 
 
 def whole_cards(gpu: float) -> float:

@@ -116,8 +116,7 @@ class Space:
 
     def _hold_task(self, task: int, devices: Sequence[int], size: Resources, holds: list[Hold]) -> None:
         cpu, memory, gpu = size
-        for device, together in groupby(devices):
-            left = len([*together])
+        for device, left in _counted(devices):
             while left:
                 number, cards = fitting.take(self.free, self.cards, device, cpu, memory, gpu, left)
                 if not number:
@@ -137,6 +136,9 @@ class Space:
                 return list(devices[:instances].tolist())
             if scatter:
                 return _scatter(devices, self.slots(size, devices), instances)
+        if instances == 1:
+            first = fitting.first_fit(self.free, self.cards, devices, cpu, memory, gpu)
+            return [first] if first >= 0 else None
         chosen = np.empty(instances, np.int64)
         placed = fitting.fill(self.free, self.cards, devices, cpu, memory, gpu, chosen)
         return chosen.tolist() if placed == instances else None
@@ -145,6 +147,13 @@ class Space:
 def _largest_first(sizes: Sequence[Resources]) -> list[int]:
     """GPU tasks go first, or the others might use up the cores beside the cards."""
     return sorted(range(len(sizes)), key=lambda index: sizes[index][::-1], reverse=True)
+
+
+def _counted(devices: Sequence[int]) -> list[tuple[int, int]]:
+    """Each device, and how often it comes in a row."""
+    if len(devices) == 1:
+        return [(devices[0], 1)]
+    return [(device, len([*together])) for device, together in groupby(devices)]
 
 
 def _best(scores: Floats, devices: int, most: int) -> Ints | slice:

@@ -30,7 +30,7 @@ class Greedy(Scheduler):
     _retry_s = 0.0
 
     def order(self, job: Job, cluster: Cluster) -> float:
-        """Jobs with lower values go first, and equal ones in order of arrival. Asked when a job arrives."""
+        """Jobs with lower values go first, and equal ones in order of arrival. Asked when a job has to queue."""
         return 0.0
 
     def size(self, task: Task, cluster: Cluster) -> Resources:
@@ -58,13 +58,20 @@ class Greedy(Scheduler):
 
     def schedule(self, queue: Queue, cluster: Cluster) -> Iterator[Placement]:
         waitlist = self._waitlist if self._waitlist is not None else self._start(cluster)
-        arrived = [self._prepare(job, waitlist, cluster) for job in queue.arrived]
-        if self._declined and cluster.now >= self._retry_s:
+        retry = self._declined and cluster.now >= self._retry_s
+        if len(queue.arrived) == 1 and not (
+            waitlist or retry
+        ):  # the usual case, which needs no order or index
+            job, sizes = self._prepare(queue.arrived[0], cluster)
+            if placement := self.place(job, sizes, cluster):
+                yield placement
+            arrived = [] if placement else [self._in_line(job, sizes, waitlist, cluster)]
+        else:
+            arrived = [
+                self._in_line(*self._prepare(job, cluster), waitlist, cluster) for job in queue.arrived
+            ]
+        if retry:
             arrived, self._declined = self._declined + arrived, []
-        alone = len(arrived) == 1 and not waitlist  # the usual case, which needs no index
-        if alone and (placement := self.place(arrived[0].job, arrived[0].sizes, cluster)):
-            yield placement
-            arrived = []
         for waiting in arrived:
             waitlist.add(waiting, waiting.job.user if self.reorder else None)
         if waitlist:
@@ -127,10 +134,14 @@ class Greedy(Scheduler):
             if job.id not in cluster._reasons:
                 cluster.explain(job, shortage(job, sizes, cluster.plan()) or held_back)
 
-    def _prepare(self, job: Job, waitlist: Waitlist, cluster: Cluster) -> Waiting:
+    def _prepare(self, job: Job, cluster: Cluster) -> tuple[Job, tuple[Resources, ...]]:
         if (allowed := self.allowed(job, cluster)) is not None:
             job = job._replace(tasks=tuple(self._narrow(task, allowed) for task in job.tasks))
-        sizes = cluster.legal(job, [self.size(task, cluster) for task in job.tasks])
+        return job, cluster.legal(job, [self.size(task, cluster) for task in job.tasks])
+
+    def _in_line(
+        self, job: Job, sizes: tuple[Resources, ...], waitlist: Waitlist, cluster: Cluster
+    ) -> Waiting:
         order = float(self.order(job, cluster))
         if math.isnan(order):
             if job.tasks[0].predictions is None:

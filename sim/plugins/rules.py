@@ -25,50 +25,51 @@ def show(size: Resources) -> str:
 class Rules:
     def __init__(self, devices: Devices, space: Space) -> None:
         self.devices, self.space = devices, space
-        self._allowed: dict[int, tuple[frozenset[int], Ints]] = {}
+        self._allowed: dict[int, frozenset[int]] = {}
+        self._kept: list[Ints] = []
+        """The arrays behind the keys of `_allowed`, so that their ids stay their own."""
 
     def hold(self, job: Job, placement: Placement) -> list[Hold]:
         """Check a placement of `job`, which is the engine's own view of it, and take its room."""
-        tasks, (_, devices, sizes, _) = job.tasks, placement
         try:
-            devices = list(map(operator.index, devices))
+            devices = list(map(operator.index, placement.devices))
         except TypeError as error:
             raise Illegal("its devices must be a list of whole numbers, one for each instance") from error
-        sizes = sizes or [requested(task) for task in tasks]
-        if len(sizes) != len(tasks):
-            raise Illegal(f"it gave {len(sizes)} sizes for {len(tasks)} tasks")
-        checked, start = [], 0
-        for index, task in enumerate(tasks):
-            checked.append(
-                task.request
-                if sizes[index] is task.request is requested(task)
-                else _checked(task, sizes[index])
-            )
-            self._check_devices(task, devices[start : (start := start + task.instances)])
+        tasks = job.tasks
+        given = placement.sizes or list(map(requested, tasks))
+        if len(given) != len(tasks):
+            raise Illegal(f"it gave {len(given)} sizes for {len(tasks)} tasks")
+        sizes: list[Resources] = []
+        start = 0
+        for task in tasks:
+            size, own = given[len(sizes)], devices[start : (start := start + task.instances)]
+            sizes.append(size if size is task.request is requested(task) else _checked(task, size))
+            allowed = self._allowed.get(id(task.devices)) or self._remember(task.devices)
+            if not allowed.issuperset(own):
+                raise Illegal(self._not_allowed(next(device for device in own if device not in allowed)))
         if start != len(devices):
             raise Illegal(f"it gave {len(devices)} devices for {start} instances")
         try:
-            return self.space._hold(tasks, devices, checked)
+            return self.space._hold(tasks, devices, sizes)
         except NoRoom as error:
-            name, free = self.devices.name[error.device], Resources(*self.space.free[error.device])
-            if free.cpu < -0.5:
-                raise Illegal(f"the device {name} is away") from error
-            shares = np.round(
-                self.space.cards[error.device, : int(self.devices.capacity[error.device, 2])], 3
-            )
-            cards = f", by card {shares.tolist()}" if error.size.gpu and len(shares) else ""
-            raise Illegal(
-                f"{error.number} × ({show(error.size)}) does not fit on {name}: free are {show(free)}{cards}"
-            ) from error
+            raise Illegal(self._no_room(error)) from error
 
-    def _check_devices(self, task: Task, devices: Sequence[int]) -> None:
-        if (known := self._allowed.get(id(task.devices))) is None:
-            known = self._allowed[id(task.devices)] = frozenset(task.devices.tolist()), task.devices
-        if not known[0].issuperset(devices):
-            wrong = next(device for device in devices if device not in known[0])
-            if wrong not in range(len(self.devices)):
-                raise Illegal(f"there is no device {wrong!r}")
-            raise Illegal(f"its pools, GPU types or input do not allow the device {self.devices.name[wrong]}")
+    def _remember(self, devices: Ints) -> frozenset[int]:
+        self._kept.append(devices)
+        return self._allowed.setdefault(id(devices), frozenset(devices.tolist()))
+
+    def _not_allowed(self, device: int) -> str:
+        if device not in range(len(self.devices)):
+            return f"there is no device {device!r}"
+        return f"its pools, GPU types or input do not allow the device {self.devices.name[device]}"
+
+    def _no_room(self, error: NoRoom) -> str:
+        name, free = self.devices.name[error.device], Resources(*self.space.free[error.device])
+        if free.cpu < -0.5:
+            return f"the device {name} is away"
+        shares = np.round(self.space.cards[error.device, : int(self.devices.capacity[error.device, 2])], 3)
+        cards = f", by card {shares.tolist()}" if error.size.gpu and len(shares) else ""
+        return f"{error.number} × ({show(error.size)}) does not fit on {name}: free are {show(free)}{cards}"
 
 
 def _checked(task: Task, given: Resources) -> Resources:
