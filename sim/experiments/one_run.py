@@ -92,7 +92,7 @@ def simulate(
     setup: Setup, progress: Callable[[float], None] | None = None, **inputs: Any
 ) -> dict[str, bytes]:
     """The content of each file in the run's folder."""
-    with _rare_collections():
+    with _memory_given_back(), _rare_collections():
         return _simulate(setup, progress, inputs)
 
 
@@ -100,7 +100,6 @@ def _simulate(
     setup: Setup, progress: Callable[[float], None] | None, inputs: dict[str, Any]
 ) -> dict[str, bytes]:
     began = time.process_time()
-    pa.default_memory_pool().release_unused()  # what reading the traces left behind
     simulation = _set_up(setup, inputs)
     with closing(simulation.journal), threadpool_limits(1):
         measured = measure(simulation, simulation.run(progress))
@@ -179,6 +178,14 @@ def _sources(world: World, inputs: dict[str, Any]) -> dict[str, dict[str, Any]]:
         if found := inputs.get(f"recordings {name}"):
             recordings[name] = {"source": source.source, "basis": found.basis, "ledger": asdict(found.ledger)}
     return {"workloads": workloads, "recordings": recordings}
+
+
+@contextmanager
+def _memory_given_back() -> Iterator[None]:
+    """Before a run, what reading its traces has freed goes back to the system. After it, what the run has."""
+    pa.default_memory_pool().release_unused()
+    yield
+    pa.default_memory_pool().release_unused()
 
 
 @contextmanager
