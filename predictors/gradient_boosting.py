@@ -1,5 +1,6 @@
 """Boosted trees for the mean and the quantiles of every target."""
 
+from functools import cached_property
 from statistics import NormalDist
 from typing import Any
 
@@ -23,6 +24,37 @@ _SETTINGS = {"max_bin": 63, "num_threads": 1, "deterministic": True, "force_col_
 # Poisson loss aims at the mean, as squared error does, but corrects by a factor and so stays positive.
 _MEAN = {"objective": "poisson", "poisson_max_delta_step": 0.1, "max_delta_step": 1.5, "min_data_in_leaf": 10}
 _QUANTILE = {"objective": "quantile", "min_data_in_leaf": 100, "feature_fraction": 0.5}
+
+
+class Trees(tuple[lightgbm.Booster, ...]):
+    """One target's models: of the mean, and then of each of the `LEVELS`."""
+
+    def __deepcopy__(self, memo: object) -> "Trees":
+        return self  # they never change, so runs can share them
+
+
+class Batch:
+    """Logarithms of the predictions for some tasks, by task and target. Each is worked out when first asked for."""
+
+    def __init__(self, question: object, trees: dict[int, Trees], guess: Floats, features: Floats) -> None:
+        self.question, self._trees, self._guess = question, trees if len(guess) else {}, guess
+        self._rows = {target: np.ascontiguousarray(features[:, target]) for target in trees}
+
+    @cached_property
+    def mean(self) -> Floats:
+        return self._corrected(0)
+
+    @cached_property
+    def quantiles(self) -> Floats:
+        """Sorted, since quantiles that were fitted apart can cross."""
+        return np.sort([self._corrected(1 + index) for index in range(len(LEVELS))], axis=0)
+
+    def _corrected(self, model: int) -> Floats:
+        logs = np.full(self._guess.shape, np.nan)
+        for target, trees in self._trees.items():
+            logs[:, target] = trees[model].predict(self._rows[target], raw_score=True, num_threads=1)
+        logs += self._guess
+        return logs
 
 
 class GradientBoosting(Refitting):
@@ -56,9 +88,9 @@ class GradientBoosting(Refitting):
             target: self._boost(features[rows, target], guess[rows, target], actual[rows, target])
             for target, rows in labelled(tasks).items()
         }
-        self._last: tuple[object, Floats] | None = None
+        self._last: Batch | None = None
 
-    def _boost(self, features: Floats, guess: Floats, actual: Floats) -> list[lightgbm.Booster]:
+    def _boost(self, features: Floats, guess: Floats, actual: Floats) -> Trees:
         """Trees that correct the guess: to the mean, then to each of the `LEVELS`."""
         leaves = min(self.leaves, max(len(actual) // 1000, 16))  # on few tasks, large trees fit only noise
         settings = _SETTINGS | {"num_leaves": leaves, "eta": self.learning_rate, "seed": self.seed}
@@ -69,7 +101,7 @@ class GradientBoosting(Refitting):
         weight = np.exp(guess).clip(0.1, 10)
         data = lightgbm.Dataset(features, actual - guess, weight=weight, categorical_feature=[ROLE])
         losses = [_QUANTILE | {"alpha": level} for level in LEVELS]
-        return [mean, *(lightgbm.train(settings | loss, data, self.trees) for loss in losses)]
+        return Trees([mean, *(lightgbm.train(settings | loss, data, self.trees) for loss in losses)])
 
     def predict(self, tasks: pd.DataFrame, quantile: float | None = None) -> pd.DataFrame:
         if quantile is not None and not 0 < quantile < 1:
@@ -77,21 +109,12 @@ class GradientBoosting(Refitting):
         encoded = self._ledger.encode(tasks)
         # A scheduler asks for several quantiles of one batch in a row.
         question = (len(self._ledger), encoded.tobytes())
-        if self._last is None or self._last[0] != question:
-            self._last = question, self._estimate(encoded)
-        mean, quantiles = self._last[1][0], self._last[1][1:]
-        return as_table(self._scale.exp(mean if quantile is None else _at(quantile, quantiles)), tasks)
-
-    def _estimate(self, tasks: Tasks) -> Floats:
-        """Logarithms of the mean and then of the `LEVELS`, each by task and target."""
-        guess, features = history_features(self._ledger, tasks, self._scale)
-        logs = np.full((1 + len(LEVELS), *guess.shape), np.nan)
-        for target, boosters in self._boosters.items() if len(tasks) else ():
-            rows = np.ascontiguousarray(features[:, target])
-            logs[:, :, target] = [each.predict(rows, raw_score=True, num_threads=1) for each in boosters]
-        logs[1:].sort(axis=0)  # quantiles fitted apart can cross
-        logs += guess
-        return logs
+        if self._last is None or self._last.question != question:
+            self._last = Batch(
+                question, self._boosters, *history_features(self._ledger, encoded, self._scale)
+            )
+        logs = self._last.mean if quantile is None else _at(quantile, self._last.quantiles)
+        return as_table(self._scale.exp(logs), tasks)
 
     def state(self) -> dict[str, Any]:
         return {
@@ -109,7 +132,7 @@ class GradientBoosting(Refitting):
         self._fitted_at = state["fitted_at"]
         self._scale = LogScale(state["typical"])
         self._boosters = {
-            TARGETS.index(target): [lightgbm.Booster(model_str=text) for text in texts]
+            TARGETS.index(target): Trees(lightgbm.Booster(model_str=text) for text in texts)
             for target, texts in state["trees"].items()
         }
         self._last = None

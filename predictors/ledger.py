@@ -1,5 +1,6 @@
 """The finished tasks that a predictor has seen, and which of them any task could have known about."""
 
+import pickle
 from bisect import bisect_right, insort
 from typing import Any
 
@@ -85,12 +86,16 @@ class Ledger:
         if self._indexed == len(self):
             return
         first, tasks = self._indexed + 1, self.tasks[self._indexed :]
-        self._indexed = len(self)
+        self._indexed, ended_s = len(self), self._ended_s
         # A task that took no time would be its own history. So would every row of a table without times.
         timed = np.flatnonzero(tasks["ended_s"] > tasks["submit_s"])
         for row, keys in zip((first + timed).tolist(), _kin_keys(tasks[timed]), strict=True):
             for key in filter(None, keys):
-                insort(self._rows.setdefault(key, []), row, key=self._ended_s.__getitem__)
+                rows = self._rows.setdefault(key, [])
+                if rows and ended_s[rows[-1]] > ended_s[row]:
+                    insort(rows, row, key=ended_s.__getitem__)
+                else:
+                    rows.append(row)
 
     def earlier(self, tasks: Tasks, depth: int) -> Tasks:
         """For each task and kin, the last `depth` tasks to end by its submission: latest first, then blanks.
@@ -98,15 +103,25 @@ class Ledger:
         Training and prediction both get their history here, so neither can see an outcome too soon.
         """
         self._index_new_tasks()
-        found = np.zeros((len(tasks), len(KINS), depth), int)
-        submitted_s = tasks["submit_s"].tolist()
-        for task, keys in enumerate(_kin_keys(tasks)):
-            for kin, key in enumerate(keys):
-                if rows := self._rows.get(key):
-                    stop = bisect_right(rows, submitted_s[task], key=self._ended_s.__getitem__)
-                    latest = rows[max(stop - depth, 0) : stop]
-                    found[task, kin, : len(latest)] = latest[::-1]
-        return self._records.take(found)
+        found: list[int] = []
+        ended_s, blanks = self._ended_s, [0] * depth
+        for submit_s, keys in zip(tasks["submit_s"].tolist(), _kin_keys(tasks), strict=True):
+            for key in keys:
+                rows = self._rows.get(key, [])
+                stop = len(rows)
+                if stop and ended_s[rows[-1]] > submit_s:
+                    stop = bisect_right(rows, submit_s, key=ended_s.__getitem__)
+                found += (
+                    rows[stop - 1 : stop - depth - 1 : -1]
+                    if stop > depth
+                    else [*rows[:stop][::-1], *blanks[stop:]]
+                )
+        return self._records.take(np.array(found, int).reshape(len(tasks), len(KINS), depth))
+
+    def __deepcopy__(self, memo: object) -> "Ledger":
+        """Every run takes a copy. Left to itself, `deepcopy` would visit each number."""
+        ledger: Ledger = pickle.loads(pickle.dumps(self))
+        return ledger
 
     def names_only(self) -> "Ledger":
         """A ledger with the same codes and no tasks."""

@@ -10,7 +10,7 @@ from schedulers.c3_queues import DeviceQueues
 from schedulers.matching import Suitor, match_by_room
 from schedulers.measures import expected_s
 from schedulers.predicted_size import PredictedSize
-from schedulers.usage import UNKNOWN_S, prospects
+from schedulers.usage import UNKNOWN_S, Hosts
 from sim import Cluster, Floats, Ints, Job, Mask, Placement, Queue, Resources, Waiting, Waitlist
 
 LATE_S = 1e7
@@ -47,7 +47,7 @@ class C3Match(PredictedSize):
             work_s = UNKNOWN_S
         elif job.deadline_s < math.inf:
             allowed_s = job.deadline_s - cluster.now - cluster.transfer_s(job.inputs)[devices]
-        run_s, late = prospects(size, work_s, allowed_s, job.tasks[0].speeds, devices, cluster)
+        run_s, late = Hosts(size, job.tasks[0].speeds, devices, cluster).prospects(work_s, allowed_s)
         return -run_s - LATE_S * late
 
     def place(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> Placement | None:

@@ -6,36 +6,13 @@ from functools import partial
 
 import numpy as np
 
+from schedulers.costs import WORTH_WAITING, costs, work_and_time_left
 from schedulers.held import Held
-from schedulers.pooling import Margins
+from schedulers.pooling import Margin, Margins
 from schedulers.sizing import Sizer
-from schedulers.usage import UNKNOWN_S, Prospects, prospects
-from sim import (
-    Cluster,
-    Floats,
-    Greedy,
-    Ints,
-    Job,
-    Placement,
-    Queue,
-    Resources,
-    Task,
-    Waiting,
-    Waitlist,
-    kernel,
-)
+from schedulers.usage import UNKNOWN_S, Hosts
+from sim import Cluster, Floats, Greedy, Ints, Job, Placement, Queue, Resources, Task, Waiting, Waitlist
 
-# A device's cost is the time that the job would take there, divided by its work. These weigh other things in.
-LATE = 100.0
-"""For missing a deadline for certain."""
-CROWDING = 0.03
-"""For a full device, which spreads jobs over equally fast ones."""
-PACKING = 0.015
-"""For each card of a machine, which keeps large machines for the jobs that can go nowhere else."""
-WORTH_WAITING = 0.1
-"""A new job waits rather than take this chance of being late. It takes ever more as its slack runs out."""
-SPARING, LONGER_S, SHORTLIST = 5.0, 300.0, 32
-"""For an owner's device that would also do for a job this much longer, which is better kept for later jobs."""
 PATIENCE_S = 1800.0
 """A job starves if it has waited for its margin this long, and longer than it would run."""
 
@@ -51,6 +28,8 @@ class ForecastDriven(Greedy):
         self._sizer, self._held, self._begun = Sizer(risk), Held(), False
         self._would_be_late = False
         """Whether that is why the last `place` failed."""
+        self._own_margins: list[Margin] = []
+        """Those of the job that it was for."""
         self.quantiles = tuple(dict.fromkeys(self._sizer.levels))
 
     def schedule(self, queue: Queue, cluster: Cluster) -> Iterator[Placement]:
@@ -61,10 +40,9 @@ class ForecastDriven(Greedy):
         self._sizer.learn(queue.arrived, len(cluster.stopped))
         self._held.restore(cluster)
         for placement in super().schedule(queue, cluster):
-            job, sizes = placement.job, placement.sizes or ()
-            if _shares_margins(job, cluster):
-                self._margins.add(placement, sizes, self._sizer.margins(job, sizes))
-            self._held.started(job)
+            if self._own_margins:
+                self._margins.add(placement, placement.sizes or (), self._own_margins)
+            self._held.started(placement.job)
             yield placement
         self._held.set_alarm(cluster)
 
@@ -91,9 +69,10 @@ class ForecastDriven(Greedy):
         return float(self._work_s(job, UNKNOWN_S) * share)
 
     def place(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> Placement | None:
-        pack, self._would_be_late = cluster.pack, False
-        if _shares_margins(job, cluster):
-            pack = self._margins.room(job, sizes, self._sizer.margins(job, sizes), self._sizer.caution).pack
+        pack, self._would_be_late, self._own_margins = cluster.pack, False, []
+        if job.tasks[0].predictions is not None and cluster.enforcement != "strict":
+            self._own_margins = self._sizer.margins(job, sizes)
+            pack = self._margins.room(job, sizes, self._own_margins, self._sizer.caution).pack
         # A task's instances overshoot together, so they are spread. On GPU machines that would leave none whole.
         scatter = not any(size.gpu for size in sizes)
         placement = pack(job, sizes, partial(self.score, job, cluster=cluster), scatter)
@@ -102,31 +81,11 @@ class ForecastDriven(Greedy):
         return self._explained(job, sizes, placement, cluster) if cluster.explaining else placement
 
     def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats:
-        time_s, late = self._prospects(job, size, devices, cluster)
-        cost = time_s / self._work_s(job, UNKNOWN_S)
-        cost += _burden(cluster.free, cluster.cards, cluster.use, cluster.capacity, devices, *size)
-        if job.deadline_s == math.inf:
-            return -cost
-        if (least := late.min()) > WORTH_WAITING and least > self._tolerance(job, cluster):
+        cost, late = costs(job, size, self._work_s(job), devices, cluster)
+        if late > WORTH_WAITING and late > self._tolerance(job, cluster):
             self._would_be_late = True
             return np.full(len(devices), -np.inf)
-        cost += LATE * late
-        best = np.argsort(cost, kind="stable")[:SHORTLIST]
-        if cluster.has_owner[devices[best]].all() and not math.isnan(work_s := self._work_s(job)):
-            speeds, left_s = job.tasks[0].speeds, job.deadline_s - cluster.now
-            longer_s = work_s + LONGER_S * speeds[devices[best[0]]]
-            cost[best] -= (
-                SPARING * prospects(size, longer_s, left_s + LONGER_S, speeds, devices[best], cluster).late
-            )
         return -cost
-
-    def _prospects(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Prospects:
-        """With the time to fetch the input. A job of unknown length just goes where it is fastest."""
-        left_s = math.inf if math.isnan(self._work_s(job)) else job.deadline_s - cluster.now
-        transfer_s = cluster.transfer_s(job.inputs)[devices] if job.inputs else 0.0
-        work_s, speeds = self._work_s(job, UNKNOWN_S), job.tasks[0].speeds
-        run_s, late = prospects(size, work_s, left_s - transfer_s, speeds, devices, cluster)
-        return Prospects(run_s + transfer_s, late)
 
     def _tolerance(self, job: Job, cluster: Cluster) -> float:
         """The chance of being late that it accepts: any, once another monitoring step would use up its slack."""
@@ -146,10 +105,17 @@ class ForecastDriven(Greedy):
         self, job: Job, sizes: tuple[Resources, ...], placement: Placement | None, cluster: Cluster
     ) -> Placement | None:
         if placement:
-            [time_s], [late] = self._prospects(job, sizes[0], np.array(placement.devices[:1]), cluster)
+            device, transfer_s = (
+                np.array(placement.devices[:1]),
+                cluster.transfer_s(job.inputs)[placement.devices[0]],
+            )
+            work_s, left_s = work_and_time_left(job, self._work_s(job), cluster)
+            [run_s], [late] = Hosts(sizes[0], job.tasks[0].speeds, device, cluster).prospects(
+                work_s, left_s - transfer_s
+            )
             reason = "the best balance of speed and crowding"
             if not math.isnan(self._work_s(job)):
-                reason += f", expected to take {time_s:.0f} s"
+                reason += f", expected to take {run_s + transfer_s:.0f} s"
                 reason += f" with a {late:.0%} chance of being late" * (job.deadline_s < math.inf)
             return placement._replace(reason=reason)
         if self._would_be_late:
@@ -157,35 +123,3 @@ class ForecastDriven(Greedy):
         elif cluster.pack(job, sizes):
             cluster.explain(job, "the room that is free would leave too small a margin for its risk")
         return None
-
-
-def _shares_margins(job: Job, cluster: Cluster) -> bool:
-    return job.tasks[0].predictions is not None and cluster.enforcement != "strict"
-
-
-@kernel
-def _burden(
-    free: Floats,
-    cards: Floats,
-    use: Floats,
-    capacity: Floats,
-    devices: Ints,
-    cpu: float,
-    memory: float,
-    gpu: float,
-) -> Floats:
-    """What an instance on each device would cost the other jobs."""
-    burden = np.empty(len(devices))
-    for i, device in enumerate(devices):
-        cores, size, gpus = capacity[device, 0], capacity[device, 1], capacity[device, 2]
-        busy = (max(cores - free[device, 0], use[device, 0]) + cpu) / cores
-        full = (max(size - free[device, 1], use[device, 1]) + memory) / size
-        spoilt = gpus / 4  # a job without a card only takes cores from beside them
-        if gpu > 0:
-            whole, opens_one = 0, True
-            for card in range(int(gpus)):
-                whole += cards[device, card] > 1 - 1e-6
-                opens_one &= not gpu <= cards[device, card] + 1e-9 < 1 - 1e-6
-            spoilt = gpus + opens_one * whole
-        burden[i] = CROWDING * max(busy, full) + PACKING * spoilt
-    return burden

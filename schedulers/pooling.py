@@ -11,9 +11,13 @@ import numpy as np
 
 from sim import Cluster, Floats, Ints, Job, Mask, Placement, Resources, Space, kernel
 
+Margin = tuple[float, float]
+"""The cores and GB for one instance."""
 STILL_UNSURE = 0.25
 """The share of its margin that a job keeps once monitoring has shown its use, since that may yet grow."""
-JOBS, CPU, MEMORY = range(3)
+# The columns of the table of devices. The last three come in pairs, for cores and memory. Unseen jobs are those
+# that started in the monitoring step STEP, and count only while it lasts.
+JOBS, STEP, SQUARES, UNSEEN_SQUARES, UNSEEN_USE = 0, 1, 2, 4, 6
 
 
 class Margins:
@@ -22,102 +26,117 @@ class Margins:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._step, self._room = cluster, -1, cluster.plan()
         self._room.cards = cluster.cards
-        self._running: dict[int, list[tuple[Ints, Floats]]] = {}
-        # These tables count the jobs on each device, and sum their squared margins or their allocations.
-        self._squares, self._unseen_squares, self._unseen_use = np.zeros((3, len(cluster), 3))
+        self._everywhere, self._table = np.arange(len(cluster)), np.zeros((len(cluster), 8))
+        self._everywhere.flags.writeable = (
+            False  # as tasks' devices are, so that one compiled loop serves both
+        )
+        self._running: dict[int, list[tuple[Ints, Margin]]] = {}
         for job, _, holds in cluster.running():  # on a live cluster, which has only their use to go by
-            devices, margin = np.sort([hold.device for hold in holds]), np.zeros(2)
-            self._running[job.id] = [(devices, margin)]
-            _add(self._squares, devices, margin, 2, 1)
+            devices = np.sort([hold.device for hold in holds])
+            self._running[job.id] = [(devices, (0.0, 0.0))]
+            _count(self._table, devices, (0.0, 0.0), (0.0, 0.0), self._step, 1)
 
     def update(self) -> None:
         """At each call of the scheduler."""
         cluster = self._cluster
+        self._step = int(cluster.now / cluster.step_s + 1e-9)
         for job in cluster.stopped:
             for devices, margin in self._running.pop(job, ()):
-                _add(self._squares, devices, margin, 2, -1)
-        if (step := int(cluster.now / cluster.step_s + 1e-9)) != self._step:
-            self._step, self._unseen_squares[:], self._unseen_use[:] = step, 0, 0
+                _count(self._table, devices, margin, (0.0, 0.0), self._step, -1)
 
-    def add(self, placement: Placement, sizes: Sequence[Resources], margins: Floats) -> None:
-        """`margins` has the cores and GB for an instance of each task."""
+    def add(self, placement: Placement, sizes: Sequence[Resources], margins: Sequence[Margin]) -> None:
         parts, first = self._running.setdefault(placement.job.id, []), 0
         for task, size, margin in zip(placement.job.tasks, sizes, margins, strict=True):
-            devices = np.array(sorted(placement.devices[first : first + task.instances]))
-            first += task.instances
+            devices = np.array(sorted(placement.devices[first : (first := first + task.instances)]))
             parts.append((devices, margin))
-            _add(self._squares, devices, margin, 2, 1)
-            _add(self._unseen_squares, devices, margin, 2, 1)
-            _add(self._unseen_use, devices, np.array(size[:2]), 1, 1)
+            _count(self._table, devices, margin, size[:2], self._step, 1)
 
-    def room(self, job: Job, sizes: Sequence[Resources], margins: Floats, caution: float) -> Space:
-        """What this job may be allocated on each device, so that the shared margin stays free."""
+    def room(self, job: Job, sizes: Sequence[Resources], margins: Sequence[Margin], caution: float) -> Space:
+        """What this job may be allocated on each of its devices, so that the shared margin stays free."""
         cluster, room = self._cluster, self._room
-        room.free[:] = cluster.free
         if not self._running:
+            room.free[:] = cluster.free
             return room  # waiting could not make it any safer
-        for resource in (0, 1):
-            allocated = margin = largest = 0.0
-            for task, size, own in zip(job.tasks, sizes, margins[:, resource].tolist(), strict=True):
-                allocated, margin = allocated + task.instances * size[resource], margin + task.instances * own
-                largest = max(largest, size[resource])
-            if allocated:
-                tables = self._squares, self._unseen_squares, self._unseen_use
-                seen = cluster.capacity, cluster.use, cluster.has_owner
-                _limit(
-                    room.free,
-                    resource,
-                    *seen,
-                    *tables,
-                    margin / allocated,
-                    largest,
-                    caution if resource else 1.0,
-                )
+        cpu = memory = cpu_margin = memory_margin = 0.0
+        for task, size, margin in zip(job.tasks, sizes, margins, strict=True):
+            cpu, cpu_margin = cpu + task.instances * size.cpu, cpu_margin + task.instances * margin[0]
+            memory, memory_margin = (
+                memory + task.instances * size.memory,
+                memory_margin + task.instances * margin[1],
+            )
+        ratios = cpu_margin / cpu if cpu else math.nan, memory_margin / memory if memory else math.nan
+        if len(sizes) == 1:
+            devices, largest, cards = job.tasks[0].devices, size[:2], size.gpu
+        else:
+            devices, largest, cards = (
+                self._everywhere,
+                tuple(map(max, *sizes))[:2],
+                min(size.gpu for size in sizes),
+            )
+        seen = cluster.free, cluster.capacity, cluster.use, cluster.has_owner
+        _limit(room.free, *seen, self._table, self._step, devices, ratios, largest, cards, caution)
         return room
 
 
 @kernel
-def _add(table: Floats, devices: Ints, each: Floats, power: int, sign: int) -> None:
+def _count(
+    table: Floats, devices: Ints, margin: Margin, size: tuple[float, ...], step: int, sign: int
+) -> None:
     """A task's instances use alike, so those on one device count as a single, larger job. `devices` is sorted."""
     together = 0
     for i, device in enumerate(devices):
         together += 1
-        if i + 1 == len(devices) or devices[i + 1] != device:
-            table[device, JOBS] += sign
-            table[device, CPU] += sign * (together * each[0]) ** power
-            table[device, MEMORY] += sign * (together * each[1]) ** power
-            together = 0
+        if i + 1 < len(devices) and devices[i + 1] == device:
+            continue
+        if table[device, STEP] != step:
+            table[device, STEP], table[device, UNSEEN_SQUARES:] = step, 0.0
+        table[device, JOBS] += sign
+        for resource in range(2):
+            square = (together * margin[resource]) ** 2
+            table[device, SQUARES + resource] += sign * square
+            table[device, UNSEEN_SQUARES + resource] += square * (sign > 0)
+            table[device, UNSEEN_USE + resource] += together * size[resource]
+        together = 0
 
 
 @kernel
 def _limit(
+    room: Floats,
     free: Floats,
-    resource: int,
     capacity: Floats,
     use: Floats,
     has_owner: Mask,
-    squares: Floats,
-    unseen_squares: Floats,
-    unseen_use: Floats,
-    ratio: float,
-    instance: float,
+    table: Floats,
+    step: int,
+    devices: Ints,
+    ratios: tuple[float, float],
+    largest: tuple[float, ...],
+    cards: float,
     caution: float,
 ) -> None:
-    """Lower `free` to the largest x for which x + √(others' squared margins + (ratio × x)²) fits."""
-    column, own = CPU + resource, (caution * ratio) ** 2
-    for device in range(len(free)):
-        slack = free[device, resource]
-        if slack < instance / 100 or (resource == 0 and has_owner[device]):
-            continue  # an owner's cores are a matter for the forecast
-        if squares[device, JOBS] == 0:  # one instance is as safe here as it will ever be
-            free[device, resource] = min(slack, max(slack / (1 + caution * ratio), instance))
+    """Set `room` to the largest x for which x + √(others' squared margins + (ratio × x)²) is free.
+
+    The job's `largest` instance has these cores and GB, and each needs at least so many `cards`.
+    """
+    for device in devices:
+        room[device, 2] = free[device, 2]
+        if free[device, 2] + 1e-6 < cards:
             continue
-        slack = min(slack, capacity[device, resource] - use[device, resource] - unseen_use[device, column])
-        kept = STILL_UNSURE**2
-        others = kept * max(squares[device, column], 0.0) + (1 - kept) * unseen_squares[device, column]
-        others *= caution**2
-        spare = slack**2 - others
-        if slack <= 0 or spare <= 0:
-            free[device, resource] = 0
-        else:
-            free[device, resource] = spare / (slack + math.sqrt(own * spare + others))
+        unseen = table[device, STEP] == step
+        for resource in range(2):
+            slack = room[device, resource] = free[device, resource]
+            ratio, instance, factor = ratios[resource], largest[resource], caution if resource else 1.0
+            if math.isnan(ratio) or slack < instance / 100 or (resource == 0 and has_owner[device]):
+                continue  # an owner's cores are a matter for the forecast
+            if table[device, JOBS] == 0:  # one instance is as safe here as it will ever be
+                room[device, resource] = min(slack, max(slack / (1 + factor * ratio), instance))
+                continue
+            unused = capacity[device, resource] - use[device, resource]
+            slack, kept = min(slack, unused - unseen * table[device, UNSEEN_USE + resource]), STILL_UNSURE**2
+            others = kept * max(table[device, SQUARES + resource], 0.0)
+            others = (others + (1 - kept) * unseen * table[device, UNSEEN_SQUARES + resource]) * factor**2
+            spare = slack**2 - others
+            if slack <= 0 or spare <= 0:
+                room[device, resource] = 0
+            else:
+                room[device, resource] = spare / (slack + math.sqrt((factor * ratio) ** 2 * spare + others))

@@ -3,9 +3,8 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
-from sim import Cluster, Floats, Ints, Job, Resources, Task
+from schedulers.pooling import Margin
+from sim import Cluster, Ints, Job, Resources, Task
 
 TYPICAL = 0.72
 """An allocation fits best at the quantile 1 ÷ (1 + fit), which is near this one for fits from 0.3 to 0.8."""
@@ -58,19 +57,19 @@ class Sizer:
             gpu = min(max(time, self._share(typical.gpu_memory / card, high.gpu_memory / card, alone)), gpu)
         return Resources(cpu, memory, gpu)
 
-    def margins(self, job: Job, sizes: Sequence[Resources]) -> Floats:
+    def margins(self, job: Job, sizes: Sequence[Resources]) -> list[Margin]:
         """The cores and GB beyond its allocation that an instance of each task may need.
 
         At most its request again: a far tail would ask for an empty machine, and `caution` makes up for the cut.
         """
         if job.id in self._waived and not job.kills:
-            return np.zeros((len(sizes), 2))
+            return [(0.0, 0.0)] * len(sizes)
         margins = []
         for task, size in zip(job.tasks, sizes, strict=True):
             high, request = task.predicted(self.levels[1]), task.request
             cpu, memory = high.cpu / BADLY_SLOWED - size.cpu, high.memory - size.memory
             margins.append((min(max(cpu, 0.0), request.cpu), min(max(memory, 0.0), request.memory)))
-        return np.array(margins)
+        return margins
 
     def _share(self, typical: float, high: float, alone: bool) -> float:
         """Cards are not monitored one by one, so a share includes its part of the margin: 1 ÷ √n, for n on a card."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sim import Cluster, Floats, Ints, Resources, kernel
+from sim import Cluster, Floats, Ints, Mask, Resources, kernel
 
 UNKNOWN_S = 300.0
 """The work to reckon with where nothing predicts or requests a duration."""
@@ -22,59 +22,86 @@ class Prospects(NamedTuple):
     """The chance that it takes longer than it may."""
 
 
-def prospects(
-    size: Resources, work_s: float, allowed_s: Floats | float, speeds: Floats, devices: Ints, cluster: Cluster
+def without_owners(
+    work_s: float, allowed_s: Floats, speeds: Floats, devices: Ints, cluster: Cluster
 ) -> Prospects:
-    """For one instance of this size, beside what each of `devices` already holds."""
-    run_s = work_s / speeds[devices]
-    allowed_s = np.full(len(devices), allowed_s)
-    late = (run_s > allowed_s).astype(float)
-    if len(owned := np.flatnonzero(cluster.has_owner[devices])):
-        hosts = devices[owned]
-        (cpu, memory, chances, period_s), demand = cluster.outlook(hosts), cluster.allocated_on(hosts) + size
-        times = _run_times(cpu, memory, period_s, cluster.capacity.take(hosts, axis=0), demand, run_s[owned])
-        run_s[owned], late[owned] = times @ chances, _chance_late(times, chances, allowed_s[owned])
-    return Prospects(run_s, late)
+    """The best that each device could offer: its prospects if its owner used nothing."""
+    return Prospects(*_when_idle(work_s, allowed_s, speeds, devices, cluster.has_owner))
+
+
+class Hosts:
+    """Some devices, as one more instance of this size would find them beside what they already hold."""
+
+    def __init__(self, size: Resources, speeds: Floats, devices: Ints, cluster: Cluster) -> None:
+        self.devices, self.owned, self._speeds, self._cluster = (
+            devices,
+            cluster.has_owner[devices],
+            speeds,
+            cluster,
+        )
+        self._rows = self.owned.nonzero()[0]
+        if len(self._rows):
+            hosts = devices[self._rows]
+            self._outlook, self._demand = cluster.outlook(hosts), cluster.allocated_on(hosts) + size
+            self._capacity = cluster.capacity.take(hosts, axis=0)
+
+    def prospects(self, work_s: float, allowed_s: Floats | float) -> Prospects:
+        if not isinstance(allowed_s, np.ndarray):
+            allowed_s = np.full(len(self.devices), allowed_s)
+        prospects = without_owners(work_s, allowed_s, self._speeds, self.devices, self._cluster)
+        if len(self._rows):
+            _weigh_owners(*self._outlook, self._capacity, self._demand, self._rows, allowed_s, *prospects)
+        return prospects
 
 
 @kernel
-def _chance_late(times: Floats, chances: Floats, allowed_s: Floats) -> Floats:
+def _chance_late(run_s: float, allowed_s: float) -> float:
     """Durations and demands are only predicted, so a run time is taken as log-logistic, good to about a tenth."""
-    late = np.zeros(len(times))
-    for device in range(len(times)):
-        for case in range(len(chances)):
-            spare = min(max(allowed_s[device], 0.0) / max(times[device, case], 1e-9), 20.0)
-            late[device] += chances[case] / (1 + spare**16)
-    return late
+    return 1 / (1 + min(max(allowed_s, 0.0) / max(run_s, 1e-9), 20.0) ** 16)
 
 
 @kernel
-def _run_times(
+def _when_idle(
+    work_s: float, allowed_s: Floats, speeds: Floats, devices: Ints, has_owner: Mask
+) -> tuple[Floats, Floats]:
+    run_s, late = np.empty(len(devices)), np.empty(len(devices))
+    for i, device in enumerate(devices):
+        run_s[i] = work_s / speeds[device]
+        late[i] = _chance_late(run_s[i], allowed_s[i]) if has_owner[device] else run_s[i] > allowed_s[i]
+    return run_s, late
+
+
+@kernel
+def _weigh_owners(
     owner_cpu: NDArray[np.float32],
     owner_memory: NDArray[np.float32],
+    chances: Floats,
     period_s: float,
     capacity: Floats,
     demand: Floats,
-    idle_s: Floats,
-) -> Floats:
-    """Devices × cases: how long work that takes `idle_s` without an owner will take. The last period lasts."""
-    devices, cases, periods = owner_cpu.shape
-    times = np.empty((devices, cases))
-    for device in range(devices):
-        for case in range(cases - 1, -1, -1):
-            left, elapsed, slowed = idle_s[device], 0.0, False
-            for period in range(periods):
-                spare, pace = capacity[device, 0] - owner_cpu[device, case, period], 1.0
-                if spare < demand[device, 0]:
-                    pace, slowed = max(spare / max(demand[device, 0], 1e-9), SLOWEST), True
-                if owner_memory[device, period] + demand[device, 1] > capacity[device, 1] + 1e-6:
-                    left, pace, slowed = idle_s[device], SLOWEST, True  # it would be evicted
-                if left <= pace * period_s or period == periods - 1:
-                    times[device, case] = elapsed + left / pace
-                    break
-                left, elapsed = left - pace * period_s, elapsed + period_s
-            if not slowed:  # nor would any lighter use slow it
-                for lighter in range(case):
-                    times[device, lighter] = times[device, case]
-                break
-    return times
+    rows: Ints,
+    allowed_s: Floats,
+    run_s: Floats,
+    late: Floats,
+) -> None:
+    """Replace these `rows` of `run_s` and `late`, which hold for idle devices. The forecast's last period lasts."""
+    periods = owner_cpu.shape[2]
+    for host, row in enumerate(rows):
+        idle_s, run_s[row], late[row] = run_s[row], 0.0, 0.0
+        slowed, time_s, risk = True, 0.0, 0.0
+        for case in range(len(chances) - 1, -1, -1):
+            if slowed:  # if not, no lighter use would slow it either
+                left, time_s, slowed = idle_s, 0.0, False
+                for period in range(periods):
+                    spare, pace = capacity[host, 0] - owner_cpu[host, case, period], 1.0
+                    if spare < demand[host, 0]:
+                        pace, slowed = max(spare / max(demand[host, 0], 1e-9), SLOWEST), True
+                    if owner_memory[host, period] + demand[host, 1] > capacity[host, 1] + 1e-6:
+                        left, pace, slowed = idle_s, SLOWEST, True  # it would be evicted
+                    if left <= pace * period_s or period == periods - 1:
+                        time_s += left / pace
+                        break
+                    left, time_s = left - pace * period_s, time_s + period_s
+                risk = _chance_late(time_s, allowed_s[row])
+            run_s[row] += chances[case] * time_s
+            late[row] += chances[case] * risk

@@ -22,12 +22,13 @@ class Monitor:
             int, tuple[float, float, float]
         ] = {}  # news enters the array only when it is asked for
         self._use: Floats | None = None
+        self._load: Floats | None = None
         self._reserved = np.zeros(len(devices))
 
     def tick(self, now: float) -> None:
         """Call before anything changes at `now`."""
         if (step := int(now / self.step_s + 1e-9)) != self._step:
-            self._step, self._use = step, None
+            self._step, self._use, self._load = step, None, None
             self._unread.update(self.news)
             self.news.clear()
 
@@ -47,7 +48,9 @@ class Monitor:
         return list(_reserve(self._space.free, self._reserved, devices, load).tolist())
 
     def _last_load(self) -> Floats:
-        return self._owners.load(self._owners.devices, np.array([self._step - 1]))[:, 0]
+        if self._load is None:
+            self._load = self._owners.load(self._owners.devices, np.array([self._step - 1]))[:, 0]
+        return self._load
 
     def reserved(self) -> Floats:
         return read_only(self._reserved)

@@ -54,7 +54,7 @@ def job_columns(workload: Workload, first_tasks: Ints, reach: Reach, awaited: Ma
 def task_columns(tasks: pd.DataFrame) -> tuple[Ints, list[NDArray[Any]]]:
     """Each task's kind and, by kind: role, GPU types, instances, the three requests and the duration requested."""
     asked = tasks[["role", "gpu_types", "instances", *REQUESTS.values()]]
-    kind = asked.groupby(list(asked), sort=False, dropna=False).ngroup().to_numpy(np.int64)
+    kind = np.asarray(asked.groupby(list(asked), sort=False, dropna=False).ngroup(), np.int64)
     kinds = asked.iloc[np.unique(kind, return_index=True)[1]]
     return kind, [
         _shared(kinds["role"]),

@@ -51,25 +51,38 @@ def count_slots(free: Floats, cards: Floats, devices: Ints, cpu: float, memory: 
     return counts
 
 
+@inlined
+def has_cards(cards: Floats, device: int, gpu: float) -> bool:
+    """Whether one instance fits on a device that `has_room`. Quicker than counting its `slots`."""
+    usable, share = 0, min(gpu, 1.0)
+    for card in range(cards.shape[1] if gpu else 0):
+        usable += cards[device, card] + EPS >= share
+    return usable >= int(max(gpu, 1.0)) or not gpu
+
+
 @kernel
 def with_room(
-    free: Floats, cards: Floats, devices: Ints, cpu: float, memory: float, gpu: float
-) -> tuple[Ints, int]:
-    """The devices on which an instance fits, and how many fit on all of them."""
-    counts = count_slots(free, cards, devices, cpu, memory, gpu)
-    kept, found, total = np.empty(len(devices), np.int64), 0, 0
-    for i in range(len(devices)):
-        kept[found] = devices[i]
-        found, total = found + (counts[i] > 0), total + counts[i]
-    return kept[:found], total
+    free: Floats, cards: Floats, devices: Ints, cpu: float, memory: float, gpu: float, instances: int
+) -> Ints:
+    """The devices on which an instance fits. None of them, unless so many `instances` fit on them together."""
+    kept, found = np.empty(len(devices), np.int64), 0
+    for device in devices:
+        if has_room(free, device, cpu, memory, gpu) and has_cards(cards, device, gpu):
+            kept[found], found = device, found + 1
+    if found < instances and count_slots(free, cards, kept[:found], cpu, memory, gpu).sum() < instances:
+        found = 0
+    return kept[:found]
 
 
 @kernel
 def first_fit(free: Floats, cards: Floats, devices: Ints, cpu: float, memory: float, gpu: float) -> int:
     """The first of `devices` on which an instance fits, or -1."""
-    chosen = np.full(1, -1)
-    fill(free, cards, devices, cpu, memory, gpu, chosen)
-    return int(chosen[0])
+    for i in range(len(devices)):
+        device = abs(devices[i])  # spares the compiled loop its test for negative indices
+        quick = free[device, 2] + EPS >= gpu and has_room(free, device, cpu, memory, gpu)
+        if quick and has_cards(cards, device, gpu):
+            return int(device)
+    return -1
 
 
 @kernel
@@ -79,7 +92,7 @@ def fill(
     """Fill `devices` in order, writing each instance's device into `chosen`. Returns how many found one."""
     placed = 0
     for i in range(len(devices)):
-        device = abs(devices[i])  # spares the compiled loop its test for negative indices
+        device = abs(devices[i])
         if free[device, 2] + EPS >= gpu and has_room(free, device, cpu, memory, gpu):
             for _ in range(min(slots(free, cards, device, cpu, memory, gpu), len(chosen) - placed)):
                 chosen[placed] = device

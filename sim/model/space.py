@@ -127,8 +127,8 @@ class Space:
     def _choose(self, task: Task, size: Resources, score: Score | None, scatter: bool) -> list[int] | None:
         devices, instances, (cpu, memory, gpu) = task.devices, task.instances, size
         if score is not None or scatter:
-            devices, room = fitting.with_room(self.free, self.cards, devices, cpu, memory, gpu)
-            if room < instances:
+            devices = fitting.with_room(self.free, self.cards, devices, cpu, memory, gpu, instances)
+            if not len(devices):
                 return None
             if score is not None and (scores := score(size, devices)) is not None:
                 devices = devices[_best(np.asarray(scores, float), len(devices), instances)]

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import NamedTuple, Protocol
 
 import networkx as nx
@@ -120,7 +121,7 @@ class Cluster:
     def transfer_s(self, inputs: Inputs) -> Floats:
         """The time until a job's `inputs` would be on each device, if the links were idle."""
         times = [self._topology.transfer_s(site, gb) for site, gb in inputs]
-        return np.maximum.reduce(times)[self.site] if times else np.zeros(len(self))
+        return reduce(np.maximum, times)[self.site] if times else np.zeros(len(self))
 
     def slots(self, size: Resources, devices: Ints) -> Ints:
         """How many instances of this size fit on each of `devices`."""
