@@ -80,8 +80,8 @@ class C3Match(PredictedSize):
     def _players(self, waitlist: Waitlist, cluster: Cluster) -> list[Waiting]:
         """Of the oldest jobs that would each fit if they were alone, those of the lowest level."""
         able: list[Waiting] = []
-        for lines in waitlist.due():
-            if not waitlist.blocked(line := int(lines[0])):
+        for line in waitlist.due():
+            if not waitlist.blocked(line):
                 able.append(waitlist.pop(line))
             if len(able) == self.window:
                 break

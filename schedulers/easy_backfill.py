@@ -43,8 +43,8 @@ class EasyBackfill(Greedy):
         if passed.jobs:
             reservation = self._calendar.reserve(head.job, head.sizes)
             passed.review(reservation, waitlist, cluster)
-        for lines in waitlist.due():
-            waiting = waitlist.head(line := int(lines[0]))
+        for line in waitlist.due():
+            waiting = waitlist.head(line)
             if placement := self.place(waiting.job, waiting.sizes, cluster):
                 waitlist.pop(line)
                 reservation = reservation or self._calendar.reserve(head.job, head.sizes)

@@ -1,7 +1,7 @@
 """The base of most policies: take jobs in some order, size them, and put each on the best devices."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -12,7 +12,7 @@ from sim.model.space import Score, Space
 from sim.plugins.cluster import Cluster
 from sim.plugins.rules import shortage
 from sim.plugins.scheduler import Queue, Scheduler
-from sim.plugins.waitlist import Waiting, Waitlist
+from sim.plugins.waitlist import Order, Waiting, Waitlist
 
 
 class Greedy(Scheduler):
@@ -86,8 +86,7 @@ class Greedy(Scheduler):
         if not self.skipping:
             yield from self.serve_in_order(waitlist, cluster)
             return
-        for lines in waitlist.due():
-            line = self._foremost(lines.tolist(), waitlist, cluster) if self.reorder else int(lines[0])
+        for line in waitlist.due(self._fresh_order(cluster)):
             _, _, job, sizes = waitlist.head(line)
             if placement := self.place(job, sizes, cluster):
                 waitlist.pop(line)
@@ -98,9 +97,7 @@ class Greedy(Scheduler):
     def serve_in_order(self, waitlist: Waitlist, cluster: Cluster) -> Iterator[Placement]:
         """Start jobs in order, up to the first that cannot start."""
         while waitlist:
-            line = (
-                self._foremost(range(len(waitlist)), waitlist, cluster) if self.reorder else waitlist.first()
-            )
+            line = waitlist.first(self._fresh_order(cluster))
             _, _, job, sizes = waitlist.head(line)
             if (placement := self.place(job, sizes, cluster)) is None:
                 if cluster.pack(job, sizes):
@@ -115,10 +112,8 @@ class Greedy(Scheduler):
             self._retry_s = (math.floor(cluster.now / cluster.step_s + 1e-9) + 1) * cluster.step_s
         self._declined.append(waiting)
 
-    def _foremost(self, lines: Iterable[int], waitlist: Waitlist, cluster: Cluster) -> int:
-        return min(
-            lines, key=lambda line: (self.order(waitlist.head(line).job, cluster), waitlist.head(line).ticket)
-        )
+    def _fresh_order(self, cluster: Cluster) -> Order | None:
+        return (lambda job: self.order(job, cluster)) if self.reorder else None
 
     def _start(self, cluster: Cluster) -> Waitlist:
         self._waitlist = Waitlist(cluster)
