@@ -50,15 +50,19 @@ def throttle(slot: Slot, cpu: float, gpu: float) -> None:
     slot.cpu, slot.gpu = number * min(cpu, size.cpu or cpu), number * min(gpu, size.gpu)
 
 
-def by_card(device: Device) -> Iterator[list[Slot]]:
-    """The running slots on each card that may be short of time or memory."""
-    doubtful = 0
-    for slot in device.slots:
+def by_card(device: Device, among: int) -> Iterator[tuple[int, list[Slot]]]:
+    """Of the cards in a bit mask, each that may be short of time or memory: its bit, and its running slots."""
+    slots, doubtful = (
+        [slot for slot in device.slots if slot.hold.cards & among and slot.run.started_s >= 0],
+        0,
+    )
+    for slot in slots:
         if slot.overreaches or device.overcommitted:
-            doubtful |= slot.hold.cards
-    for card in range(doubtful.bit_length()):
-        if doubtful >> card & 1:
-            yield [slot for slot in device.slots if slot.hold.cards >> card & 1 and slot.run.started_s >= 0]
+            doubtful |= slot.hold.cards & among
+    while doubtful:
+        card = doubtful & -doubtful  # the lowest
+        doubtful -= card
+        yield card, [slot for slot in slots if slot.hold.cards & card]
 
 
 def share_out(device: Device, cores: Floats | None) -> list[Slot]:
@@ -68,9 +72,11 @@ def share_out(device: Device, cores: Floats | None) -> list[Slot]:
     """
     slots = device.slots
     shares = {slot: slot.limit for slot in slots}
-    for together in by_card(device):
+    cards, device.short_cards = device.changed_cards | device.short_cards, 0
+    for card, together in by_card(device, cards):
         asked = [slot.gpu / slot.hold.cards.bit_count() for slot in together]  # spread evenly over its cards
         if sum(asked) > 1 + EPS:
+            device.short_cards |= card
             weights = [slot.hold.number * min(slot.hold.size.gpu, 1) for slot in together]
             demanded = [slot.gpu_demand / slot.hold.cards.bit_count() for slot in together]
             for slot, [share] in zip(

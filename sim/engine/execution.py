@@ -158,6 +158,7 @@ class Execution:
             for slot in share_out(device, cores):
                 if slot.run.milestones:
                     self._unpaced[slot.run], slot.run.paced = None, False
+        device.changed_cards = 0
         return None
 
     def _owners_changed(self, devices: Iterable[Device]) -> None:

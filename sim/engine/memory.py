@@ -43,7 +43,7 @@ def out_of_memory(device: Device, used: float) -> Victim:
 
 
 def out_of_gpu_memory(device: Device) -> Victim | None:
-    for slots in by_card(device):
+    for _, slots in by_card(device, device.changed_cards):
         used = sum(slot.hold.number * slot.gpu_memory / slot.hold.cards.bit_count() for slot in slots)
         if used > device.gpu_memory + EPS:
             return Victim(

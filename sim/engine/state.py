@@ -59,6 +59,10 @@ class Device:
     """How many of its slots ask more of their cards than they were allocated."""
     reshuffled: bool = False
     """Whether a slot has started or ended since it was last settled. A step in memory changes nobody's pace."""
+    changed_cards: int = 0
+    """One bit for each card on which that has happened."""
+    short_cards: int = 0
+    """And for each that is asked for more time than it has."""
     slowed: bool = False
     watch: Event | None = None
     """Fires when its owner's memory will no longer fit beside its jobs'."""
@@ -69,6 +73,7 @@ class Device:
         self.memory_asked += slot.memory
         self.gpu_asked += slot.gpu
         self.overreaching += slot.overreaches
+        self.changed_cards |= slot.hold.cards
         self.reshuffled = True
 
     def remove(self, slot: "Slot") -> None:
@@ -80,6 +85,7 @@ class Device:
         else:
             self.cpu_asked = self.memory_asked = self.gpu_asked = 0.0  # without what rounding has left
         self.overreaching -= slot.overreaches
+        self.changed_cards |= slot.hold.cards
         self.reshuffled = True
 
 

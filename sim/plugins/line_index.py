@@ -31,7 +31,7 @@ class LineIndex:
         """For each block, the list that its unused rows go back to."""
         self._masks = np.ones((1, len(cluster)), bool)  # row 0 stands for any device
         self._device_sets: dict[int, tuple[int, Ints]] = {}
-        self._round, self._freed = 0, np.empty(0, np.int64)
+        self._round, self._freed, self._everywhere = 0, np.empty(0, np.int64), np.arange(len(cluster))
 
     def open(self, kind: Hashable, order: float, ticket: int) -> int:
         """A new line, beside others of its `kind`."""
@@ -75,7 +75,7 @@ class LineIndex:
 
     def due(self, every: bool) -> Ints:
         """The earliest of the lines that may fit now, or `every` one."""
-        room = self._freed, self._cluster.free, self._cluster.cards, self._masks
+        room = self._freed, self._everywhere, self._cluster.free, self._cluster.cards, self._masks
         blocks = self._blocks[: len(self._of_block)]
         return self._found[: _search(self._table, blocks, *room, self._round, every, self._found)]
 
@@ -130,23 +130,17 @@ def _enter(table: Floats, blocks: Floats, line: int, column: int, values: tuple[
         blocks[block, resource] = least
 
 
-@inlined
-def _slots(table: Floats, line: int, free: Floats, cards: Floats, masks: Mask, device: int) -> int:
-    if not (_may_fit(table, line, free, device) and masks[int(table[line, DEVICES]), device]):
-        return 0
-    return fitting.slots(free, cards, device, table[line, 0], table[line, 1], table[line, 2])
-
-
 @kernel
-def _still_short(table: Floats, line: int, free: Floats, cards: Floats, masks: Mask, turn: int) -> bool:
-    """Count a gang's room anew. What it gained may have been counted twice, or have gone to others."""
-    missing = table[line, INSTANCES]
-    for device in range(len(free)):
-        missing -= _slots(table, line, free, cards, masks, device)
-        if missing <= 0:
-            return False
-    table[line, MISSING], table[line, TRIED_IN] = missing, turn
-    return True
+def _room(table: Floats, line: int, free: Floats, cards: Floats, masks: Mask, devices: Ints) -> int:
+    """For how many of a line's instances these devices have room. It stops counting once they have enough."""
+    cpu, memory, gpu, allowed = table[line, 0], table[line, 1], table[line, 2], int(table[line, DEVICES])
+    room, enough = 0, max(table[line, INSTANCES], table[line, MISSING])
+    for device in devices:
+        if fitting.has_room(free, device, cpu, memory, gpu) and masks[allowed, device]:
+            room += fitting.slots(free, cards, device, cpu, memory, gpu)
+            if room >= enough:
+                break
+    return room
 
 
 @kernel
@@ -154,6 +148,7 @@ def _search(
     table: Floats,
     blocks: Floats,
     freed: Ints,
+    everywhere: Ints,
     free: Floats,
     cards: Floats,
     masks: Mask,
@@ -176,13 +171,16 @@ def _search(
                 continue
             if count and not every and _before(table, found[0], table, line):
                 continue
-            gained = 0
-            for device in freed[: len(freed) * (table[line, MISSING] > 0)]:
-                gained += _slots(table, line, free, cards, masks, device)
+            gained = _room(table, line, free, cards, masks, freed) if table[line, MISSING] else 0
             if gained < table[line, MISSING]:
                 gains.append((line, gained))
-            elif gained >= table[line, INSTANCES] or not _still_short(table, line, free, cards, masks, turn):
-                found[count * every], count = line, count * every + 1
+                continue
+            if gained < table[line, INSTANCES]:  # room may have been counted twice, or have gone to others
+                missing = table[line, INSTANCES] - _room(table, line, free, cards, masks, everywhere)
+                if missing > 0:
+                    table[line, MISSING], table[line, TRIED_IN] = missing, turn
+                    continue
+            found[count * every], count = line, count * every + 1
     if not count:
         for line, gained in gains:
             table[line, MISSING] -= gained
