@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from schedulers.matching import match_by_count
-from schedulers.measures import vacant
 from sim import Cluster, Floats, Job, Mask, Queue, Space, Task, Waitlist
 
 
@@ -83,7 +82,7 @@ class Plan:
 
     def _wishes(self, task: Task, cluster: Cluster) -> list[int]:
         """The devices that could hold all of it, by run time. Ties keep the devices' order."""
-        self._vacant = self._vacant or vacant(cluster)
+        self._vacant = self._vacant or cluster.vacant()
         able = self._vacant.slots(task.request, task.devices) >= task.instances
         devices = task.devices[able & cluster.online[task.devices]]
         run_s = (task.duration_request != 0) / task.speeds[devices]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from schedulers.measures import expected_s, vacant
+from schedulers.measures import expected_s
 from sim import Cluster, Floats, Placement, Space
 
 
@@ -39,7 +39,7 @@ class DeviceQueues:
         job, task = offer.job, offer.job.tasks[0]
         if not job.workflow or task.instances > 1 or not offer.sizes:
             return False
-        self._vacant = self._vacant or vacant(cluster)
+        self._vacant = self._vacant or cluster.vacant()
         run_s, turns, devices = expected_s(task) / task.speeds, self._next_turns(cluster), task.devices
         offered_s = run_s[offer.devices[0]]
         faster = (run_s[devices] < offered_s) & ~cluster.has_owner[devices]

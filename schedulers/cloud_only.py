@@ -1,6 +1,5 @@
 """The cloud-only placement of iFogSim (Gupta et al., Software: Practice and Experience, 2017)."""
 
-from schedulers.measures import vacant
 from sim import Cluster, Greedy, Job, Mask, Space
 
 
@@ -12,6 +11,6 @@ class CloudOnly(Greedy):
     def allowed(self, job: Job, cluster: Cluster) -> Mask | None:
         if self._empty_cloud is None:
             self._in_cloud: Mask = cluster.tier == "cloud"
-            self._empty_cloud = vacant(cluster)
+            self._empty_cloud = cluster.vacant()
             self._empty_cloud.free[~self._in_cloud] = -1
         return self._in_cloud if self._empty_cloud.pack(job) else None

@@ -1,11 +1,11 @@
-"""Measures of jobs and clusters that several policies share."""
+"""Measures of jobs that several policies share."""
 
 import math
 from collections.abc import Iterable
 
 import numpy as np
 
-from sim import Cluster, Floats, Job, Resources, Space, Task
+from sim import Floats, Job, Resources, Task
 
 
 def expected_s(task: Task) -> float:
@@ -22,11 +22,3 @@ def total(job: Job, sizes: Iterable[Resources]) -> Floats:
 def inverse(amounts: Floats) -> Floats:
     """Multiply by this to get shares of `amounts`. A resource that is not there counts for nothing."""
     return np.divide(1.0, amounts, out=np.zeros(amounts.shape), where=amounts > 0)
-
-
-def vacant(cluster: Cluster) -> Space:
-    """The devices' capacities, as room to try placements on."""
-    space = cluster.plan()
-    space.free[:] = cluster.capacity
-    space.cards[:] = np.arange(space.cards.shape[1]) < cluster.capacity[:, 2:]
-    return space

@@ -141,6 +141,10 @@ class Cluster:
         """A copy of the free room, to try placements on."""
         return self._space.copy()
 
+    def vacant(self) -> Space:
+        """A copy of all the room that the devices have when they hold nothing, overcommit included."""
+        return self._empty.copy()
+
     def legal(self, job: Job, wanted: Sequence[Resources]) -> tuple[Resources, ...]:
         """The nearest sizes that the engine accepts and that the empty cluster could hold.
 
