@@ -16,6 +16,8 @@ PACKING = 0.015
 """For each card of a machine, which keeps large machines for the jobs that can go nowhere else."""
 SPARING, LONGER_S, SHORTLIST = 5.0, 300.0, 32
 """For an owner's device that would also do for a job this much longer, which is better kept for later jobs."""
+CONTENDERS = 2
+"""Forecasts are first weighed for this many times the devices needed, and for all if that leaves any doubt."""
 WORTH_WAITING = 0.1
 """A new job waits rather than take this chance of being late. It takes ever more as its slack runs out."""
 
@@ -29,20 +31,15 @@ def costs(
     """
     work_s, left_s = work_and_time_left(job, predicted_s, cluster)
     transfer_s = cluster.transfer_s(job.inputs)[devices] if job.inputs else np.zeros(len(devices))
-    speeds, seen = (
-        job.tasks[0].speeds,
-        (cluster.free, cluster.cards, cluster.use, cluster.capacity, cluster.has_owner),
-    )
+    seen = cluster.free, cluster.cards, cluster.use, cluster.capacity, cluster.has_owner
+    speeds = job.tasks[0].speeds
     cost, burden, owned = _at_best(*seen, devices, speeds, transfer_s, work_s, *size)
     if not owned and job.deadline_s == math.inf:
         return cost, 0.0
     allowed_s = left_s - transfer_s
     cost += LATE * without_owners(work_s, allowed_s, speeds, devices, cluster).late
     needed = max(SHORTLIST, *[task.instances for task in job.tasks])
-    for limit in (
-        np.partition(cost, 2 * needed)[2 * needed] if len(cost) > 2 * needed else math.inf,
-        math.inf,
-    ):
+    for limit in (_lowest(cost, CONTENDERS * needed), math.inf):
         among = (cost <= limit).nonzero()[0]
         hosts, waiting_s = Hosts(size, speeds, devices[among], cluster), transfer_s[among]
         run_s, late = hosts.prospects(work_s, allowed_s[among])
@@ -60,6 +57,10 @@ def costs(
 def work_and_time_left(job: Job, predicted_s: float, cluster: Cluster) -> tuple[float, float]:
     """A job of unknown length just goes where it is fastest."""
     return (UNKNOWN_S, math.inf) if math.isnan(predicted_s) else (predicted_s, job.deadline_s - cluster.now)
+
+
+def _lowest(cost: Floats, rank: int) -> float:
+    return float(np.partition(cost, rank)[rank]) if rank < len(cost) else math.inf
 
 
 @kernel

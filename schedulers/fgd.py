@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from sim import Cluster, Floats, Greedy, Ints, Job, Placement, Resources, kernel
+from sim import Cluster, Floats, Greedy, Ints, Job, Resources, kernel
 
 TYPICAL = 0.95
 """The commonest shapes that make up this share of the instances are the typical ones."""
@@ -23,14 +23,13 @@ class Fgd(Greedy):
         self._counts: Counter[tuple[float, float]] = Counter()
         self._shapes, self._learnt_from = np.zeros((0, 3)), 0
 
-    def place(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> Placement | None:
+    def on_arrival(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> None:
         if job.id not in self._seen:
             self._seen.add(job.id)
             for task, size in zip(job.tasks, sizes, strict=True):
                 self._counts[round(size.gpu, 2), math.ceil(size.cpu)] += task.instances
             if len(self._seen) >= RELEARN * self._learnt_from:
                 self._shapes, self._learnt_from = typical_shapes(self._counts), len(self._seen)
-        return super().place(job, sizes, cluster)
 
     def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats:
         return -growth(self._shapes, cluster.free, cluster.cards, devices, size.cpu, size.gpu).round(9)

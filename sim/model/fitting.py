@@ -1,6 +1,8 @@
 """Compiled loops that say what fits where.
 
 `free` has a row of cores, GB and cards for each device, and `cards` the free share of each of its cards.
+
+Numba renews a cached kernel only when its own file changes. After editing a helper here, touch `line_index.py` too.
 """
 
 import numpy as np

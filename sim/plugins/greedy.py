@@ -30,7 +30,7 @@ class Greedy(Scheduler):
     _retry_s = 0.0
 
     def order(self, job: Job, cluster: Cluster) -> float:
-        """Jobs with lower values go first, and equal ones in order of arrival. Asked when a job has to queue."""
+        """Jobs with lower values go first, and equal ones in order of arrival. Asked when a job arrives."""
         return 0.0
 
     def size(self, task: Task, cluster: Cluster) -> Resources:
@@ -45,8 +45,14 @@ class Greedy(Scheduler):
         """Rate `devices`, which all have room. The highest wins, -inf is refused, and None means first fit."""
         return None
 
+    def on_arrival(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> None:
+        """Told of each job that enters the queue, for a policy that learns. A restarted job enters again."""
+
     def place(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> Placement | None:
-        """Where the job starts now. If None although there is room, it is asked again a monitoring step later."""
+        """Where the job starts now. If None although there is room, it is asked again a monitoring step later.
+
+        A job that has no room may be passed over without being asked for.
+        """
         score = None if type(self).score is Greedy.score else partial(_score, self, job, cluster)
         placement = cluster.pack(job, sizes, score, self.scatter)
         if placement is None and len(sizes) > 1 and (score or self.scatter):
@@ -58,20 +64,13 @@ class Greedy(Scheduler):
 
     def schedule(self, queue: Queue, cluster: Cluster) -> Iterator[Placement]:
         waitlist = self._waitlist if self._waitlist is not None else self._start(cluster)
-        retry = self._declined and cluster.now >= self._retry_s
-        if len(queue.arrived) == 1 and not (
-            waitlist or retry
-        ):  # the usual case, which needs no order or index
-            job, sizes = self._prepare(queue.arrived[0], cluster)
-            if placement := self.place(job, sizes, cluster):
-                yield placement
-            arrived = [] if placement else [self._in_line(job, sizes, waitlist, cluster)]
-        else:
-            arrived = [
-                self._in_line(*self._prepare(job, cluster), waitlist, cluster) for job in queue.arrived
-            ]
-        if retry:
+        arrived = [self._prepare(job, waitlist, cluster) for job in queue.arrived]
+        if self._declined and cluster.now >= self._retry_s:
             arrived, self._declined = self._declined + arrived, []
+        alone = len(arrived) == 1 and not waitlist  # the usual case, which needs no index
+        if alone and (placement := self.place(arrived[0].job, arrived[0].sizes, cluster)):
+            yield placement
+            arrived = []
         for waiting in arrived:
             waitlist.add(waiting, waiting.job.user if self.reorder else None)
         if waitlist:
@@ -129,14 +128,11 @@ class Greedy(Scheduler):
             if job.id not in cluster._reasons:
                 cluster.explain(job, shortage(job, sizes, cluster.plan()) or held_back)
 
-    def _prepare(self, job: Job, cluster: Cluster) -> tuple[Job, tuple[Resources, ...]]:
+    def _prepare(self, job: Job, waitlist: Waitlist, cluster: Cluster) -> Waiting:
         if (allowed := self.allowed(job, cluster)) is not None:
             job = job._replace(tasks=tuple(self._narrow(task, allowed) for task in job.tasks))
-        return job, cluster.legal(job, [self.size(task, cluster) for task in job.tasks])
-
-    def _in_line(
-        self, job: Job, sizes: tuple[Resources, ...], waitlist: Waitlist, cluster: Cluster
-    ) -> Waiting:
+        sizes = cluster.legal(job, [self.size(task, cluster) for task in job.tasks])
+        self.on_arrival(job, sizes, cluster)
         order = float(self.order(job, cluster))
         if math.isnan(order):
             if job.tasks[0].predictions is None:

@@ -51,8 +51,7 @@ class LineIndex:
         self._of_block[line // BLOCK].append(line)
 
     def set_head(self, line: int, order: float, ticket: int) -> None:
-        """Its instances are forgotten, so that the policy itself gets to try each job that comes to the front."""
-        _enter(self._table, self._blocks, line, ORDER, (order, float(ticket), 0.0))
+        _enter(self._table, self._blocks, line, ORDER, (order, float(ticket)))
 
     def set_short(
         self, line: int, size: Resources, instances: int, missing: int, devices: Ints | None

@@ -127,6 +127,29 @@ def test_fgd_does_not_learn_from_later_jobs(tmp_path):
 TIERS = {tier: {"tier": tier, "cores": 1, "memory": 4} for tier in ("fog", "cloud", "edge")}
 
 
+def test_fgd_learns_from_a_job_that_waits_behind_its_like(tmp_path):
+    # The two waiting jobs of 4 cores outweigh the one of 16, so the cores beside the poor card are kept for them.
+    pools = {"poor": {"cores": 4, "memory": 16, "gpus": 1}, "rich": {"cores": 16, "memory": 16, "gpus": 1}}
+    pools["full"] = {"cores": 16, "memory": 99, "gpus": 1}
+    big = {"memory_request": 99, "gpu_request": 1}
+    rows = [
+        big | {"cpu_request": 16},
+        *[big | {"submit_s": 1, "cpu_request": 4}] * 2,
+        {"submit_s": 2, "gpu_request": 0},
+    ]
+    policy = {"name": "greedy", "place": "fgd"}
+    assert pools_of(play(tmp_path, rows, pools, policy))[3] == "rich"
+    assert pools_of(play(tmp_path, [*rows[:2], rows[3]], pools, policy))[2] == "poor"
+
+
+def test_cloud_only_counts_the_clouds_overcommit(tmp_path):
+    pools = {
+        "fog": {"tier": "fog", "cores": 8, "memory": 8},
+        "cloud": {"cores": 4, "memory": 8, "overcommit": 2},
+    }
+    assert pools_of(play(tmp_path, [{"cpu_request": 6}], pools, "cloud-only")) == ["cloud"]
+
+
 def test_cloud_only_waits_for_the_cloud_unless_that_is_too_small(tmp_path):
     pools = TIERS | {"fog": {"tier": "fog", "cores": 2, "memory": 4}}
     played = play(tmp_path, [{}, {}, {"cpu_request": 2}], pools, "cloud-only")
