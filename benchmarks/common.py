@@ -31,6 +31,12 @@ def workload(jobs: int = JOBS, rate: float = RATE) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
+def with_use(jobs: pd.DataFrame) -> pd.DataFrame:
+    """Each job uses from half to all of its cores and memory, so that no two are predicted alike."""
+    cpu, memory = np.random.default_rng(1).uniform(0.5, 1, (2, len(jobs)))
+    return jobs.assign(cpu_use=cpu * jobs["cpu_request"], memory_use=memory * jobs["memory_request"])
+
+
 def yardstick(jobs: pd.DataFrame, nodes: int = NODES) -> float:
     """CPU-seconds of a bare SimPy loop: one process a job, first fit by a NumPy mask, and no metrics."""
     import simpy

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from common import JOBS, LOAD, NODES, RATE, apart, replay, workload, write_scenario, yardstick
+from common import JOBS, LOAD, NODES, RATE, apart, replay, with_use, workload, write_scenario, yardstick
 
 Figure = tuple[str, float, float | None]
 """What was measured, its value, and the most that it may be."""
@@ -20,16 +20,19 @@ SCHEDULERS = ("user-request", "c3-match", "forecast-driven")
 
 
 def measure(
-    scheduler: str = "user-request", jobs: int = JOBS, load: float = LOAD, nodes: int = NODES
+    policy: str = "user-request", jobs: int = JOBS, load: float = LOAD, nodes: int = NODES
 ) -> dict[str, Any]:
-    return apart([sys.executable, __file__, "--one", json.dumps([scheduler, jobs, load, nodes])])
+    """`scheduler+predictor` sizes jobs by their use, which differs from job to job."""
+    return apart([sys.executable, __file__, "--one", json.dumps([policy, jobs, load, nodes])])
 
 
-def one(scheduler: str, jobs: int, load: float, nodes: int) -> dict[str, float]:
+def one(policy: str, jobs: int, load: float, nodes: int) -> dict[str, float]:
     table = workload(jobs, RATE * load / LOAD * nodes / NODES)
-    if scheduler == "yardstick":
+    if policy == "yardstick":
         return {"cpu_s": yardstick(table)}
-    return replay(table, {"scheduler": scheduler}, nodes)
+    if "+" in policy:
+        table = with_use(table)
+    return replay(table, dict(zip(("scheduler", "predictor"), policy.split("+"), strict=False)), nodes)
 
 
 def common() -> Iterator[Figure]:
@@ -45,10 +48,12 @@ def common() -> Iterator[Figure]:
 
 
 def overload() -> Iterator[Figure]:
-    for scheduler in SCHEDULERS:
-        calm, swamped = measure(scheduler), measure(scheduler, load=1.5)
-        yield f"{scheduler}, longest queue at load 1.5", swamped["longest_queue"], None
-        yield f"{scheduler}, load 1.5 ÷ load 0.7", swamped["cpu_s"] / calm["cpu_s"], 3
+    for policy in (*SCHEDULERS, "c3-match+oracle", "forecast-driven+oracle"):
+        # Short jobs first keeps the queue short, so it takes more of them to get to tens of thousands.
+        jobs = 3 * JOBS if policy.startswith("forecast-driven") else JOBS
+        calm, swamped = measure(policy, jobs), measure(policy, jobs, load=1.5)
+        yield f"{policy}, longest queue at load 1.5", swamped["longest_queue"], None
+        yield f"{policy}, load 1.5 ÷ load 0.7", swamped["cpu_s"] / calm["cpu_s"], 3
 
 
 def scale() -> Iterator[Figure]:
@@ -145,7 +150,7 @@ def main(names: list[str]) -> int:
             sys.exit(f"The parts are: {', '.join([*PARTS, *SCRIPTS])}.")
         for what, value, most in PARTS[name](*arguments):
             verdict = "" if most is None else f"at most {most:g}: {'met' if value <= most else 'MISSED'}"
-            print(f"{what:48}{value:10,.2f}  {verdict}", flush=True)
+            print(f"{what:52}{value:10,.2f}  {verdict}", flush=True)
             missed |= most is not None and value > most
     return int(missed)
 

@@ -175,6 +175,62 @@ def test_the_waitlist_decides_as_trying_every_job_would(tmp_path, seed):
     assert (plain.jobs["wait_s"] > 0).mean() > 0.3
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_waitlist_holds_for_hundreds_of_gangs_that_all_differ(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    rows = [
+        {
+            "submit_s": i // 4,
+            "duration_s": rng.uniform(5, 60),
+            "instances": rng.choice([1, 3, 8]),
+            "cpu_request": rng.uniform(2, 6),
+            "memory_request": rng.uniform(2, 6),
+            "gpu_request": rng.choice([0, 0.4]),
+            "duration_request": rng.integers(1, 20),
+        }
+        for i in range(400)
+    ]
+
+    class Indexed(sim.Greedy):
+        def order(self, job, cluster):
+            return job.tasks[0].duration_request
+
+    class Plain(sim.Scheduler):
+        def schedule(self, queue, cluster):
+            return filter(
+                None, map(cluster.pack, sorted(queue, key=lambda job: job.tasks[0].duration_request))
+            )
+
+    pools = {"box": {"count": 6, "cores": 16, "memory": 16, "gpus": 2}}
+    indexed, plain = (play(tmp_path, rows, pools, policy) for policy in (Indexed, Plain))
+    pd.testing.assert_frame_equal(indexed.jobs, plain.jobs)
+    assert plain.table("queue")["jobs_waiting"].max() > 300
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_job_is_rejected_just_if_the_empty_cluster_cannot_hold_it(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    choices = {
+        "instances": [1, 4, 9],
+        "cpu_request": [0, 0.1, 4, 6],
+        "gpu_request": [0, 0.3, 0.75, 1, 1.5, 3],
+    }
+    rows = [{name: rng.choice(values) for name, values in choices.items()} for _ in range(120)]
+    pools = {
+        "a": {"count": 2, "cores": 4, "memory": 3, "gpus": 2, "overcommit": 1.5},
+        "b": {"cores": 8, "memory": 2},
+    }
+
+    class Checking(EveryJobEveryTime):
+        def schedule(self, queue, cluster):
+            assert all(map(cluster.vacant().pack, queue.arrived))
+            return super().schedule(queue, cluster)
+
+    jobs = play(tmp_path, rows, pools, Checking).jobs
+    rejected = jobs["state"] == "rejected"
+    assert 10 < rejected.sum() < 110 and (jobs["reason"][rejected] != "").all()
+
+
 @pytest.mark.parametrize("enforcement", ["borrow", "strict"])
 def test_allocating_almost_nothing_does_not_come_out_on_top(tmp_path, enforcement):
     workload = {"source": "synthetic-alibaba", "days": 1, "rate": "8 / h"}

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
-from worlds import owner_from_start, play, scenario
+from worlds import owner, owner_from_start, play, scenario
 
 import sim
 from schedulers.forecast_driven import ForecastDriven
@@ -198,3 +198,28 @@ def test_more_risk_buys_shorter_waits_with_more_kills(tmp_path, enforcement):
 def test_risk_is_a_share(risk):
     with pytest.raises(ValueError, match="between 0 and 1"):
         ForecastDriven(risk)
+
+
+@pytest.mark.parametrize(("slack", "instances"), [(1.05, 1), (2, 1), (2, 40), (None, 1)])
+def test_weighing_only_the_contenders_decides_as_weighing_all(tmp_path, monkeypatch, slack, instances):
+    rng = np.random.default_rng(0)
+    steps = np.repeat(rng.uniform(0, [4, 2], (60, 2)) * (rng.random((60, 1)) < 0.6), 30, axis=0)
+    world = {
+        "pools": {"pi": PI | {"count": 200}},
+        "recordings": {"o": owner(tmp_path, steps)},
+        "policy": ORACLE,
+    }
+    rows = [
+        {"submit_s": 7 * i, "duration_s": work_s, "cpu_request": 2, "instances": instances}
+        | ({"deadline_s": slack * work_s} if slack else {})
+        for i, work_s in enumerate(rng.uniform(20, 90, 60))
+    ]
+    asked, outlook = [], sim.Cluster.outlook
+    monkeypatch.setattr(
+        sim.Cluster, "outlook", lambda self, devices: asked.append(len(devices)) or outlook(self, devices)
+    )
+    pruned, few = play(tmp_path, rows, **world), sum(asked)
+    monkeypatch.setattr("schedulers.costs.CONTENDERS", 1000)
+    asked.clear()
+    pd.testing.assert_frame_equal(pruned.jobs, play(tmp_path, rows, **world).jobs)
+    assert few != sum(asked)
