@@ -111,11 +111,8 @@ class Ledger:
                 stop = len(rows)
                 if stop and ended_s[rows[-1]] > submit_s:
                     stop = bisect_right(rows, submit_s, key=ended_s.__getitem__)
-                found += (
-                    rows[stop - 1 : stop - depth - 1 : -1]
-                    if stop > depth
-                    else [*rows[:stop][::-1], *blanks[stop:]]
-                )
+                latest = rows[stop - depth if stop > depth else 0 : stop]
+                found += latest[::-1] + blanks[len(latest) :]
         return self._records.take(np.array(found, int).reshape(len(tasks), len(KINS), depth))
 
     def __deepcopy__(self, memo: object) -> "Ledger":

@@ -105,14 +105,11 @@ class ForecastDriven(Greedy):
         self, job: Job, sizes: tuple[Resources, ...], placement: Placement | None, cluster: Cluster
     ) -> Placement | None:
         if placement:
-            device, transfer_s = (
-                np.array(placement.devices[:1]),
-                cluster.transfer_s(job.inputs)[placement.devices[0]],
-            )
+            device = placement.devices[0]
+            host = Hosts(sizes[0], job.tasks[0].speeds, np.array([device]), cluster)
             work_s, left_s = work_and_time_left(job, self._work_s(job), cluster)
-            [run_s], [late] = Hosts(sizes[0], job.tasks[0].speeds, device, cluster).prospects(
-                work_s, left_s - transfer_s
-            )
+            transfer_s = cluster.transfer_s(job.inputs)[device]
+            [run_s], [late] = host.prospects(work_s, left_s - transfer_s)
             reason = "the best balance of speed and crowding"
             if not math.isnan(self._work_s(job)):
                 reason += f", expected to take {run_s + transfer_s:.0f} s"

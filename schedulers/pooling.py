@@ -27,9 +27,8 @@ class Margins:
         self._cluster, self._step, self._room = cluster, -1, cluster.plan()
         self._room.cards = cluster.cards
         self._everywhere, self._table = np.arange(len(cluster)), np.zeros((len(cluster), 8))
-        self._everywhere.flags.writeable = (
-            False  # as tasks' devices are, so that one compiled loop serves both
-        )
+        # Read-only, as tasks' devices are, so that one compiled loop serves both.
+        self._everywhere.flags.writeable = False
         self._running: dict[int, list[tuple[Ints, Margin]]] = {}
         for job, _, holds in cluster.running():  # on a live cluster, which has only their use to go by
             devices = np.sort([hold.device for hold in holds])
@@ -57,30 +56,29 @@ class Margins:
         if not self._running:
             room.free[:] = cluster.free
             return room  # waiting could not make it any safer
-        cpu = memory = cpu_margin = memory_margin = 0.0
-        for task, size, margin in zip(job.tasks, sizes, margins, strict=True):
-            cpu, cpu_margin = cpu + task.instances * size.cpu, cpu_margin + task.instances * margin[0]
-            memory, memory_margin = (
-                memory + task.instances * size.memory,
-                memory_margin + task.instances * margin[1],
-            )
-        ratios = cpu_margin / cpu if cpu else math.nan, memory_margin / memory if memory else math.nan
+        ratios = _ratio(job, sizes, margins, 0), _ratio(job, sizes, margins, 1)
         if len(sizes) == 1:
-            devices, largest, cards = job.tasks[0].devices, size[:2], size.gpu
+            devices, largest, cards = job.tasks[0].devices, sizes[0][:2], sizes[0].gpu
         else:
-            devices, largest, cards = (
-                self._everywhere,
-                tuple(map(max, *sizes))[:2],
-                min(size.gpu for size in sizes),
-            )
+            cores, memory, gpus = zip(*sizes, strict=True)
+            devices, largest, cards = self._everywhere, (max(cores), max(memory)), min(gpus)
         seen = cluster.free, cluster.capacity, cluster.use, cluster.has_owner
         _limit(room.free, *seen, self._table, self._step, devices, ratios, largest, cards, caution)
         return room
 
 
+def _ratio(job: Job, sizes: Sequence[Resources], margins: Sequence[Margin], resource: int) -> float:
+    """The whole gang's margin ÷ its allocation. NaN if it is allocated none."""
+    margin = allocated = 0.0
+    for index, task in enumerate(job.tasks):
+        margin += task.instances * margins[index][resource]
+        allocated += task.instances * sizes[index][resource]
+    return margin / allocated if allocated else math.nan
+
+
 @kernel
 def _count(
-    table: Floats, devices: Ints, margin: Margin, size: tuple[float, ...], step: int, sign: int
+    table: Floats, devices: Ints, margin: Margin, size: tuple[float, float], step: int, sign: int
 ) -> None:
     """A task's instances use alike, so those on one device count as a single, larger job. `devices` is sorted."""
     together = 0
@@ -110,7 +108,7 @@ def _limit(
     step: int,
     devices: Ints,
     ratios: tuple[float, float],
-    largest: tuple[float, ...],
+    largest: tuple[float, float],
     cards: float,
     caution: float,
 ) -> None:

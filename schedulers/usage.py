@@ -33,12 +33,10 @@ class Hosts:
     """Some devices, as one more instance of this size would find them beside what they already hold."""
 
     def __init__(self, size: Resources, speeds: Floats, devices: Ints, cluster: Cluster) -> None:
-        self.devices, self.owned, self._speeds, self._cluster = (
-            devices,
-            cluster.has_owner[devices],
-            speeds,
-            cluster,
-        )
+        self.devices = devices
+        self.owned = cluster.has_owner[devices]
+        self._speeds = speeds
+        self._cluster = cluster
         self._rows = self.owned.nonzero()[0]
         if len(self._rows):
             hosts = devices[self._rows]

@@ -66,27 +66,9 @@ class Feed:
 
     def _gangs(self, start: int, stop: int) -> Iterator[Gang]:
         rows, name = self._first_task[start : stop + 1].tolist(), self.workload.name
-        jobs = zip(
-            rows,
-            self._tasks_by_job(rows),
-            *(column[start:stop].tolist() for column in self.jobs),
-            strict=False,
-        )
-        for (
-            row,
-            tasks,
-            submit_s,
-            user,
-            group,
-            workflow,
-            deadline_s,
-            origin,
-            gb,
-            key,
-            done_s,
-            awaited,
-            fits,
-        ) in jobs:
+        columns = zip(*(column[start:stop].tolist() for column in self.jobs), strict=True)
+        for row, tasks, fields in zip(rows[:-1], self._tasks_by_job(rows), columns, strict=True):
+            submit_s, user, group, workflow, deadline_s, origin, gb, key, done_s, awaited, fits = fields
             job = Job(self.first_id + row, name, submit_s, tasks, user, group, deadline_s, (), key)
             if workflow:
                 whole = Gang(job, self, row, awaited, done_s, False)

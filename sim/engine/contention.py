@@ -52,10 +52,8 @@ def throttle(slot: Slot, cpu: float, gpu: float) -> None:
 
 def by_card(device: Device, among: int) -> Iterator[tuple[int, list[Slot]]]:
     """Of the cards in a bit mask, each that may be short of time or memory: its bit, and its running slots."""
-    slots, doubtful = (
-        [slot for slot in device.slots if slot.hold.cards & among and slot.run.started_s >= 0],
-        0,
-    )
+    slots = [slot for slot in device.slots if slot.hold.cards & among and slot.run.started_s >= 0]
+    doubtful = 0
     for slot in slots:
         if slot.overreaches or device.overcommitted:
             doubtful |= slot.hold.cards & among

@@ -128,10 +128,8 @@ def _read_graphml(file: Path) -> "nx.DiGraph[str]":
     for a, b, own in drawn.to_directed().edges(data=True):
         given = {key.lower(): value for key, value in (drawn.graph.get("edge_default", {}) | own).items()}
         try:
-            bandwidth, latency = (
-                quantity("bandwidth", given["bandwidth"]),
-                quantity("duration", given.get("latency", 0)),
-            )
+            bandwidth = quantity("bandwidth", given["bandwidth"])
+            latency = quantity("duration", given.get("latency", 0))
             if bandwidth <= 0 or latency < 0:
                 raise ValueError("its bandwidth must be above 0, and its latency not below.")
         except (KeyError, ValueError) as error:

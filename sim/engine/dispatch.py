@@ -17,13 +17,11 @@ class Dispatch:
     def __init__(
         self, scheduler: Scheduler, label: str, cluster: Cluster, rules: Rules, decisions: Decisions | None
     ) -> None:
-        self.scheduler, self.label, self.cluster, self.rules, self.decisions = (
-            scheduler,
-            label,
-            cluster,
-            rules,
-            decisions,
-        )
+        self.scheduler = scheduler
+        self.label = label
+        self.cluster = cluster
+        self.rules = rules
+        self.decisions = decisions
         self.gangs: dict[int, Gang] = {}
         self.arrived: list[Job] = []
         self.stopped: list[int] = []

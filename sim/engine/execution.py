@@ -40,13 +40,11 @@ class Execution:
         listener: Listener,
     ) -> None:
         """What the jobs ask of a device is entered in `news` whenever it changes."""
-        self.env, self.space, self.owners, self.journal, self.listener = (
-            env,
-            space,
-            world.owners,
-            journal,
-            listener,
-        )
+        self.env = env
+        self.space = space
+        self.owners = world.owners
+        self.journal = journal
+        self.listener = listener
         self.strict, devices = world.scenario.enforcement == "strict", world.devices
         self._news = news
         columns = (*devices.capacity.T, devices.gpu_memory, devices.overcommit > 1, devices.has_owner)

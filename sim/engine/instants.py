@@ -25,13 +25,11 @@ class Instants:
     def __init__(
         self, execution: Execution, dispatch: Dispatch, monitor: Monitor, start: Callable[[Run], None]
     ) -> None:
-        self.env, self.execution, self.dispatch, self.monitor, self.start = (
-            execution.env,
-            execution,
-            dispatch,
-            monitor,
-            start,
-        )
+        self.env = execution.env
+        self.execution = execution
+        self.dispatch = dispatch
+        self.monitor = monitor
+        self.start = start
         self._alarm_s, self._alarm_rang = math.inf, False
         self._ending = True  # every workload's first jobs arrive before the first decision
         self._end_later()

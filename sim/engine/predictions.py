@@ -42,10 +42,8 @@ class Predictions:
         """Predict the tasks in this range, with the model as it stands after all that has ended so far."""
         if self._news:
             rows, ended_s, memory = map(np.array, zip(*self._news, strict=True))
-            tasks, killed = (
-                self.tasks.take(rows).assign(ended_s=ended_s, killed=~np.isnan(memory)),
-                ~np.isnan(memory),
-            )
+            killed = ~np.isnan(memory)
+            tasks = self.tasks.take(rows).assign(ended_s=ended_s, killed=killed)
             if killed.any():
                 tasks = tasks.reset_index(drop=True)
                 tasks.loc[killed, list(TARGETS)] = np.nan

@@ -41,14 +41,12 @@ class Binder:
         interval_s: float,
         log: Callable[[str], None],
     ) -> None:
-        self.api, self.policy, self.apply, self.resize, self.interval_s, self.log = (
-            api,
-            policy,
-            apply,
-            resize,
-            interval_s,
-            log,
-        )
+        self.api = api
+        self.policy = policy
+        self.apply = apply
+        self.resize = resize
+        self.interval_s = interval_s
+        self.log = log
         self.decisions: deque[Decision] = deque(maxlen=KEPT)
         self._latest: dict[str, Decision] = {}
         self._settled: set[str] = set()

@@ -92,10 +92,8 @@ class Plan:
         policy.predict(self._waiting)
         if self._waiting:
             self._devices = policy.devices(self._nodes)
-            self._speeds, self._everywhere = (
-                read_only(self._devices.speed),
-                read_only(np.arange(len(self._nodes))),
-            )
+            self._speeds = read_only(self._devices.speed)
+            self._everywhere = read_only(np.arange(len(self._nodes)))
         while self._waiting:
             self._ask()
 

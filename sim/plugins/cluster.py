@@ -55,16 +55,12 @@ class Cluster:
         self.now = 0.0
         self.enforcement = enforcement
         self.step_s = monitoring.step_s
-        self.name, self.pool, self.tier = (
-            read_only(devices.name),
-            read_only(devices.pool),
-            read_only(devices.tier),
-        )
-        self.kind, self.site, self.speed = (
-            read_only(devices.kind),
-            read_only(devices.site),
-            read_only(devices.speed),
-        )
+        self.name = read_only(devices.name)
+        self.pool = read_only(devices.pool)
+        self.tier = read_only(devices.tier)
+        self.kind = read_only(devices.kind)
+        self.site = read_only(devices.site)
+        self.speed = read_only(devices.speed)
         self.gpu_type, self.gpu_memory = read_only(devices.gpu_type), read_only(devices.gpu_memory)
         self.capacity, self.has_owner = read_only(devices.capacity), read_only(devices.has_owner)
         self.free = read_only(space.free)

@@ -37,33 +37,27 @@ class LineIndex:
         """A new line, beside others of its `kind`."""
         if not (unused := self._unused[kind]):
             self._add_block(unused)
-        _enter(
-            self._table,
-            self._blocks,
-            line := unused.pop(),
-            0,
-            (*[-np.inf] * 3, order, float(ticket), 0.0, 0.0, 0.0, -1.0),
-        )
+        line = unused.pop()
+        self._table[line] = -np.inf, -np.inf, -np.inf, order, ticket, 0, 0, 0, -1
+        _sum_up(self._table, self._blocks, line // BLOCK)
         return line
 
     def close(self, line: int) -> None:
-        _enter(self._table, self._blocks, line, 0, (np.inf,) * 5)
+        self._table[line] = np.inf
+        _sum_up(self._table, self._blocks, line // BLOCK)
         self._of_block[line // BLOCK].append(line)
 
     def set_head(self, line: int, order: float, ticket: int) -> None:
-        _enter(self._table, self._blocks, line, ORDER, (order, float(ticket)))
+        self._table[line, ORDER], self._table[line, TICKET] = order, ticket
+        _sum_up(self._table, self._blocks, line // BLOCK)
 
     def set_short(
         self, line: int, size: Resources, instances: int, missing: int, devices: Ints | None
     ) -> None:
         """It lacks room for `missing` of so many `instances` on these devices, or on any. Its round is over."""
-        self._table[line, INSTANCES:] = (
-            instances,
-            missing,
-            0 if devices is None else self._mask(devices),
-            self._round,
-        )
-        _enter(self._table, self._blocks, line, 0, tuple(map(float, size)))
+        row, mask = self._table[line], 0 if devices is None else self._mask(devices)
+        row[:ORDER], row[INSTANCES:] = size, (instances, missing, mask, self._round)
+        _sum_up(self._table, self._blocks, line // BLOCK)
 
     def first(self) -> int:
         block = _earliest(self._blocks[: len(self._of_block)])
@@ -95,30 +89,26 @@ class LineIndex:
 
 
 @inlined
-def _before(table: Floats, row: int, others: Floats, other: int) -> bool:
-    return bool((table[row, ORDER], table[row, TICKET]) < (others[other, ORDER], others[other, TICKET]))
+def _after(table: Floats, row: int, others: Floats, other: int) -> bool:
+    return bool((table[row, ORDER], table[row, TICKET]) > (others[other, ORDER], others[other, TICKET]))
 
 
 @inlined
-def _may_fit(table: Floats, row: int, free: Floats, device: int) -> bool:
-    return fitting.has_room(free, device, table[row, 0], table[row, 1], table[row, 2])
+def _may_fit(table: Floats, row: int, roomiest: Floats) -> bool:
+    return fitting.has_room(roomiest, 0, table[row, 0], table[row, 1], table[row, 2])
 
 
 @kernel
 def _earliest(table: Floats) -> int:
     first = 0
     for row in range(len(table)):
-        if _before(table, row, table, first):
+        if _after(table, first, table, row):
             first = row
     return first
 
 
 @kernel
-def _enter(table: Floats, blocks: Floats, line: int, column: int, values: tuple[float, ...]) -> None:
-    """Write into a line's row from this column on, and sum its block up again."""
-    for offset, value in enumerate(values):
-        table[line, column + offset] = value
-    block = line // BLOCK
+def _sum_up(table: Floats, blocks: Floats, block: int) -> None:
     rows = table[block * BLOCK : (block + 1) * BLOCK]
     first = _earliest(rows)
     blocks[block, ORDER], blocks[block, TICKET] = rows[first, ORDER], rows[first, TICKET]
@@ -161,14 +151,14 @@ def _search(
         for resource in range(3):
             roomiest[0, resource] = max(roomiest[0, resource], free[device, resource])
     for block in range(len(blocks)):
-        if not _may_fit(blocks, block, roomiest, 0) or (
-            count and not every and _before(table, found[0], blocks, block)
-        ):
+        if not _may_fit(blocks, block, roomiest):
+            continue
+        if count and not every and _after(blocks, block, table, found[0]):
             continue
         for line in range(block * BLOCK, (block + 1) * BLOCK):
-            if not _may_fit(table, line, roomiest, 0) or table[line, TRIED_IN] == turn:
+            if not _may_fit(table, line, roomiest) or table[line, TRIED_IN] == turn:
                 continue
-            if count and not every and _before(table, found[0], table, line):
+            if count and not every and _after(table, line, table, found[0]):
                 continue
             gained = _room(table, line, free, cards, masks, freed) if table[line, MISSING] else 0
             if gained < table[line, MISSING]:
@@ -179,7 +169,8 @@ def _search(
                 if missing > 0:
                     table[line, MISSING], table[line, TRIED_IN] = missing, turn
                     continue
-            found[count * every], count = line, count * every + 1
+            count = count + 1 if every else 1
+            found[count - 1] = line
     if not count:
         for line, gained in gains:
             table[line, MISSING] -= gained

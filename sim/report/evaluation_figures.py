@@ -57,10 +57,8 @@ def _scatter(axes: Axes, rows: pd.DataFrame, look: Look, limits: tuple[float, fl
 
 
 def _horizons(scores: pd.DataFrame) -> Iterator[Sheet]:
-    looks, entries = (
-        looks_of(scores["forecaster"]),
-        legend(looks_of(scores["forecaster"]), scores, "forecaster"),
-    )
+    looks = looks_of(scores["forecaster"])
+    entries = legend(looks, scores, "forecaster")
     states = bool(scores["state_accuracy"].notna().any())
     entries += [("if the state is held", {"color": GREY, "linestyle": ":"})] * states
     for batch in batches(split(scores, "set")):
@@ -71,10 +69,8 @@ def _horizons(scores: pd.DataFrame) -> Iterator[Sheet]:
             heading = f"{text(own['set'].iloc[0])}: {rows_rest_on(own)}"
             panels = sheet.row(heading, 2 + states, 2 + bool(own["state_accuracy"].notna().any()))
             for rows in split(own, "forecaster"):
-                look, means = (
-                    looks[rows["forecaster"].iloc[0]],
-                    rows.groupby("horizon").mean(numeric_only=True),
-                )
+                look = looks[rows["forecaster"].iloc[0]]
+                means = rows.groupby("horizon").mean(numeric_only=True)
                 panels[0].plot(means["rmse_free_cores"], **look.style(markersize=4))
                 panels[1].plot(means["rmse_free_cores_at_step"], **look.style(markersize=4))
                 for axes in panels[2:]:

@@ -77,10 +77,8 @@ def _trade_off(axes: Axes, costs: pd.DataFrame, gains: pd.DataFrame, looks: Look
 
 
 def _fits(axes: Axes, fits: dict[str, pd.DataFrame], looks: Looks) -> None:
-    values, policies = (
-        np.stack([_percents(rows) for rows in fits.values()]),
-        next(iter(fits.values()))["policy"],
-    )
+    values = np.stack([_percents(rows) for rows in fits.values()])
+    policies = next(iter(fits.values()))["policy"]
     for index, policy in enumerate(policies):
         x, (mean, low, high) = np.arange(len(fits)) + dodge(index, len(policies)), values[:, index].T
         axes.vlines(x, low, high, color=looks[policy].colour, linewidth=0.8, alpha=0.5)
