@@ -53,7 +53,9 @@ class EasyBackfill(Greedy):
                 else:
                     passed.add(waiting)
                     cluster.explain(waiting.job, f"it might delay job {head.job.id}, the head of the queue")
-            elif not waitlist.blocked(line):
+            elif waitlist.blocked(line):
+                continue  # nothing has changed, and which lines are tried in vain must not matter
+            else:
                 self.decline(waitlist.pop(line), cluster)
             if reservation:
                 passed.restore_next(reservation, waitlist, cluster)

@@ -1,9 +1,12 @@
 """Every baseline meets gangs, workflows, kills, owners, lost devices and unknown durations at once."""
 
 import numpy as np
-from worlds import scenario
+import pandas as pd
+import pytest
+from worlds import play, scenario
 
 import sim
+from sim.plugins.line_index import LineIndex
 
 NAMES = (
     "fifo easy-backfill smallest-first shortest-first drf best-fit spread random fgd cloud-only edge-first"
@@ -62,3 +65,27 @@ def test_every_job_completes(tmp_path):
         assert jobs["state"].value_counts().to_dict() == {"completed": 54}, summary.policy
         assert jobs["interruptions"].sum() > 0, summary.policy
     assert results.summary["memory_kills"].sum() > len(POLICIES)
+
+
+@pytest.mark.parametrize("name", ["easy-backfill", "fgd", "drf", "c3-match", "forecast-driven"])
+def test_trying_lines_in_vain_changes_nothing(tmp_path, monkeypatch, name):
+    rng = np.random.default_rng(3)
+    rows = [
+        {
+            "submit_s": 3 * i,
+            "duration_s": work_s,
+            "duration_request": 1.5 * work_s,
+            "instances": rng.choice([1, 3, 8]),
+            "cpu_request": rng.choice([1, 2, 5]),
+            "gpu_request": rng.choice([0, 0.5]),
+        }
+        for i, work_s in enumerate(rng.uniform(5, 200, 200))
+    ]
+    box = {"count": 3, "cores": 16, "memory": 16, "gpus": 2}
+    pools = {"slow": box | {"speed": 0.3}, "fast": box | {"speed": 2}}
+    sparing, set_short = play(tmp_path, rows, pools, name), LineIndex.set_short
+    # As if every line were one instance short, so that any room that comes free wakes it.
+    monkeypatch.setattr(
+        LineIndex, "set_short", lambda self, line, size, *_: set_short(self, line, size, 1, 1, None)
+    )
+    pd.testing.assert_frame_equal(sparing.jobs, play(tmp_path, rows, pools, name).jobs)
