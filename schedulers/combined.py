@@ -1,6 +1,7 @@
 """A policy put together from the parts of others."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from sim import Cluster, Greedy, Placement, Queue, Scheduler
 
@@ -21,7 +22,8 @@ class Combined(Scheduler):
             _check("place", place, ("schedule", "serve"))
             _lend(place, self.order, "allowed", "score", "scatter", "place")
         parts = [part for part in (self.order, size, place) if part]
-        _tell_all(self.order, [part.on_arrival for part in parts])
+        # Not a closure, which would go on telling these parts from a run's copy of the policy.
+        vars(self.order)["on_arrival"] = partial(_tell_all, [part.on_arrival for part in parts])
         self.quantiles = tuple(dict.fromkeys(level for part in parts for level in part.quantiles))
         self.oracle = any(part.oracle for part in parts)
 
@@ -34,12 +36,9 @@ def _lend(lender: Greedy, borrower: Greedy, *names: str) -> None:
         setattr(borrower, name, getattr(lender, name))
 
 
-def _tell_all(runner: Greedy, listeners: list[Callable[..., None]]) -> None:
-    def on_arrival(*news: object) -> None:
-        for listener in listeners:
-            listener(*news)
-
-    setattr(runner, "on_arrival", on_arrival)  # noqa: B010 (mypy refuses the plain assignment to a method)
+def _tell_all(listeners: list[Callable[..., None]], *news: object) -> None:
+    for listener in listeners:
+        listener(*news)
 
 
 def _check(role: str, part: Scheduler, unused: tuple[str, ...]) -> None:

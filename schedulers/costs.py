@@ -7,7 +7,7 @@ import numpy as np
 from schedulers.usage import UNKNOWN_S, Hosts, without_owners
 from sim import Cluster, Floats, Ints, Job, Mask, Resources, kernel
 
-# These weigh other things in.
+# A cost of 1 is a run at speed 1. These weigh other things against that.
 LATE = 100.0
 """For missing a deadline for certain."""
 CROWDING = 0.03
@@ -28,6 +28,7 @@ def costs(
     """The cost on each device, and the least chance of being late if that is `WORTH_WAITING` for.
 
     An owner only adds to a cost, so forecasts are weighed only for the devices that could be among the best.
+    The others get their cost with an idle owner, which already puts them behind.
     """
     work_s, left_s = work_and_time_left(job, predicted_s, cluster)
     transfer_s = cluster.transfer_s(job.inputs)[devices] if job.inputs else np.zeros(len(devices))
@@ -47,9 +48,10 @@ def costs(
         best, least = real.argsort(kind="stable")[:needed], late.min()
         if len(among) == len(cost) or (real[best[-1]] <= limit and least <= WORTH_WAITING):
             break
-    if left_s < math.inf and hosts.owned[best := best[:SHORTLIST]].all():
+    shortlist = best[:SHORTLIST]
+    if left_s < math.inf and hosts.owned[shortlist].all():
         longer_s = work_s + LONGER_S * speeds[hosts.devices[best[0]]]
-        real[best] -= SPARING * hosts.prospects(longer_s, left_s + LONGER_S).late[best]
+        real[shortlist] -= SPARING * hosts.prospects(longer_s, left_s + LONGER_S).late[shortlist]
     cost[among] = real
     return cost, least
 

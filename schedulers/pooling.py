@@ -51,7 +51,10 @@ class Margins:
             _count(self._table, devices, margin, size[:2], self._step, 1)
 
     def room(self, job: Job, sizes: Sequence[Resources], margins: Sequence[Margin], caution: float) -> Space:
-        """What this job may be allocated on each of its devices, so that the shared margin stays free."""
+        """What this job may be allocated on each of its devices, so that the shared margin stays free.
+
+        The rows of other devices are left from earlier calls.
+        """
         cluster, room = self._cluster, self._room
         if not self._running:
             room.free[:] = cluster.free

@@ -84,7 +84,7 @@ class Feed:
         alone = list(map(self._alone, self._kind[first : rows[-1]].tolist()))
         if self.predictions:
             predicted = zip(alone, self.predictions.batch(first, rows[-1]), strict=True)
-            alone = [(Task(*task[:-1], made),) for (task,), made in predicted]
+            alone = [(Task(*task[:-1], made),) for (task,), made in predicted]  # predictions come last
         if len(alone) == len(rows) - 1:
             return alone
         return [tuple(chain(*alone[a - first : b - first])) for a, b in pairwise(rows)]

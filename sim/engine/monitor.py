@@ -57,8 +57,9 @@ class Monitor:
 
     def use(self) -> Floats:
         if self._use is None:
-            while self._unread:
-                device, self._seen[device] = self._unread.popitem()
+            for device, asked in self._unread.items():
+                self._seen[device] = asked
+            self._unread.clear()
             self._use = read_only(_total(self._seen, self._capacity, self._owners.devices, self._last_load()))
         return self._use
 

@@ -7,7 +7,8 @@ import pytest
 from worlds import play, scenario
 
 import sim
-from schedulers.fgd import fragmentation, typical_shapes
+from schedulers.combined import Combined
+from schedulers.fgd import Fgd, fragmentation, typical_shapes
 
 ORACLE = {"predictor": "oracle"}
 
@@ -137,7 +138,7 @@ def test_fgd_learns_from_a_job_that_waits_behind_its_like(tmp_path):
         *[big | {"submit_s": 1, "cpu_request": 4}] * 2,
         {"submit_s": 2, "gpu_request": 0},
     ]
-    policy = {"name": "greedy", "place": "fgd"}
+    policy = Combined(place=Fgd())  # as objects, which each run copies
     assert pools_of(play(tmp_path, rows, pools, policy))[3] == "rich"
     assert pools_of(play(tmp_path, [*rows[:2], rows[3]], pools, policy))[2] == "poor"
 
