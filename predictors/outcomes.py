@@ -50,6 +50,12 @@ class Latest:
     def __getitem__(self, key: str) -> deque[float]:
         return self.values.get(key) or deque()
 
+    def __deepcopy__(self, memo: object) -> "Latest":
+        """Every run takes a copy. Left to itself, `deepcopy` would visit each number."""
+        latest = Latest(self.length)
+        latest.values = {key: values.copy() for key, values in self.values.items()}
+        return latest
+
     def state(self) -> dict[str, Any]:
         return {
             "keys": list(self.values),
