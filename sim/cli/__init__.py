@@ -1,20 +1,17 @@
 """The `continuum` command: thin wrappers over the public API, which is imported only once a command runs."""
 
-import atexit
-import gc
 import io
 import os
 import sys
 
 from sim.cli.commands import app
 from sim.errors import ContinuumError
+from sim.process import start_and_end_quickly
 
 
 def main() -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own keeps what parsing has freed
-    # Searching the libraries' objects for cycles, while they load and again at exit, is a fifth of a short run.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    start_and_end_quickly()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # for a terminal that lacks a character
     try:

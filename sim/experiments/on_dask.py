@@ -103,6 +103,7 @@ def _client(workers: int, address: str | None) -> Iterator[Any]:
                     "memory_limit": 0,
                     "host": "127.0.0.1",
                     "dashboard_address": None,
+                    "preload": ["sim.process"],
                 }
                 client = distributed.Client(
                     n_workers=workers, silence_logs=logging.CRITICAL, set_as_default=False, **local

@@ -2,6 +2,7 @@
 
 import json
 import random
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
@@ -80,6 +81,20 @@ def test_a_restored_model_predicts_and_learns_as_the_fitted_one(name, rows, task
             assert_frame_equal(ask(copy, batch, quantile), ask(original, batch, quantile), check_exact=True)
         original.observe(batch)
         copy.observe(batch)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in MAKERS if name != "baseline-lstm"]
+)  # which learns only in fit
+def test_a_runs_copy_learns_as_the_original_would_and_leaves_it_alone(name, tasks, ask):
+    original, test = fitted(MAKERS[name], tasks[:200]), tasks[680:]
+    copy, before = deepcopy(original), ask(original, test, 0.9)
+    copy.observe(tasks[200:680])
+    after = ask(copy, test, 0.9)
+    assert not after.equals(before)
+    assert_frame_equal(ask(original, test[::-1], 0.9)[::-1], before, rtol=1e-4)
+    original.observe(tasks[200:680])
+    assert_frame_equal(ask(original, test, 0.9), after, rtol=1e-4)
 
 
 def test_a_fit_depends_on_no_earlier_fit_and_no_global_state(make, tasks, ask):
