@@ -14,6 +14,7 @@ from sim.engine import memory, pace
 from sim.engine.contention import share_out, throttle
 from sim.engine.journal import Journal
 from sim.engine.memory import Victim
+from sim.engine.monitor import News
 from sim.engine.owner_watch import OwnerWatch
 from sim.engine.state import Device, Gang, Run, Slot
 from sim.engine.world import World
@@ -31,13 +32,7 @@ class Listener(Protocol):
 
 class Execution:
     def __init__(
-        self,
-        env: Environment,
-        world: World,
-        space: Space,
-        journal: Journal,
-        news: dict[int, tuple[float, float, float]],
-        listener: Listener,
+        self, env: Environment, world: World, space: Space, journal: Journal, news: News, listener: Listener
     ) -> None:
         """What the jobs ask of a device is entered in `news` whenever it changes."""
         self.env = env

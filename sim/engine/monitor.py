@@ -9,18 +9,19 @@ from sim.model.devices import Devices
 from sim.model.space import Space
 from sim.plugins.cluster import Outlook
 
+News = dict[int, tuple[float, float, float]]
+"""Cores, GB and cards, by device."""
+
 
 class Monitor:
     def __init__(self, devices: Devices, space: Space, owners: Owners, outlooks: Outlooks | None) -> None:
         self.step_s = owners.step_s
-        self.news: dict[int, tuple[float, float, float]] = {}
+        self.news: News = {}
         """What the jobs now ask of the devices that have changed in this step. The engine fills it in."""
         self._capacity, self._space, self._owners, self._outlooks = devices.capacity, space, owners, outlooks
         self._step, self._reserved_at = 0, -1
         self._seen = np.zeros_like(devices.capacity)
-        self._unread: dict[
-            int, tuple[float, float, float]
-        ] = {}  # news enters the array only when it is asked for
+        self._unread: News = {}  # it enters the array only when that is asked for
         self._use: Floats | None = None
         self._load: Floats | None = None
         self._reserved = np.zeros(len(devices))

@@ -25,9 +25,8 @@ def show(size: Resources) -> str:
 class Rules:
     def __init__(self, devices: Devices, space: Space) -> None:
         self.devices, self.space = devices, space
-        self._allowed: dict[int, frozenset[int]] = {}
-        self._kept: list[Ints] = []
-        """The arrays behind the keys of `_allowed`, so that their ids stay their own."""
+        self._allowed: dict[int, tuple[frozenset[int], Ints]] = {}
+        """Each array of devices is kept beside its set, so that its id stays its own."""
 
     def hold(self, job: Job, placement: Placement) -> list[Hold]:
         """Check a placement of `job`, which is the engine's own view of it, and take its room."""
@@ -44,7 +43,7 @@ class Rules:
         for task in tasks:
             size, own = given[len(sizes)], devices[start : (start := start + task.instances)]
             sizes.append(size if size is task.request is requested(task) else _checked(task, size))
-            allowed = self._allowed.get(id(task.devices)) or self._remember(task.devices)
+            allowed, _ = self._allowed.get(id(task.devices)) or self._remember(task.devices)
             if not allowed.issuperset(own):
                 raise Illegal(self._not_allowed(next(device for device in own if device not in allowed)))
         if start != len(devices):
@@ -54,9 +53,8 @@ class Rules:
         except NoRoom as error:
             raise Illegal(self._no_room(error)) from error
 
-    def _remember(self, devices: Ints) -> frozenset[int]:
-        self._kept.append(devices)
-        return self._allowed.setdefault(id(devices), frozenset(devices.tolist()))
+    def _remember(self, devices: Ints) -> tuple[frozenset[int], Ints]:
+        return self._allowed.setdefault(id(devices), (frozenset(devices.tolist()), devices))
 
     def _not_allowed(self, device: int) -> str:
         if device not in range(len(self.devices)):
