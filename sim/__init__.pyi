@@ -6,7 +6,7 @@ from .experiments.results import Results
 from .live.collecting import collect
 from .live.scheduling import kube, kube_rbac
 from .model.arrays import Floats, Ints, Mask, kernel
-from .model.columns import REQUESTS, TARGETS
+from .model.columns import REQUESTS, TARGETS, features
 from .model.draws import uniform
 from .model.job import Hold, Job, Placement, Prediction, Resources, Running, Task, Workflow
 from .model.recording import Forecast, Recording
@@ -60,6 +60,7 @@ __all__ = [
     "collect",
     "evaluate",
     "explain",
+    "features",
     "fetch",
     "inspect",
     "kernel",

@@ -10,7 +10,7 @@ from sim import limits
 from sim.engine import load, replay
 from sim.errors import ContinuumError
 from sim.model.arrays import Floats, Ints, read_only
-from sim.model.columns import SUBMITTED, TARGETS
+from sim.model.columns import FEATURE, SUBMITTED, TARGETS
 from sim.model.devices import Devices
 from sim.model.draws import keys, uniform
 from sim.model.trace import Trace
@@ -130,7 +130,9 @@ def history(source: AnyWorkload, trace: Trace | None, time: Time, capacity: Floa
 
 def submitted(tasks: pd.DataFrame, ids: Ints, capacity: Floats) -> pd.DataFrame:
     """What a predictor may know of tasks at submission. `capacity` is the mean device's."""
-    return tasks.assign(id=ids, cpu_capacity=capacity[0], memory_capacity=capacity[1])[list(SUBMITTED)]
+    listed = {name.removeprefix(FEATURE): tasks[name] for name in tasks.columns if name.startswith(FEATURE)}
+    known = tasks.assign(id=ids, cpu_capacity=capacity[0], memory_capacity=capacity[1])[list(SUBMITTED)]
+    return pd.concat([known, pd.DataFrame(listed)], axis=1) if listed else known
 
 
 def finished(tasks: pd.DataFrame, ids: Ints, capacity: Floats) -> pd.DataFrame:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from sim.errors import ContinuumError, suggest
 from sim.model.arrays import Floats
-from sim.model.columns import REQUESTS, SUBMITTED, TARGETS
+from sim.model.columns import REQUESTS, SUBMITTED, TARGETS, features
 from sim.plugins.guard import blame
 from sim.plugins.predictor import Predictor
 
@@ -72,7 +72,7 @@ class Calibrated:
         asked = np.column_stack(
             [tasks[REQUESTS[t]] if t in REQUESTS else np.full(len(tasks), np.nan) for t in TARGETS]
         )
-        columns = [*SUBMITTED, *TARGETS] if self.predictor.oracle else list(SUBMITTED)
+        columns = [*SUBMITTED, *features(tasks), *TARGETS * self.predictor.oracle]
         shown = tasks[columns].reset_index(drop=True)
         with blame(self.label, "to predict"):
             tables = [self.predictor.predict(shown.copy(deep=False), level) for level in self.levels]

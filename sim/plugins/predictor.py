@@ -12,9 +12,10 @@ class Predictor(Model, ABC):
 
     Tables have one row a task, with figures per instance in seconds, cores, GB and cards.
 
-    - Known at submission: `id`, `submit_s`, `instances`, `cpu_request`, `memory_request`, `gpu_request`
-      (0 for none), `duration_request` (NaN for none), `user`, `group`, `role` ("" for unknown), and the mean
-      `cpu_capacity` and `memory_capacity` of the workload's devices (NaN where there are no pools).
+    - Known at submission: `id`, the `job`'s name, `submit_s`, `instances`, `cpu_request`, `memory_request`,
+      `gpu_request` (0 for none), `duration_request` (NaN for none), `user`, `group`, `role` ("" for unknown),
+      the mean `cpu_capacity` and `memory_capacity` of the workload's devices (NaN where there are no pools),
+      and the columns that the workload lists under `features`, which `sim.features(tasks)` names.
     - Known once a task has ended: the `TARGETS` (NaN where not known), `ended_s` and `killed`. A killed
       task shows only its memory at the kill, as `memory_peak`, and is seen again when it finishes.
     """

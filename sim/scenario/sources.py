@@ -77,6 +77,8 @@ class Workload(Section):
 
     load: Factor | None = None
     """Requested resource-seconds, as a share of the scarcest resource. Default: as recorded."""
+    effective_load: Factor | None = None
+    """In place of `load`: the same share, but of capacity × speed, so that 0.75 keeps slow devices 75% busy too."""
     pools: Names = ()
     """The pools that its jobs may use, in first-fit order. Default: all."""
     origin: str | None = None
@@ -87,6 +89,17 @@ class Workload(Section):
     """From submission, for each job that has none in the trace."""
     checkpoint: Span | None = None
     """The work between checkpoints, from which a job resumes when its device goes. Default: none."""
+
+    @model_validator(mode="after")
+    def _one_load(self) -> Self:
+        if self.load and self.effective_load:
+            raise problem("give either 'load' or 'effective_load', not both.", "effective_load")
+        return self
+
+    @property
+    def wanted_load(self) -> float | None:
+        """Whichever of the two is given."""
+        return self.load or self.effective_load
 
 
 class PublicTrace(Workload):
@@ -141,15 +154,16 @@ class Arrivals(Workload):
     """Keys of the workloads that arrive at random for as long as the run lasts."""
 
     rate: Rate | None = None
-    """Poisson arrivals per unit of time. Give this or `load`."""
+    """Poisson arrivals per unit of time. Give this or a load."""
     count: int | None = Field(default=None, ge=1, le=limits.JOBS)
     """Stop after this many. Default: go on through the run. Without `time.measure`, that is until the traces' last
     arrival, and for at least an hour."""
 
     @model_validator(mode="after")
     def _one_pace(self) -> Self:
-        if self.rate and self.load:
-            raise problem("give either 'rate' or 'load', not both.", "load")
+        if self.rate and self.wanted_load:
+            key = "load" if self.load else "effective_load"
+            raise problem(f"give either 'rate' or '{key}', not both.", key)
         return self
 
 
@@ -180,7 +194,7 @@ class Workflows(Arrivals):
 
     @model_validator(mode="after")
     def _one_clock(self) -> Self:
-        if self.at and (self.rate or self.load):
+        if self.at and (self.rate or self.wanted_load):
             raise problem("give only one of 'at', 'rate' and 'load'.", "at")
         return self
 
