@@ -11,8 +11,7 @@ pools:
 
 workloads:
   # A median task takes 200 s on an idle Pi, whose speed is 0.2, and has one and a half times that.
-  # A load counts work at speed 1, so 0.15 asks for three quarters of the Pis' cores.
-  tasks: {source: edge-tasks, duration: 40 s, slack: 7.5, load: 0.15}
+  tasks: {source: edge-tasks, duration: 40 s, slack: 7.5, effective_load: 0.75}
 
 policies:
   requests:   {scheduler: user-request}

@@ -47,5 +47,5 @@ def _check(role: str, part: Scheduler, unused: tuple[str, ...]) -> None:
     if not isinstance(part, Greedy):
         raise ValueError(f"'{role}' must be built on sim.Greedy, and {name} is not")
     for method in unused:
-        if getattr(type(part), method) is not getattr(Greedy, method):
+        if getattr(getattr(part, method), "__func__", None) is not getattr(Greedy, method):
             raise ValueError(f"{name} cannot be the '{role}' here, since it needs its own {method}()")

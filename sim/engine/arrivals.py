@@ -71,12 +71,14 @@ class Feed:
             submit_s, user, group, workflow, deadline_s, origin, gb, key, done_s, awaited, fits = fields
             job = Job(self.first_id + row, name, submit_s, tasks, user, group, deadline_s, (), key)
             if workflow:
-                whole = Gang(job, self, row, awaited, done_s, False)
+                whole = Gang(job, self, row, awaited, done_s, done_s, False)
                 yield from Stages(whole, self.workload.trace.workflows[workflow], origin, self.reach).ready()
             elif gb and origin >= 0:
-                yield Gang(self.reach.with_inputs(job, ((origin, gb),)), self, row, awaited, done_s, False)
+                yield Gang(
+                    self.reach.with_inputs(job, ((origin, gb),)), self, row, awaited, done_s, done_s, False
+                )
             else:
-                yield Gang(job, self, row, awaited, done_s, fits)
+                yield Gang(job, self, row, awaited, done_s, done_s, fits)
 
     def _tasks_by_job(self, rows: list[int]) -> list[tuple[Task, ...]]:
         """For the jobs between these first tasks."""

@@ -24,6 +24,7 @@ class Outages:
         """A device, when it went and when it returned."""
         self.patience_s = 0.0
         """How long it may take until a device that is away has surely had its chance to return."""
+        self._gone: set[int] = set()
         self._causes: dict[int, int] = {}
         self._current: dict[int, list[float]] = {}
 
@@ -40,6 +41,11 @@ class Outages:
                     spells = _spells(churn, seed, f"churn {index} of {name}/{member}")
                     self.env.process(self._follow(members[member], spells, churn.kind == "leave"))
 
+    @property
+    def gone(self) -> list[int]:
+        """The devices that have gone for good."""
+        return sorted(self._gone)
+
     def _follow(
         self, device: int, spells: Iterator[tuple[float, float]], notice: bool
     ) -> Generator[Event, Any, None]:
@@ -53,6 +59,7 @@ class Outages:
                 self.absences.append(self._current[device])
                 self.went(device, notice)
             if math.isinf(down_s):
+                self._gone.add(device)
                 return
             yield self.env.timeout(down_s)
             self._causes[device] -= 1

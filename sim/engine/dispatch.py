@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 from sim.engine.decisions import Decisions
+from sim.engine.journal import Journal
 from sim.engine.state import Gang, Run
 from sim.errors import PluginError
 from sim.model.job import Hold, Job, Placement
@@ -15,8 +16,15 @@ from sim.plugins.scheduler import Queue, Scheduler
 
 class Dispatch:
     def __init__(
-        self, scheduler: Scheduler, label: str, cluster: Cluster, rules: Rules, decisions: Decisions | None
+        self,
+        scheduler: Scheduler,
+        label: str,
+        cluster: Cluster,
+        rules: Rules,
+        decisions: Decisions | None,
+        journal: Journal,
     ) -> None:
+        self.journal = journal
         self.scheduler = scheduler
         self.label = label
         self.cluster = cluster
@@ -36,7 +44,9 @@ class Dispatch:
     def leave(self, gang: Gang, now: float) -> None:
         key = gang.job.id
         del self.gangs[key], self._jobs[key]
-        gang.wait_s += now - gang.queued_s
+        if now > gang.queued_s:
+            gang.wait_s += now - gang.queued_s
+            self.journal.wait(gang.queued_s, now)
         gang.queued_s = math.nan
 
     def round(

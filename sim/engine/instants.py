@@ -50,23 +50,23 @@ class Instants:
         execution, dispatch = self.execution, self.dispatch
         self.monitor.tick(now)
         execution.settle(now)
-        while dispatch.gangs:
-            freed = [*execution.freed, *self.monitor.reserve_for_owners()]
-            if not (dispatch.arrived or freed or (self._alarm_rang and dispatch.next_call_s <= now + 1e-6)):
+        while dispatch.gangs or dispatch.next_call_s < math.inf:
+            asked = self._alarm_rang and dispatch.next_call_s <= now + 1e-6
+            freed = [*execution.freed, *self.monitor.reserve(now)] if dispatch.gangs or asked else []
+            if not (dispatch.arrived or freed or asked):
                 self._set_alarm(now)
                 break
             execution.freed, self._alarm_rang = {}, False
             for run in dispatch.round(now, freed, execution.place):
                 self.start(run)  # only now, so that the scheduler cannot watch a job's fate within its call
             execution.settle(now)
-        execution.freed.clear()
         self._ending = False
 
     def _set_alarm(self, now: float) -> None:
-        """Jobs wait. Look again when the scheduler asked to, or when monitoring next shows the owners' memory."""
+        """Look again when the scheduler asked to or, while jobs wait, when monitoring next shows the owners."""
         owners, at_s = self.execution.owners, self.dispatch.next_call_s
         next_step_s = (owners.step(now) + 1) * owners.step_s
-        if at_s <= now or (len(owners.devices) and at_s > next_step_s):
+        if at_s <= now or (self.dispatch.gangs and len(owners.devices) and at_s > next_step_s):
             at_s = next_step_s
         if at_s < self._alarm_s:
             self._alarm_s = at_s

@@ -11,8 +11,8 @@ from sim.errors import ContinuumError
 from sim.model.arrays import Floats, Ints
 from sim.model.devices import RESOURCES, TIERS, Devices
 
-PARTS = ("allocated", "demanded", "covered", "used")
-"""`covered` is min(demand, allocation), and `used` is what the achieved pace consumed."""
+PARTS = ("allocated", "demanded", "covered", "used", "requested", "within request")
+"""`covered` is min(demand, allocation), `used` what the achieved pace consumed, and the last min(demand, request)."""
 CURVES = ("requested", "allocated", "demanded")
 MOST_INTERVALS = 100_000
 
@@ -93,7 +93,7 @@ def _spells(
     times = ("placed_s", "started_s", "stepped_s", "ended_s")
     placed, started, stepped, ended = (stays[name].clip(start_s, end_s) for name in times)
     number = stays["number"]
-    allocation = number * stays[f"{resource}_allocation"]
+    request, allocation = (number * stays[f"{resource}_{figure}"] for figure in ("request", "allocation"))
     if resource == "memory":
         demanded = [
             (started, stepped, number * stays["low_memory"]),
@@ -102,8 +102,9 @@ def _spells(
     else:
         demanded = [(started, ended, number * stays[f"{resource}_demand"])]
     return {
-        "requested": [(placed, ended, number * stays[f"{resource}_request"])],
+        "requested": [(placed, ended, request)],
         "allocated": [(placed, ended, allocation)],
         "demanded": demanded,
         "covered": [(since, until, np.minimum(level, allocation)) for since, until, level in demanded],
+        "within request": [(since, until, np.minimum(level, request)) for since, until, level in demanded],
     }

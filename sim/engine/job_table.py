@@ -6,7 +6,7 @@ import pandas as pd
 from sim.engine.journal import STATES
 from sim.engine.simulation import Simulation
 
-_COUNTS = ["memory_kills", "owner_evictions", "interruptions"]
+COUNTS = ["memory_kills", "owner_evictions", "overcommit_evictions", "interruptions"]
 
 
 def gangs(simulation: Simulation) -> pd.DataFrame:
@@ -30,6 +30,9 @@ def gangs(simulation: Simulation) -> pd.DataFrame:
             "stage": known["role"].array if staged else "",
             "number": known["number"].to_numpy(),
             "measured": simulation.world.cohort(workload)[first],
+            "earlier": (
+                (known["submit_s"] < simulation.world.window_s[0]) | (known["done_s"] > 0)
+            ).to_numpy(),
             "submit_s": known["submit_s"].to_numpy(),
             "deadline_s": feed.jobs.deadline_s[known["number"]].astype(float),
             "instances": np.add.reduceat(tasks["instances"].to_numpy(), first),
@@ -37,10 +40,18 @@ def gangs(simulation: Simulation) -> pd.DataFrame:
         }
         parts.append(pd.DataFrame(part))
     table = pd.concat(parts, ignore_index=True).join(ended, on="id")
-    # A stage that the run never came to has no ending.
+    # A job that arrives after the run's end has no ending.
     blank = {"state": STATES.index("unfinished"), "reason": 0, "end_s": simulation.env.now, "device": -1}
-    table = table.fillna(blank | dict.fromkeys([*_COUNTS, "wait_s", "lost_s", "left_s"], 0))
-    return table.astype(dict.fromkeys([*_COUNTS, "state", "reason", "device"], int))
+    table = table.fillna(blank | dict.fromkeys([*COUNTS, "wait_s", "lost_s", "left_s"], 0))
+    return table.astype(dict.fromkeys([*COUNTS, "state", "reason", "device"], int))
+
+
+def counted(table: pd.DataFrame, simulation: Simulation) -> pd.DataFrame:
+    """The window's jobs, and the earlier ones that were left waiting: starving those would make room for free."""
+    waiting = table["earlier"] & (table["reason"] == simulation.journal.reasons.get("still waiting", -1))
+    if waiting.any():  # with the other stages of their workflows
+        waiting = waiting.groupby([table["workload"], table["number"]]).transform("any")
+    return table[table["measured"] | waiting].drop(columns="measured").rename(columns={"earlier": "starved"})
 
 
 def whole_jobs(table: pd.DataFrame, simulation: Simulation) -> pd.DataFrame:
@@ -53,7 +64,7 @@ def whole_jobs(table: pd.DataFrame, simulation: Simulation) -> pd.DataFrame:
     )
     how = dict.fromkeys(table.columns.drop(["workload", "number"]), "last") | {"id": "min", "start_s": "min"}
     how |= dict.fromkeys(["end_s", "left_s", "stretch"], "max") | dict.fromkeys(
-        [*_COUNTS, "wait_s", "lost_s", "instances"], "sum"
+        [*COUNTS, "wait_s", "lost_s", "instances"], "sum"
     )
     jobs = by_job.agg(how).reset_index().set_index("id", drop=False)
     for feed in simulation.feeds:
@@ -72,7 +83,7 @@ def readable(table: pd.DataFrame, simulation: Simulation) -> pd.DataFrame:
     # An unfinished job counts with the soonest that it could still end, so that starving it cannot lower a mean.
     soonest_s = table["end_s"] + table["left_s"]
     elapsed = (soonest_s - table["submit_s"]).where(completed | unfinished)
-    late = soonest_s > table["deadline_s"] + 1e-9
+    late = soonest_s > table["deadline_s"] + 1e-6
     decided = np.isfinite(table["deadline_s"]) & (late | ~unfinished)
 
     def named(names: object, codes: object) -> pd.Series:

@@ -24,7 +24,7 @@ STAY = (
 `busy_s` is the measured time that their work would take there at full pace."""
 ENDING = (
     *("id", "state", "reason", "start_s", "end_s", "wait_s", "device", "stretch", "lost_s", "left_s"),
-    *("memory_kills", "owner_evictions", "interruptions"),
+    *("memory_kills", "owner_evictions", "overcommit_evictions", "interruptions"),
 )
 
 
@@ -54,6 +54,7 @@ class Journal:
         self.start_s, self.end_s = start_s, end_s
         """The measured window."""
         self.stays, self.endings = Spool(STAY, DEMAND), Spool(ENDING)
+        self.waits = Spool(("since_s", "until_s"))
         self.reasons = {"": 0}
 
     def stay(self, slot: Slot, now: float) -> None:
@@ -73,8 +74,13 @@ class Journal:
         job, spool = gang.job, self.endings
         outcome = job.id, STATES.index(state), self.reasons.setdefault(reason, len(self.reasons))
         times = gang.first_start_s, now, gang.wait_s, gang.device, gang.stretch, gang.lost_s, left_s
-        spool.write(spool.pack(*(outcome + times + (job.kills, gang.evictions, gang.interruptions))))
+        counts = job.kills, gang.owner_evictions, gang.overcommit_evictions, gang.interruptions
+        spool.write(spool.pack(*(outcome + times + counts)))
+
+    def wait(self, since_s: float, until_s: float) -> None:
+        self.waits.write(self.waits.pack(since_s, until_s))
 
     def close(self) -> None:
         self.stays.file.close()
         self.endings.file.close()
+        self.waits.file.close()

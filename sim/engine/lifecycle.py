@@ -15,6 +15,7 @@ from sim.engine.monitor import Monitor
 from sim.engine.outlooks import Outlooks
 from sim.engine.state import Gang, Run
 from sim.engine.transfers import Transfers
+from sim.engine.unfinished import least_left_s
 from sim.engine.world import World
 from sim.model.job import Job, Running, requested
 from sim.model.space import Space
@@ -47,7 +48,9 @@ class Lifecycle:
             devices, world.topology, self.space, self.monitor, self._running, scenario.enforcement
         )
         cluster.explaining = scenario.decisions
-        self.dispatch = Dispatch(scheduler, label, cluster, Rules(devices, self.space), self.decisions)
+        self.dispatch = Dispatch(
+            scheduler, label, cluster, Rules(devices, self.space), self.decisions, journal
+        )
         self.wake = Instants(self.execution, self.dispatch, self.monitor, self._start).wake
         self.awaited = 0
         """How many of the jobs that the run waits for have not ended."""
@@ -88,7 +91,7 @@ class Lifecycle:
 
     def completed(self, run: Run, now: float) -> None:
         gang = run.gang
-        gang.stretch = (now - run.started_s) / run.idle_s if run.idle_s else 1.0
+        gang.stretch = _stretch(run, now)
         self.dispatch.stopped.append(gang.job.id)
         if predictions := gang.feed.predictions:
             for task in range(len(gang.job.tasks)):
@@ -98,25 +101,37 @@ class Lifecycle:
     def out_of_memory(self, victim: Victim) -> None:
         slot, gang = victim.slot, victim.slot.run.gang
         name = self.devices.name[slot.device.index]
+        if victim.cause in ("owner", "overcommit") and slot.device.overcommitted:
+            self.monitor.pressure.add(gang, slot.device, victim.card, memory.used_by_job(slot, victim.card))
+        if victim.cause == "overcommit":
+            gang.overcommit_evictions += 1
+            self._restart(slot.run, "evicted", f"{name} is overcommitted, and has run out of memory")
+            return
         if victim.cause == "owner":
-            gang.evictions += 1
+            gang.owner_evictions += 1
             self.execution.freed.update(dict.fromkeys(self.monitor.saw_owner_grow(slot.device.index)))
             self._restart(slot.run, "evicted", f"the owner of {name} needs the memory")
             return
         if victim.cause == "memory" and gang.feed.predictions:
             gang.feed.predictions.ended(gang.row + slot.hold.task, self.env.now, memory.use(slot))
         vacant = self.empty.copy()
-        vacant.free[:, 1] -= self.monitor.reserved()
-        gang.job = memory.after_kill(victim, vacant if vacant.pack(gang.job) else self.empty)
+        vacant.free[:, 1] -= self.monitor.owners_gb
+        gang.job = memory.after_kill(victim, vacant, self.empty)
         self._restart(slot.run, "killed", f"out of {victim.cause} on {name}")
 
     def _restart(self, run: Run, event: str, why: str, checkpoint_s: float | None = None) -> None:
-        """Stop a run, count the work that it loses, and queue its job again. A `checkpoint_s` of 0 saves all."""
+        """Stop a run, count the work that it loses, and queue its job again. A `checkpoint_s` of 0 saves all.
+
+        Without one, its earlier checkpoints are lost too.
+        """
         gang, now = run.gang, self.env.now
         self.transfers.cancel(run)
         self.execution.stop(run)
         self.dispatch.stopped.append(gang.job.id)
-        if checkpoint_s is not None:
+        self.last_event_s, gang.stretch = now, _stretch(run, now)
+        if checkpoint_s is None:
+            gang.done_s = gang.begun_s
+        else:
             saved_s = (run.progress + 1e-9) // checkpoint_s * checkpoint_s if checkpoint_s else run.progress
             gang.done_s = max(gang.done_s, saved_s)
         rows = gang.feed.demands.durations(gang.row, len(gang.job.tasks))
@@ -125,7 +140,7 @@ class Lifecycle:
             self.decisions.note(now, gang.job, event, why)
         if gang.job.kills > self.retries:
             self._end(gang, now, "failed", "killed for memory, with no retry left")
-        elif gang.evictions + gang.interruptions > MOST_RESTARTS:
+        elif gang.owner_evictions + gang.overcommit_evictions + gang.interruptions > MOST_RESTARTS:
             self._end(gang, now, "failed", f"lost its devices more than {MOST_RESTARTS} times")
         else:
             self.dispatch.enter(gang, now)
@@ -147,16 +162,20 @@ class Lifecycle:
             if not self.awaited:
                 self.all_ended.succeed()
 
-    def give_up(self) -> None:
-        """Count what is still running or waiting as unfinished."""
-        now = self.env.now
+    def give_up(self, gone: list[int]) -> None:
+        """Count what is still running or waiting as unfinished. The devices `gone` will not return."""
+        now, speeds, reasons = self.env.now, {}, {}
         for run in list(self.execution.runs.values()):
+            speeds[run.gang], reasons[run.gang] = min(slot.speed for slot in run.slots), "still running"
             self.execution.stop(run)
-            run.gang.done_s = run.progress
-            self.journal.ending(run.gang, now, "unfinished", "still running", _least_left_s(run.gang))
+            run.gang.done_s, run.gang.stretch = run.progress, _stretch(run, now)
         for gang in list(self.dispatch.gangs.values()):
+            speeds[gang], reasons[gang] = 0.0, "still waiting"
             self.dispatch.leave(gang, now)
-            self.journal.ending(gang, now, "unfinished", "still waiting", _least_left_s(gang))
+        usable = self.empty.copy()
+        usable.free[gone] = -1
+        for gang, left_s in least_left_s(speeds, usable).items():
+            self.journal.ending(gang, now, "unfinished", reasons.get(gang, ""), left_s)
 
     def device_went(self, index: int, notice: bool) -> None:
         for run in dict.fromkeys(slot.run for slot in self.execution.devices[index].slots):
@@ -164,11 +183,12 @@ class Lifecycle:
             run.gang.interruptions += 1
             why = f"{self.devices.name[index]} {'left' if notice else 'failed'}"
             self._restart(run, "interrupted", why, 0.0 if every_s and notice else every_s)
+        self.monitor.pressure.lift(self.execution.devices[index])
         self.space.free[index] = -1
         self.wake()
 
     def device_returned(self, index: int) -> None:
-        self.space.free[index] = self.empty.free[index] - [0, self.monitor.reserved()[index], 0]
+        self.space.free[index] = self.empty.free[index] - [0, self.monitor.owners_gb[index], 0]
         self.execution.freed[index] = None
         self.wake()
 
@@ -179,10 +199,8 @@ class Lifecycle:
         ]
 
 
-def _least_left_s(gang: Gang) -> float:
-    """How long its remaining work would take on the fastest devices that it may use."""
-    return max(
-        (max(work_s for _, work_s in gang.feed.demands.durations(row)) - gang.done_s)
-        / float(task.speeds[task.devices].max())
-        for row, task in enumerate(gang.job.tasks, gang.row)
-    )
+def _stretch(run: Run, now: float) -> float:
+    """How many times longer its work has taken than on idle devices."""
+    if not now > run.started_s:  # it has only just started, or its input is still on the way
+        return 1.0
+    return (now - run.started_s) / run.idle_s if run.idle_s else math.inf

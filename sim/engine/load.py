@@ -32,6 +32,11 @@ def slots(tasks: pd.DataFrame, devices: Devices, among: Ints) -> Floats:
     return total
 
 
+def capacity(devices: Devices, among: Ints, effective: bool) -> Floats:
+    """What a load is a share of. A device of half the speed holds each job twice as long, so it counts half."""
+    return devices.capacity[among] * (devices.speed[among, None] if effective else 1.0)
+
+
 def admitted(trace: Trace, devices: Devices, among: Ints) -> Mask:
     """The tasks of the jobs that can run at all. The others will be rejected, and put no load on anything."""
     first = trace.first_tasks()
@@ -48,10 +53,16 @@ def busy_s(trace: Trace, counted: Mask, capacity: Floats, seconds: Floats | None
 
 
 def real_load(trace: Trace, capacity: Floats, start: float, end: float) -> float:
-    """The load between two times, if every admitted job ran from the moment it was submitted."""
+    """The load between two times, if every admitted job ran from the moment it was submitted.
+
+    An open window closes at the last arrival or, if all jobs arrive at its start, when the longest would end.
+    """
     tasks, rows = trace.tasks, trace.instances
     began = (tasks["submit_s"] - tasks["done_s"]).to_numpy()[rows["task"]]
-    seconds = np.clip(began + rows["duration_s"].to_numpy(), start, end) - np.clip(began, start, end)
+    ended = began + rows["duration_s"].to_numpy()
+    if math.isinf(end):
+        end = began.max() if began.max(initial=start) > start else ended.max(initial=start)
+    seconds = np.clip(ended, start, end) - np.clip(began, start, end)
     return (
         busy_s(trace, tasks["admitted"].to_numpy(), capacity, seconds) / (end - start)
         if end > start

@@ -10,7 +10,7 @@ import pandas as pd
 from sim.engine import job_table
 from sim.engine.integrals import PARTS, Timeline, integrate
 from sim.engine.journal import STATES
-from sim.engine.load import real_load
+from sim.engine.load import capacity, real_load
 from sim.engine.pressure import pressure
 from sim.engine.simulation import Simulation
 from sim.model.arrays import Floats, Ints, Mask
@@ -31,6 +31,8 @@ class Measurement:
     window_s: tuple[float, float]
     queue_quarters: list[float]
     """The mean number of waiting jobs in each quarter of the time in which the window's jobs arrive."""
+    fits: dict[str, dict[str, dict[str, float]]]
+    """By workload and resource, the fit of what was `allocated`, and the fit that was `requested`."""
 
 
 def ratio(part: float, whole: float) -> float:
@@ -69,6 +71,16 @@ class Accounts:
         cost = (np.column_stack([allocated / HOUR, kwh]) * self.devices.price).sum(axis=1)
         return {"energy_kwh": kwh, "cost": cost}
 
+    def fits(self, workload: int) -> dict[str, dict[str, float]]:
+        fits = {}
+        for resource, totals in zip(RESOURCES, self._seconds(workload).sum(axis=0), strict=True):
+            allocated, demanded, covered, _, requested, within = totals
+            fits[resource] = {
+                "allocated": ratio(covered, allocated + demanded - covered),
+                "requested": ratio(within, requested + demanded - within),
+            }
+        return fits
+
     def _seconds(self, workload: int | None) -> Floats:
         seconds = self.integrals.seconds
         return np.asarray(seconds.sum(axis=0) if workload is None else seconds[workload])
@@ -86,37 +98,44 @@ def measure(simulation: Simulation, ended_s: float) -> Measurement:
     present = [tier for tier in TIERS if tier in devices.tier]
     tiers = {tier: accounts.figures(devices.tier == tier, jobs[jobs["tier"] == tier]) for tier in present}
     workloads = {}
+    # A job that failed before the window has left room that it would have held in it.
+    dropped = set(gangs.loc[gangs["earlier"] & (gangs["state"] == STATES.index("failed")), "workload"])
     for index, workload in enumerate(world.workloads):
-        own = jobs[jobs["workload"] == workload.name]
-        workloads[workload.name] = accounts.figures(workload.devices, own, index) | {
-            "load": real_load(workload.trace, devices.capacity[workload.fitting], start_s, end_s),
-            "repeats": ratio(len(own), workload.trace.tasks.loc[world.cohort(workload), "source"].nunique()),
-        }
+        own, sources = jobs[jobs["workload"] == workload.name], workload.trace.tasks["source"]
+        row = workloads[workload.name] = accounts.figures(workload.devices, own, index)
+        row["incomplete"] |= workload.name in dropped
+        for key, effective in (("load", False), ("effective_load", True)):
+            row[key] = real_load(
+                workload.trace, capacity(devices, workload.fitting, effective), *world.window_s
+            )
+        row["repeats"] = ratio((~own["starved"]).sum(), sources[world.cohort(workload)].nunique())
     whole = accounts.figures(slice(None), jobs)
-    for key in ("load", "repeats"):
+    whole["incomplete"] |= bool(dropped)
+    for key in ("load", "effective_load", "repeats"):
         whole[key] = float(pd.Series([row[key] for row in workloads.values()]).max())
+    fits = {each.name: accounts.fits(index) for index, each in enumerate(world.workloads)}
 
     names = {"device": devices.name, "pool": devices.pool, "tier": devices.tier}
     tables["devices"] = pd.DataFrame(names | {"up_s": accounts.up_s} | accounts.bill())
     tables["timeline"] = accounts.integrals.timeline
-    tables["queue"] = pd.DataFrame({"time_s": timeline.times, "jobs_waiting": _waiting(gangs, timeline)})
+    waits = np.concatenate(list(simulation.journal.waits.chunks()))
+    tables["queue"] = pd.DataFrame({"time_s": timeline.times, "jobs_waiting": _waiting(waits, timeline)})
     last_s = min(end_s, world.last_arrival_s)
-    quarters = _waiting(gangs, Timeline(start_s, last_s, (last_s - start_s) / 4)) if last_s > start_s else []
-    return Measurement(whole, tiers, workloads, tables, (start_s, end_s), quarters)
+    quarters = _waiting(waits, Timeline(start_s, last_s, (last_s - start_s) / 4)) if last_s > start_s else []
+    return Measurement(whole, tiers, workloads, tables, (start_s, end_s), quarters, fits)
 
 
-def _waiting(gangs: pd.DataFrame, timeline: Timeline) -> list[float]:
-    """The length of the queue, with each job's wait drawn as one spell from its submission."""
-    submit_s, ones = gangs["submit_s"].to_numpy(), np.ones(len(gangs))
-    since, until = np.clip(
-        [submit_s, submit_s + gangs["wait_s"].to_numpy()], timeline.start_s, timeline.end_s
+def _waiting(waits: np.ndarray, timeline: Timeline) -> list[float]:
+    """The mean length of the queue in each interval."""
+    since, until = np.clip([waits["since_s"], waits["until_s"]], timeline.start_s, timeline.end_s)
+    return list(
+        timeline.means(since, until, np.ones(len(waits)), np.zeros(len(waits), np.int64), 1)[0].tolist()
     )
-    return list(timeline.means(since, until, ones, np.zeros(len(gangs), np.int64), 1)[0].tolist())
 
 
 def _allocation(seconds: Floats, capacity_s: Floats) -> Row:
     row: Row = {}
-    for name, (allocated, demanded, covered, used), capacity in zip(
+    for name, (allocated, demanded, covered, used, *_), available in zip(
         RESOURCES, seconds.tolist(), capacity_s, strict=True
     ):
         over, under = max(allocated - covered, 0), max(demanded - covered, 0)
@@ -126,14 +145,15 @@ def _allocation(seconds: Floats, capacity_s: Floats) -> Row:
             f"{name}_fit": ratio(covered, covered + over + under),
             f"{name}_over_allocated_h": over / HOUR,
             f"{name}_under_allocated_h": under / HOUR,
-            f"{name}_utilization": ratio(used, capacity),
+            f"{name}_utilization": ratio(used, available),
         }
     return row
 
 
 def _cohort(jobs: pd.DataFrame) -> Row:
     states = {f"jobs_{state}": int((jobs["state"] == state).sum()) for state in STATES}
-    row: Row = {"jobs_submitted": len(jobs), **states}
+    row: Row = {"jobs_submitted": len(jobs), **states, "jobs_starved": int(jobs["starved"].sum())}
+    started = jobs[jobs["start_s"].notna()]  # the others were never at risk, and would only dilute a share
     for name in ("completion", "wait"):
         row |= {
             f"{name}_mean_s": float(jobs[f"{name}_s"].mean()),
@@ -143,16 +163,16 @@ def _cohort(jobs: pd.DataFrame) -> Row:
         "wait_max_s": float(jobs["wait_s"].max()),
         "slowdown_mean": float(jobs["slowdown"].mean()),
         "incomplete": bool(states["jobs_unfinished"] or states["jobs_failed"]),
-        **{name: int(jobs[name].sum()) for name in ("memory_kills", "owner_evictions", "interruptions")},
-        "killed_share": float((jobs["memory_kills"] > 0).mean()),
-        "slowed_share": float((jobs["stretch"] > BADLY_SLOWED).mean()),
+        **{name: int(jobs[name].sum()) for name in job_table.COUNTS},
+        "killed_share": float((started["memory_kills"] > 0).mean()),
+        "slowed_share": float((started["stretch"] > BADLY_SLOWED + 1e-6).mean()),
         "lost_work_h": float(jobs["lost_work_h"].sum()),
         "deadline_miss_share": float(jobs["missed_deadline"].mean()),
     }
 
 
 def _job_tables(simulation: Simulation, gangs: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    measured = gangs[gangs["measured"]].drop(columns="measured")
+    measured = job_table.counted(gangs, simulation)
     jobs = job_table.readable(job_table.whole_jobs(measured, simulation), simulation)
     tables = {"jobs": jobs.drop(columns="stage")}
     if (staged := measured["stage"] != "").any():

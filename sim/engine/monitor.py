@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sim.engine.memory_pressure import MemoryPressure
 from sim.engine.outlooks import CHANCES, Outlooks
 from sim.engine.owners import Owners
 from sim.model.arrays import Floats, Ints, kernel, read_only
@@ -24,7 +25,8 @@ class Monitor:
         self._unread: News = {}  # it enters the array only when that is asked for
         self._use: Floats | None = None
         self._load: Floats | None = None
-        self._reserved = np.zeros(len(devices))
+        self.owners_gb = np.zeros(len(devices))
+        self.pressure = MemoryPressure(space, owners)
 
     def tick(self, now: float) -> None:
         """Call before anything changes at `now`."""
@@ -33,8 +35,12 @@ class Monitor:
             self._unread.update(self.news)
             self.news.clear()
 
-    def reserve_for_owners(self) -> list[int]:
-        """Keep owners' memory out of the free room. Returns the devices that gained some."""
+    def reserve(self, now: float) -> list[int]:
+        """Keep out of the free room what owners use and what pressure withholds. Returns the devices that gained."""
+        gained = self._reserve_for_owners()
+        return gained + self.pressure.update(now) if self.pressure.under else gained
+
+    def _reserve_for_owners(self) -> list[int]:
         if self._reserved_at == self._step or not len(self._owners.devices):
             return []
         self._reserved_at = self._step
@@ -42,11 +48,11 @@ class Monitor:
 
     def saw_owner_grow(self, device: int) -> list[int]:
         """An eviction shows the owner's memory at once, so that the job is not sent straight back."""
-        gained, devices = self.reserve_for_owners(), np.array([device])
+        gained, devices = self._reserve_for_owners(), np.array([device])
         return gained + self._reserve(devices, self._owners.load(devices, np.array([self._step]))[:, 0])
 
     def _reserve(self, devices: Ints, load: Floats) -> list[int]:
-        return list(_reserve(self._space.free, self._reserved, devices, load).tolist())
+        return list(_reserve(self._space.free, self.owners_gb, devices, load).tolist())
 
     def _last_load(self) -> Floats:
         if self._load is None:
@@ -54,7 +60,7 @@ class Monitor:
         return self._load
 
     def reserved(self) -> Floats:
-        return read_only(self._reserved)
+        return self.owners_gb + self.pressure.withheld_gb
 
     def use(self) -> Floats:
         if self._use is None:

@@ -15,6 +15,7 @@ from sim.engine.outlooks import Outlooks
 from sim.engine.predictions import Predictions
 from sim.engine.reach import Reach
 from sim.engine.replay import DAY
+from sim.engine.state import Gang
 from sim.engine.workload import drain_s
 from sim.engine.world import World
 from sim.plugins.scheduler import Scheduler
@@ -57,7 +58,7 @@ class Simulation:
         env.run(clock)
         # The idle time that it takes to notice a stall counts against the jobs left waiting, but in no integral.
         idle = scenario.time.measure is None and not jobs.execution.runs
-        jobs.give_up()
+        jobs.give_up(self.outages.gone)
         return jobs.last_event_s if idle else env.now
 
     def _clock(self) -> Process:
@@ -68,11 +69,16 @@ class Simulation:
         yield env.timeout(max((self.world.last_arrival_s if time.measure is None else end_s) - env.now, 0))
         if time.measure is not None:
             self.jobs.execution.measure(False)
+        over = env.process(self._stalled()) if math.isinf(drain_s(time)) else env.timeout(drain_s(time))
         if self.jobs.awaited:
-            yield self.jobs.all_ended | (
-                env.process(self._stalled()) if math.isinf(drain_s(time)) else env.timeout(drain_s(time))
-            )
+            yield self.jobs.all_ended | over
+        # A job from before the window that still waits gets the same time to start. Then it counts as starved.
+        while not over.processed and any(map(self._is_earlier, self.jobs.dispatch.gangs.values())):
+            yield over | env.timeout(drain_s(time) / 100)
         yield Last(env)
+
+    def _is_earlier(self, gang: Gang) -> bool:
+        return gang.job.submit_s < self.world.window_s[0] or gang.begun_s > 0
 
     def _stalled(self) -> Process:
         """Ends once a long while has passed in which nothing moved, as when a policy refuses the last jobs."""

@@ -24,6 +24,8 @@ class Gang:
     """Its first task in the workload's table."""
     awaited: bool
     """The run goes on until it has ended."""
+    begun_s: float
+    """The work that it had done when the run began."""
     done_s: float
     """The work that its next attempt starts from."""
     sure_to_fit: bool
@@ -35,9 +37,10 @@ class Gang:
     first_start_s: float = math.nan
     device: int = -1
     stretch: float = math.nan
-    """How many times longer its work took than on idle devices."""
+    """How many times longer its last attempt's work took than on idle devices."""
     lost_s: float = 0.0
-    evictions: int = 0
+    owner_evictions: int = 0
+    overcommit_evictions: int = 0
     interruptions: int = 0
 
 

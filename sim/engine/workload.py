@@ -75,9 +75,8 @@ def prepare(
             earlier, fitting = _admit(sample(source), allowed, devices)
             seed = int(keys(seed, "window", [offset])[0]) if offset else seed
             until = end if time.measure or source.count else max(others_s, time.warmup + HOUR)
-            each_s = (
-                load.busy_s(earlier, earlier.tasks["admitted"].to_numpy(), devices.capacity[fitting]) / SAMPLE
-            )
+            capacity = load.capacity(devices, fitting, bool(source.effective_load))
+            each_s = load.busy_s(earlier, earlier.tasks["admitted"].to_numpy(), capacity) / SAMPLE
             times = _arrivals(source, each_s, until, seed, name)
             drawn = generate(source, int(keys(seed, "tasks", [name])[0]), np.arange(len(times)), times)
             jobs = replay.as_recorded(_admit(drawn, allowed, devices)[0], 0, 0, end)
@@ -85,8 +84,9 @@ def prepare(
             trace, fitting = _admit(trace, allowed, devices)
             _, rows, start = replay.split(trace, time)
             rest = trace.take(rows)
-            if source.load:
-                jobs = replay.overlaid(rest, start, offset, end, source.load, devices.capacity[fitting], seed)
+            if source.wanted_load:
+                capacity = load.capacity(devices, fitting, bool(source.effective_load))
+                jobs = replay.overlaid(rest, start, offset, end, source.wanted_load, capacity, seed)
             else:
                 jobs = replay.as_recorded(rest, start, offset, end)
     except ContinuumError as error:
@@ -101,9 +101,9 @@ def drain_s(time: Time) -> float:
 
 def _arrivals(source: EdgeTasks | Workflows, each_s: float, until: float, seed: int, name: str) -> Floats:
     """The mean job keeps the scarcest resource busy for `each_s`."""
-    if source.load and not each_s:
+    if source.wanted_load and not each_s:
         raise ContinuumError("a `load` needs jobs that fit the workload's pools, and take some time.")
-    rate = source.load / each_s if source.load else source.rate
+    rate = source.wanted_load / each_s if source.wanted_load else source.rate
     if rate is None and isinstance(source, Workflows):
         return np.sort(source.at or [0.0] * (source.count or len(source.workflows)))[: source.count]
     rate = rate or edge_tasks.RATE

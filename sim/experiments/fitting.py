@@ -17,6 +17,7 @@ from sim.engine.owners import held_out
 from sim.errors import ContinuumError
 from sim.model.recording import Recording
 from sim.model.trace import RecordingSet
+from sim.plugins.base import overrides
 from sim.plugins.calibration import Calibrated
 from sim.plugins.forecaster import Forecaster
 from sim.plugins.guard import blame
@@ -61,7 +62,7 @@ def fit_predictor(
     content = hashlib.sha256(pd.util.hash_pandas_object(history.iloc[:cut], index=False).to_numpy().tobytes())
     model, fit_s = _fitted(spec, history.iloc[:cut].copy(), content.hexdigest())
     predictor = Calibrated(model, str(spec), levels, spec.calibrate)
-    if not (spec.saved or model.oracle or type(model).fit is Predictor.fit):
+    if overrides(model, Predictor.fit) and not (spec.saved or model.oracle):
         predictor.trained_on = len(history)
     with threadpool_limits(1):
         for rows in np.array_split(np.arange(cut, len(history)), CHUNKS) if calibrating else ():

@@ -150,6 +150,7 @@ def _record(
         "predictor_errors": digests.predictor_errors(simulation),
         "distributions": digests.distributions(measured.tables["jobs"]),
         "waits_by_gang_size": digests.waits_by_gang_size(measured.tables["jobs"]),
+        "prediction_fit": {name: measured.fits[name] for name in predicting},
         "queue_quarters": measured.queue_quarters,
         "topology": digests.topology(world),
     }

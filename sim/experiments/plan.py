@@ -121,7 +121,7 @@ class _Point:
                 origin = (
                     needs["trace"].key
                     if needs
-                    else source.model_dump(exclude={"load", "rate", "count", "at"})
+                    else source.model_dump(exclude={"load", "effective_load", "rate", "count", "at"})
                 )
                 key = digest(prints["predictor"], asked, origin, time.train, capacity.tolist())
                 call = partial(one_run.train, policy.predictor, asked, source, time, capacity)

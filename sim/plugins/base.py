@@ -1,5 +1,6 @@
 """What all plugins share."""
 
+from collections.abc import Callable
 from typing import Any
 
 State = dict[str, Any]
@@ -11,6 +12,11 @@ class Plugin:
 
     oracle: bool = False
     """True for a plugin that is shown the future. Every table marks it."""
+
+
+def overrides(plugin: Plugin, method: Callable[..., Any]) -> bool:
+    """Whether a plugin has its own version of a base class's `method`, in its class or set on the object."""
+    return getattr(getattr(plugin, method.__name__), "__func__", None) is not method
 
 
 class Model(Plugin):

@@ -13,6 +13,7 @@ import pandas as pd
 from sim.errors import ContinuumError, suggest
 from sim.model.arrays import Floats
 from sim.model.columns import REQUESTS, SUBMITTED, TARGETS, features
+from sim.plugins.base import overrides
 from sim.plugins.guard import blame
 from sim.plugins.predictor import Predictor
 
@@ -67,7 +68,7 @@ class Calibrated:
     @property
     def learns(self) -> bool:
         """Whether outcomes change what it predicts."""
-        return bool(self.corrections) or type(self.predictor).observe is not Predictor.observe
+        return bool(self.corrections) or overrides(self.predictor, Predictor.observe)
 
     def predict(self, tasks: pd.DataFrame) -> Floats:
         """Tasks × levels × targets. `tasks` may hold outcomes, but only an oracle is shown them."""

@@ -167,7 +167,7 @@ class Cluster:
         return _at_least_minimum(task, Resources(*nearer.tolist()))
 
     def call_again(self, at_s: float) -> None:
-        """Ask for another call by this time, even if nothing happens before it. Each call clears the wish."""
+        """Ask for another call by this time, even if nothing happens or waits. Each call clears the wish."""
         self._call_at = min(self._call_at, at_s)
 
     def explain(self, job: Job, reason: str) -> None:

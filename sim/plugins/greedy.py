@@ -9,6 +9,7 @@ import numpy as np
 from sim.model.arrays import Floats, Ints, Mask, read_only
 from sim.model.job import Job, Placement, Resources, Task
 from sim.model.space import Score, Space
+from sim.plugins.base import overrides
 from sim.plugins.cluster import Cluster
 from sim.plugins.rules import shortage
 from sim.plugins.scheduler import Queue, Scheduler
@@ -53,7 +54,7 @@ class Greedy(Scheduler):
 
         A job that has no room may be passed over without being asked for.
         """
-        score = None if type(self).score is Greedy.score else partial(_score, self, job, cluster)
+        score = partial(_score, self, job, cluster) if overrides(self, Greedy.score) else None
         placement = cluster.pack(job, sizes, score, self.scatter)
         if placement is None and len(sizes) > 1 and (score or self.scatter):
             # Its tasks may have got in each other's way. First fit among the devices that are not refused decides.

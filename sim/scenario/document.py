@@ -18,6 +18,8 @@ from sim.scenario.schema import Scenario
 from sim.scenario.yaml_file import Keys
 
 ScenarioLike = str | Path | Mapping[str, Any]
+_RIVALS = {"load": "effective_load", "effective_load": "load"}
+"""A workload takes one of these, so setting one replaces the other."""
 
 
 def bundled() -> dict[str, Path]:
@@ -126,7 +128,8 @@ def _with(node: Any, path: list[str], value: Any) -> tuple[Any, Keys]:
     length = next((n for n in range(len(path), 0, -1) if ".".join(path[:n]) in node), 1)
     key = ".".join(path[:length])
     child, keys = _with(node.get(key), path[length:], value)
-    return {**node, key: child}, (key, *keys)
+    replaced = _RIVALS.get(key) if "source" in node and child is not None else None
+    return {name: old for name, old in node.items() if name != replaced} | {key: child}, (key, *keys)
 
 
 def _read(name: str | Path) -> Document:

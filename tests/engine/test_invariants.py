@@ -114,6 +114,31 @@ def test_jobs_are_conserved_and_nothing_exceeds_capacity(tmp_path, name, seed):
         assert run.results.tiers[column].sum() == pytest.approx(row[column])
 
 
+def random_features(folder, seed):
+    """A world with any mix of the features, in which devices may go for good and the run may be cut short."""
+    rng, world = np.random.default_rng(seed), random_world(folder, seed)
+
+    def one_of(*options):
+        return options[rng.integers(len(options))]
+
+    for pool in world["pools"].values():
+        pool["churn"] = one_of([], {"at": rng.uniform(0, 400)}, {"up": 300, "down": 50, "kind": "leave"})
+        pool |= {"overcommit": one_of(1, 1, 2), "speed": one_of(0.3, 1, 4)}
+    time = one_of(
+        {}, {}, {"warmup": 100}, {"drain": 20}, {"warmup": 60, "measure": 200, "drain": one_of(0, 99)}
+    )
+    return world | {"time": time, "retries": one_of(0, 3), "windows": one_of(0, 50)}
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_every_share_lies_in_0_to_1_under_any_mix_of_features(tmp_path, seed):
+    policy, world = list(POLICIES.values())[seed % 3], random_features(tmp_path, seed)
+    results = play(tmp_path, random_tasks(seed, 40), policy=policy, **world).results
+    for table in (results.summary, results.tiers, results.workloads):
+        shares = table.filter(regex="_fit$|_efficiency$|_shortfall$|_utilization$|_share$").astype(float)
+        assert shares.shape[1] == 18 and shares.fillna(0).stack().between(0, 1 + 1e-9).all()
+
+
 @pytest.mark.parametrize("name", POLICIES)
 def test_one_seed_gives_the_same_numbers(tmp_path, name):
     world = random_world(tmp_path, 2)

@@ -75,11 +75,11 @@ def test_a_job_that_can_never_fit_fails_at_the_limit(tmp_path, retries):
     assert run.summary[["memory_kills", "jobs_failed", "incomplete"]].tolist() == [retries + 1, 1, True]
 
 
-def test_overcommit_kills_though_nobody_is_over(tmp_path):
+def test_overcommit_evicts_where_nobody_is_over(tmp_path):
     pool = {"box": {"cores": 4, "memory": 16, "overcommit": 1.5}}
     run = play(tmp_path, [{"memory_request": 10}, {"memory_request": 10, "submit_s": 10}], pool)
     assert run.ends == {"a": 100, "b": 200}
-    assert run.summary[["memory_kills", "owner_evictions"]].tolist() == [1, 0]
+    assert run.summary[["memory_kills", "overcommit_evictions"]].tolist() == [0, 1]
 
 
 def test_shrinking_gpu_shares_pays_until_the_card_is_full(tmp_path):
