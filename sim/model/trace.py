@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from sim.model.arrays import Ints, ranges
-from sim.model.columns import USES
+from sim.model.columns import FEATURE, USES
 from sim.model.recording import Recording
 
 Rows = TypeVar("Rows", bound=pd.DataFrame)
@@ -112,6 +112,7 @@ class RecordingSet:
 
 def with_defaults(tasks: pd.DataFrame) -> pd.DataFrame:
     filled = {name: tasks[name].fillna(value) if name in tasks else value for name, value in DEFAULTS.items()}
+    filled |= {name: tasks[name] for name in tasks.columns if name.startswith(FEATURE)}
     return tasks[["job", "submit_s"]].assign(**filled).astype({"instances": np.int64}).reset_index(drop=True)
 
 

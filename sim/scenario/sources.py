@@ -1,10 +1,13 @@
 """The `workloads` and `recordings` sections: where jobs and owners' load come from."""
 
+import re
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from sim import limits
+from sim.model.columns import SUBMITTED, TARGETS, USES
 from sim.scenario.section import Location, Names, Section, one_or_more, problem, unknown
 from sim.scenario.units import Amount, Factor, Rate, Seconds, Share, Size, Span, factor
 from sim.scenario.workflows import Workflow
@@ -32,6 +35,24 @@ TASK_COLUMNS = {
     "deadline_s": "duration",
 }
 SAMPLE_COLUMNS = {"time_s": "time", "cpu": "count", "memory": "size", "state": "text"}
+OUTCOMES = (*TARGETS, *USES, "ended_s", "killed")
+NEXTFLOW_OUTCOMES = (
+    "realtime",
+    "duration",
+    "start",
+    "complete",
+    "%cpu",
+    "%mem",
+    "rss",
+    "peak_rss",
+    "status",
+    "exit",
+)
+
+
+def plain(name: str) -> str:
+    """`CPU Request`, `cpu-request` and `cpuRequest` are all `cpu_request`."""
+    return re.sub(r"[\s_\-.\ufeff#]+", "", name).casefold()
 
 
 class Column(Section):
@@ -110,14 +131,48 @@ class PublicTrace(Workload):
     """A file or folder. Default: `$CONTINUUM_DATA/<source>`, else where `continuum data fetch` puts it."""
 
 
-class TaskTable(Workload, TableFile):
+class OwnTrace(Workload):
+    """Keys of the workloads that come from a file of the user's."""
+
+    features: Names = ()
+    """Columns of the file that predictors may see. List only what is known when a task is submitted."""
+
+    def _check_features(self, their_outcomes: Iterable[str]) -> Self:
+        outcomes = {plain(name) for name in (*OUTCOMES, *their_outcomes)}
+        for name in self.features:
+            if plain(name) in outcomes:
+                raise problem(
+                    f"'{name}' is an outcome of a task, which no predictor may see beforehand.", "features"
+                )
+            if name in SUBMITTED:
+                advice = "Take it off the list, or rename yours if it means something else."
+                raise problem(f"predictors already see a column '{name}'. {advice}", "features")
+        return self
+
+
+class TaskTable(OwnTrace, TableFile):
     """The user's own table, one row a task."""
 
     source: Literal["table"]
 
     @model_validator(mode="after")
     def _columns(self) -> Self:
-        return self._check_columns(TASK_COLUMNS)
+        mapped = [column.name or ours for ours, column in self.columns.items() if ours in OUTCOMES]
+        return self._check_columns(TASK_COLUMNS)._check_features(mapped)
+
+
+class NextflowTrace(OwnTrace):
+    """The trace file of a Nextflow run, in its raw or its default format."""
+
+    source: Literal["nextflow"]
+    path: Location
+    """The file, or a folder with one file that has `trace` in its name."""
+
+    @model_validator(mode="after")
+    def _features(self) -> Self:
+        if "submit" in map(plain, self.features):
+            raise problem("predictors already see 'submit', as submit_s. Take it off the list.", "features")
+        return self._check_features(NEXTFLOW_OUTCOMES)
 
 
 class PodHistory(Workload):
@@ -277,7 +332,7 @@ class DeviceHistory(Recordings):
 
 
 AnyWorkload = Annotated[
-    PublicTrace | TaskTable | PodHistory | SyntheticAlibaba | EdgeTasks | Workflows,
+    PublicTrace | TaskTable | NextflowTrace | PodHistory | SyntheticAlibaba | EdgeTasks | Workflows,
     Field(discriminator="source"),
 ]
 AnyRecordings = Annotated[PiFiles | SyntheticPi | SampleTable | DeviceHistory, Field(discriminator="source")]

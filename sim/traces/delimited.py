@@ -15,6 +15,7 @@ import pyarrow.parquet
 
 from sim.errors import ContinuumError, suggest
 from sim.model.arrays import Ints
+from sim.scenario.sources import plain
 from sim.traces.unpacking import open_bytes
 
 SEPARATORS = ",;\t|"
@@ -30,9 +31,15 @@ class Cells(NamedTuple):
     unused: list[str]
 
 
-def plain(name: str) -> str:
-    """`CPU Request`, `cpu-request` and `cpuRequest` are all `cpu_request`."""
-    return re.sub(r"[\s_\-.\ufeff#]+", "", name).casefold()
+def only_file(path: Path, pattern: str, what: str) -> Path:
+    """`path` itself, or the one file in that folder whose name matches."""
+    found = sorted(file for file in path.glob(pattern) if file.is_file() and file.name[0] != ".")
+    files = [path] if path.is_file() else found
+    # An archive may lie beside its content.
+    files = [file for file in files if not file.suffix or file.with_suffix("") not in files]
+    if len(files) != 1:
+        raise ContinuumError(f"{path} holds {len(files)} {what} files. Set `path` to the one to read.")
+    return files[0]
 
 
 def read_cells(path: Path, wanted: Sequence[str], needed: Sequence[str], layout: Sequence[str] = ()) -> Cells:

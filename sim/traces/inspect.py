@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from sim.model.columns import FEATURE
 from sim.model.recording import Recording
 from sim.model.trace import Ledger, RecordingSet, Trace
 from sim.scenario.document import open_scenario
@@ -50,7 +51,11 @@ def _recordings(source: str, path: str | Path | None, options: dict[str, Any]) -
 
 def read_tasks(source: str, path: str | Path | None = None, **options: Any) -> pd.DataFrame:
     """A workload's tasks, with use where it was measured. `options` are the source's keys in a scenario."""
-    return _trace(source, path, options).tasks
+    tasks = _trace(source, path, options).tasks
+    # A feature goes by its plain name, unless one of our columns has that.
+    return tasks.rename(
+        columns=lambda name: name if name.removeprefix(FEATURE) in tasks else name.removeprefix(FEATURE)
+    )
 
 
 def read_recordings(source: str, path: str | Path | None = None, **options: Any) -> list[Recording]:

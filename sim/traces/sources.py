@@ -16,6 +16,7 @@ from sim.scenario.pools import Pool
 from sim.scenario.sources import (
     AnyRecordings,
     DeviceHistory,
+    NextflowTrace,
     PiFiles,
     PodHistory,
     PublicTrace,
@@ -30,6 +31,7 @@ from sim.traces import (
     alibaba_2020,
     alibaba_2023,
     history,
+    nextflow,
     raspberry_pi,
     swf,
     synthetic_alibaba,
@@ -93,7 +95,9 @@ def _options(source: Workload | Recordings) -> dict[str, Any]:
 
 
 def trace_source(
-    source: PublicTrace | TaskTable | PodHistory | SyntheticAlibaba, seed: int, to_replay: bool = True
+    source: PublicTrace | TaskTable | NextflowTrace | PodHistory | SyntheticAlibaba,
+    seed: int,
+    to_replay: bool = True,
 ) -> Source[Trace]:
     options = _options(source)
     if isinstance(source, SyntheticAlibaba):
@@ -104,6 +108,9 @@ def trace_source(
         return Source(
             options | {"replay": to_replay}, hashes(path), partial(table.read_tasks, source, to_replay)
         )
+    if isinstance(source, NextflowTrace):
+        parse = partial(nextflow.read_trace, source, to_replay)
+        return Source(options | {"replay": to_replay}, hashes(nextflow.find_file(path)), parse)
     if isinstance(source, PodHistory):
         return Source(options, hashes(path), partial(history.read_trace, source))
     if source.source == "alibaba-2020":

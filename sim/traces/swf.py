@@ -9,6 +9,7 @@ import pandas as pd
 from sim import limits
 from sim.errors import ContinuumError
 from sim.model.trace import Ledger, Trace, in_order, with_defaults
+from sim.traces.delimited import only_file
 from sim.traces.table_reader import check_usable
 from sim.traces.unpacking import open_bytes
 from sim.traces.use import alike, requested_use
@@ -22,13 +23,7 @@ KB_PER_GB = 2**20
 
 
 def find_file(path: Path) -> Path:
-    files = [path] if path.is_file() else sorted(path.glob("[!.]*.[sS][wW][fF]*"))
-    files = [
-        file for file in files if not file.suffix or file.with_suffix("") not in files
-    ]  # an archive beside its content
-    if len(files) != 1:
-        raise ContinuumError(f"{path} holds {len(files)} .swf files. Set `path` to the one to read.")
-    return files[0]
+    return only_file(path, "*.[sS][wW][fF]*", ".swf")
 
 
 def read_trace(path: Path) -> Trace:

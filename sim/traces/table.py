@@ -8,7 +8,7 @@ import pandas as pd
 from sim import limits
 from sim.errors import ContinuumError
 from sim.model.arrays import Floats
-from sim.model.columns import USES
+from sim.model.columns import FEATURE, USES
 from sim.model.recording import Recording
 from sim.model.trace import Ledger, RecordingSet, Trace, in_order, with_defaults
 from sim.scenario.sources import SAMPLE_COLUMNS, TASK_COLUMNS, SampleTable, TableFile, TaskTable
@@ -21,15 +21,23 @@ SERIAL_DAYS = (40_000, 50_000)
 """Spreadsheets' numbers for the dates from 2009 to 2036."""
 
 
-def _read(source: TableFile, kinds: dict[str, str], needed: tuple[str, ...], ledger: Ledger) -> pd.DataFrame:
+def _read(
+    source: TableFile,
+    kinds: dict[str, str],
+    needed: tuple[str, ...],
+    ledger: Ledger,
+    features: tuple[str, ...] = (),
+) -> pd.DataFrame:
     """The file's columns under our names and in our units."""
     theirs = {ours: (source.columns[ours].name if ours in source.columns else None) or ours for ours in kinds}
     mapped = {name for ours, name in theirs.items() if name != ours}
     # A column that is mapped elsewhere no longer stands for our optional column of its name.
     theirs = {ours: name for ours, name in theirs.items() if ours not in mapped & {name} or ours in needed}
-    wanted = dict.fromkeys(theirs.values(), "text")
+    # A feature may go by our name for a column, such as input_gb.
+    listed = [theirs.get(name, name) for name in features]
+    wanted = dict.fromkeys((*theirs.values(), *listed), "text")
     wanted |= {name: "number" for ours, name in theirs.items() if kinds[ours] != "text"}
-    needed_names = [theirs[ours] for ours in (*needed, *source.columns) if ours in theirs]
+    needed_names = [theirs[ours] for ours in (*needed, *source.columns) if ours in theirs] + listed
     reader = TableReader(
         source.path, wanted, needed_names, decimal=source.decimal, day_first=source.day_first
     )
@@ -43,6 +51,12 @@ def _read(source: TableFile, kinds: dict[str, str], needed: tuple[str, ...], led
         counts = rows["instances"].dropna()
         wrong = (counts % 1 != 0) | ~counts.between(1, limits.INSTANCES)
         reader.refuse(theirs["instances"], wrong, f"is not a whole number from 1 to {limits.INSTANCES:,}.")
+    rows |= {
+        FEATURE + name: rows[name]
+        if name in rows and kinds[name] != "text"
+        else reader.feature(theirs.get(name, name))
+        for name in features
+    }
     if reader.unused:
         ledger.notes.append(
             f"Columns not used: {', '.join(reader.unused)}. `columns` maps other names onto ours."
@@ -68,7 +82,7 @@ def _column(reader: TableReader, name: str, kind: str, unit: str | None) -> pd.S
 def read_tasks(source: TaskTable, to_replay: bool = True) -> Trace:
     """For scoring alone, a table may lack ids, times or a resource."""
     ledger, table = Ledger(), source.path.name
-    rows = _read(source, TASK_COLUMNS, TO_REPLAY if to_replay else (), ledger)
+    rows = _read(source, TASK_COLUMNS, TO_REPLAY if to_replay else (), ledger, source.features)
     timed = "submit_s" in rows
     needed = [name for name in TO_REPLAY[1:] if name in rows and (to_replay or name != "duration_s")]
     if "job" not in rows:
@@ -84,6 +98,7 @@ def read_tasks(source: TaskTable, to_replay: bool = True) -> Trace:
     _check_memory(source.path, rows)
     tasks = with_defaults(rows.assign(submit_s=rows["submit_s"] if timed else 0.0))
     _note_assumptions(tasks, ledger)
+    note_features(tasks, ledger)
     if absent := [name for name in TO_REPLAY if name not in rows]:
         ledger.notes.append(f"It has no {', '.join(absent)}, so it can be scored but not replayed.")
     trace = Trace(tasks, alike(tasks, requested_use(tasks)), ledger, timed=timed)
@@ -113,6 +128,16 @@ def _note_assumptions(tasks: pd.DataFrame, ledger: Ledger) -> None:
             )
     if count := ((tasks["gpu_use"] > 0) & (tasks["gpu_request"] == 0)).sum():
         ledger.notes.append(f"{count:,} tasks use a GPU without requesting one. A replay gives them none.")
+
+
+def note_features(tasks: pd.DataFrame, ledger: Ledger) -> None:
+    kinds = [
+        f"{name.removeprefix(FEATURE)} ({'numbers' if tasks[name].dtype == float else 'text'})"
+        for name in tasks.columns
+        if name.startswith(FEATURE)
+    ]
+    if kinds:
+        ledger.notes.append(f"Features, taken as known at submission: {', '.join(kinds)}.")
 
 
 def _even_step(times: Floats) -> float | None:

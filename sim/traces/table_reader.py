@@ -76,6 +76,25 @@ class TableReader:
         self.refuse(name, numbers.abs() == np.inf, "is not a finite number.")
         return numbers
 
+    def labels(self, name: str) -> pd.Series:
+        """Text, with "" for each way to write a missing value."""
+        cells = self._text(name).str.normalize("NFC")
+        return cells.mask(cells.str.lower().isin(EMPTY), "")
+
+    def feature(self, name: str) -> pd.Series:
+        """Numbers or text, as the cells are. Read it last, so that it has no say in others' decimal mark."""
+        cells = self.labels(name).str.replace("−", "-")
+        filled = cells[cells != ""]
+        numbers = filled.str.fullmatch(_written_with(".")) | filled.str.fullmatch(_written_with(","))
+        numbers &= filled.str.contains(r"^[-+]?[.,]?\d")
+        if self.cells[name].dtype.kind not in "biufm":  # Parquet's numbers and durations
+            if numbers.sum() * 2 < len(filled):
+                return self.labels(name)
+            advice = "Empty the cell if it is unknown. If the numbers are labels, put a letter before each."
+            self.refuse(name, ~numbers, f"is not a number, while other rows hold numbers. {advice}")
+        self.numeric.append(name)
+        return self.column(name, "number")
+
     def _text(self, name: str) -> pd.Series:
         cells = self.cells[name].astype("str")
         cells = cells.fillna("") if cells.hasnans else cells
