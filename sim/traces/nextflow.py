@@ -13,7 +13,7 @@ from sim.model.trace import Ledger, Trace, in_order, with_defaults
 from sim.scenario.sources import NextflowTrace, plain
 from sim.scenario.units import factor
 from sim.traces.delimited import only_file
-from sim.traces.table import SERIAL_DAYS, note_features
+from sim.traces.table import note_features
 from sim.traces.table_reader import TableReader, check_usable
 from sim.traces.use import alike, requested_use
 
@@ -25,14 +25,19 @@ FIELDS = {
     **dict.fromkeys(("memory", "peak_rss"), "size"),
     "%cpu": "count",
 }
+DONE, NOT_DONE = ("COMPLETED", "CACHED"), ("FAILED", "ABORTED", "NEW", "SUBMITTED", "RUNNING")
 TO_REPLAY = ("submit", "realtime", "cpus", "memory")
-TURN_ON = f"In nextflow.config, set\n  trace.fields = '{','.join(FIELDS)}'\nand run the pipeline again."
+ENOUGH = "task_id,name,status,submit,duration,realtime,cpus,memory,time,%cpu,peak_rss"
+"""Few enough fields that a terminal does not break the line."""
+TURN_ON = f"In nextflow.config, set\n  trace.fields = '{ENOUGH}'\nand run the pipeline again."
 AFTERWARDS = (
     *("vmem", "peak_vmem", "rchar", "wchar", "syscr", "syscw", "read_bytes", "write_bytes"),
     *("vol_ctxt", "inv_ctxt", "hostname", "cpu_model", "error_action"),
 )
 """Fields that are no outcome of ours, but that nobody knows at submission."""
 
+_RESAVED = r"(?:\d\d?[-/.]\d\d?[-/.]|\d[.,]\d{1,9}[eE]|4\d{4}[.,]\d*[1-9])"
+"""Dates such as 01/02/2024, 1.7193E+12 and 45292.5."""
 _AMOUNT = r"[0-9]+(?:\.[0-9]+|,[0-9]{1,2})?"  # older versions write the locale's decimal mark
 _UNITS = {
     "size": ("B", rf"{_AMOUNT}\s*[KMGT]?B", "6.7 GB"),
@@ -71,9 +76,16 @@ def _read_fields(file: Path, features: tuple[str, ...]) -> pd.DataFrame:
 
 
 def _field(reader: TableReader, name: str, kind: str) -> pd.Series:
+    cells = reader.labels(name)
+    if name == "status":
+        cells = cells.str.upper()
+        reader.refuse(name, ~cells.isin(["", *DONE, *NOT_DONE]), "is not a status of Nextflow's.")
     if kind == "text":
-        return reader.labels(name)
-    if kind in _UNITS and _in_words(reader.labels(name), kind):
+        return cells
+    if kind == "time":
+        why = "looks like a spreadsheet's date, which may have lost digits. Use the file that Nextflow wrote."
+        reader.refuse(name, cells.str.match(_RESAVED), why)
+    if kind in _UNITS and _in_words(cells, kind):
         values = _from_words(reader, name, kind)
     else:
         values = reader.column(name, kind) * (1000 if name in reader.in_seconds else 1)
@@ -81,8 +93,6 @@ def _field(reader: TableReader, name: str, kind: str) -> pd.Series:
         reader.refuse(name, values < 0, "is negative.")
     if kind in ("time", "duration"):
         reader.refuse(name, values > limits.SECONDS * 1000, "is too large for milliseconds.")
-    if kind == "time" and SERIAL_DAYS[0] < values.min() <= values.max() < SERIAL_DAYS[1]:
-        reader.refuse(name, values.notna(), "may be a spreadsheet's date. Use the file that Nextflow wrote.")
     return values
 
 
@@ -117,8 +127,7 @@ def _from_words(reader: TableReader, name: str, kind: str) -> pd.Series:
 def _completed(file: Path, rows: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
     """A task that failed or was aborted shows neither how long its work takes nor how much it needs."""
     if "status" in rows:
-        rows = rows.assign(status=rows["status"].str.upper())
-        for status in sorted(set(rows["status"]) - {"COMPLETED", "CACHED"}):
+        for status in (*NOT_DONE, ""):
             rows = ledger.drop(file.name, rows, rows["status"] == status, f"status {status or 'missing'}")
     elif "exit" in rows:
         rows = ledger.drop(
@@ -167,7 +176,7 @@ def _describe(rows: pd.DataFrame) -> pd.DataFrame:
     described = {
         "job": _names(rows),
         "group": rows["process"].where(
-            rows["process"] != "", rows["name"].str.replace(r" \(.*", "", regex=True)
+            rows["process"] != "", rows["name"].str.replace("[ \u00a0][(].*", "", regex=True)
         ),
         "submit_s": rows["submit"] / 1000,
         # Some executors give `complete` in whole seconds, or by another machine's clock.

@@ -79,6 +79,9 @@ def of_trace(trace: Trace, like_alibaba: bool) -> pd.DataFrame:
         "cards used": gpu["gpu_use"],
         "run time in s": run_s,
     }
+    for name in ("cores requested", "GB requested"):
+        if not spreads[name].any():  # the trace has no such requests
+            del spreads[name]
     figures |= {
         f"{name}, P{p}": values.quantile(p / 100) for name, values in spreads.items() for p in QUANTILES[name]
     }
