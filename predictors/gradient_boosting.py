@@ -8,8 +8,8 @@ import lightgbm
 import numpy as np
 import pandas as pd
 
-from predictors.history_features import ROLE, LogScale, history_features
-from predictors.ledger import Ledger, Tasks
+from predictors.history_features import LogScale, categorical, history_features
+from predictors.ledger import UNKNOWN, Ledger, Tasks
 from predictors.outcomes import Floats, as_table
 from predictors.refitting import Refitting, labelled
 from sim import TARGETS
@@ -58,7 +58,7 @@ class Batch:
 
 
 class GradientBoosting(Refitting):
-    """LightGBM on the request and on the history of group and user. It keeps learning as jobs end."""
+    """LightGBM on the request, the listed features and the history of like tasks. It keeps learning."""
 
     def __init__(
         self,
@@ -82,7 +82,8 @@ class GradientBoosting(Refitting):
 
     def _train(self, tasks: Tasks) -> None:
         self._scale = LogScale.of(tasks)
-        guess, features = history_features(self._ledger, tasks, self._scale)
+        self._tags = bool((tasks["tag"] != UNKNOWN).any())
+        guess, features = history_features(self._ledger, tasks, self._scale, self._tags)
         actual = self._scale.log(tasks["outcome"])
         self._boosters = {
             target: self._boost(features[rows, target], guess[rows, target], actual[rows, target])
@@ -94,12 +95,13 @@ class GradientBoosting(Refitting):
         """Trees that correct the guess: to the mean, then to each of the `LEVELS`."""
         leaves = min(self.leaves, max(len(actual) // 1000, 16))  # on few tasks, large trees fit only noise
         settings = _SETTINGS | {"num_leaves": leaves, "eta": self.learning_rate, "seed": self.seed}
-        data = lightgbm.Dataset(features, np.exp(actual), init_score=guess, categorical_feature=[ROLE])
+        categories = categorical(self._ledger)
+        data = lightgbm.Dataset(features, np.exp(actual), init_score=guess, categorical_feature=categories)
         # Its steps are capped, so the mean takes more of them to reach the rare large tasks.
         mean = lightgbm.train(settings | _MEAN, data, 2 * self.trees)
         # The same factor of error wastes more on a large task. Weights known at submission bias no quantile.
         weight = np.exp(guess).clip(0.1, 10)
-        data = lightgbm.Dataset(features, actual - guess, weight=weight, categorical_feature=[ROLE])
+        data = lightgbm.Dataset(features, actual - guess, weight=weight, categorical_feature=categories)
         losses = [_QUANTILE | {"alpha": level} for level in LEVELS]
         return Trees([mean, *(lightgbm.train(settings | loss, data, self.trees) for loss in losses)])
 
@@ -111,7 +113,7 @@ class GradientBoosting(Refitting):
         question = (len(self._ledger), encoded.tobytes())
         if self._last is None or self._last.question != question:
             self._last = Batch(
-                question, self._boosters, *history_features(self._ledger, encoded, self._scale)
+                question, self._boosters, *history_features(self._ledger, encoded, self._scale, self._tags)
             )
         logs = self._last.mean if quantile is None else _at(quantile, self._last.quantiles)
         return as_table(self._scale.exp(logs), tasks)
@@ -121,6 +123,7 @@ class GradientBoosting(Refitting):
             "ledger": self._ledger.state(),
             "fitted_at": self._fitted_at,
             "typical": self._scale.typical,
+            "tags": self._tags,
             "trees": {
                 TARGETS[target]: [booster.model_to_string() for booster in boosters]
                 for target, boosters in self._boosters.items()
@@ -131,6 +134,7 @@ class GradientBoosting(Refitting):
         self._ledger = Ledger.restored(state["ledger"])
         self._fitted_at = state["fitted_at"]
         self._scale = LogScale(state["typical"])
+        self._tags = state.get("tags", False)
         self._boosters = {
             TARGETS.index(target): Trees(lightgbm.Booster(model_str=text) for text in texts)
             for target, texts in state["trees"].items()

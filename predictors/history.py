@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from predictors.outcomes import Latest, as_table, finished, in_order_of_ending, numbers
+from predictors.listed import Listed
+from predictors.names import Groups
+from predictors.outcomes import Floats, Latest, as_table, finished, in_order_of_ending, numbers
+from predictors.trend import trend
 from sim import TARGETS, Predictor
 
 
@@ -15,6 +19,7 @@ class History(Predictor):
     """A quantile of past use in the task's group, else of its user, else of its role and request.
 
     Each of these remembers its latest `window` outcomes, and counts once it has `min_samples` of them.
+    Tasks that agree in the text features come first, and past use is scaled by a numeric one that it follows.
     """
 
     def __init__(self, quantile: float = 0.9, window: int = 100, min_samples: int = 3) -> None:
@@ -28,7 +33,14 @@ class History(Predictor):
         self._forget()
 
     def _forget(self) -> None:
+        self._groups = Groups()
+        self._start(Listed())
+
+    def _start(self, listed: Listed) -> None:
+        self._listed = listed
         self._past = {target: Latest(self.window) for target in TARGETS}
+        # The numeric features of the same tasks, one task after another.
+        self._sizes = {target: Latest(self.window * len(listed.numbers)) for target in TARGETS}
 
     def fit(self, tasks: pd.DataFrame) -> None:
         self._forget()
@@ -36,40 +48,75 @@ class History(Predictor):
 
     def observe(self, tasks: pd.DataFrame) -> None:
         tasks = finished(tasks)
-        for keys, outcome in zip(_keys(tasks), numbers(tasks, TARGETS).tolist(), strict=True):
-            for past, value in zip(self._past.values(), outcome, strict=True):
-                if not math.isnan(value):
-                    for key in keys:
-                        past.add(key, value)
+        if not any(past.values for past in self._past.values()):
+            self._start(Listed.of(tasks))
+        self._groups.learn(tasks)
+        outcomes, sizes = numbers(tasks, TARGETS).tolist(), self._listed.numbers_in(tasks).tolist()
+        for keys, outcome, its_sizes in zip(self._keys(tasks), outcomes, sizes, strict=True):
+            for (target, past), value in zip(self._past.items(), outcome, strict=True):
+                for key in () if math.isnan(value) else keys:
+                    past.add(key, value)
+                    for size in its_sizes:
+                        self._sizes[target].add(key, size)
 
     def predict(self, tasks: pd.DataFrame, quantile: float | None = None) -> pd.DataFrame:
         level = self.quantile if quantile is None else quantile
-        keys = _keys(tasks)
-        found = {key: [self._lookup(past, key, level) for past in self._past.values()] for key in set(keys)}
-        return as_table(np.array([found[key] for key in keys]).reshape(-1, len(TARGETS)), tasks)
+        alike: dict[tuple[str, ...], list[int]] = {}
+        for row, keys in enumerate(self._keys(tasks)):
+            alike.setdefault(keys, []).append(row)
+        sizes, found = self._listed.numbers_in(tasks), np.empty((len(tasks), len(TARGETS)))
+        for keys, rows in alike.items():
+            asked = sizes[rows]
+            found[rows] = np.transpose([self._lookup(target, keys, level, asked) for target in TARGETS])
+        return as_table(found, tasks)
 
-    def _lookup(self, past: Latest, keys: tuple[str, ...], level: float) -> float:
+    def _lookup(self, target: str, keys: tuple[str, ...], level: float, asked: Floats) -> list[float]:
         for key in keys:
-            if len(past[key]) >= self.min_samples:
-                return _quantile(past[key], level)
-        return math.nan
+            if len(used := self._past[target][key]) >= self.min_samples:
+                if not self._listed.numbers:
+                    return [_quantile(used, level)] * len(asked)
+                sizes = np.reshape(self._sizes[target][key], (len(used), -1))
+                return _scaled_quantiles(sizes, np.array(used), asked, level)
+        return [math.nan] * len(asked)
+
+    def _keys(self, tasks: pd.DataFrame) -> list[tuple[str, ...]]:
+        """For each task, where to look for its like, best place first. Unknown names match nothing."""
+        users, roles = tasks["user"].tolist(), tasks["role"].tolist()
+        requests = numbers(tasks, ("cpu_request", "memory_request", "gpu_request")).tolist()
+        keys = [
+            tuple(
+                filter(None, (group and f"group {group}", user and f"user {user}", f"role {role} {request}"))
+            )
+            for group, user, role, request in zip(self._groups(tasks), users, roles, requests, strict=True)
+        ]
+        for row, texts in enumerate(zip(*self._listed.texts_in(tasks), strict=True)):
+            if any(texts):
+                keys[row] = (f"texts {texts} {keys[row][0]}", *keys[row])
+        return keys
 
     def state(self) -> dict[str, Any]:
-        return {target: past.state() for target, past in self._past.items()}
+        return {target: past.state() for target, past in self._past.items()} | {
+            "listed": asdict(self._listed),
+            "sizes": {target: sizes.state() for target, sizes in self._sizes.items()},
+            "families": self._groups.families,
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
+        # Release 0.1 stored only the outcomes.
+        self._groups = Groups(state.get("families", ()))
+        self._start(Listed(**state.get("listed", {})))
         for target, past in self._past.items():
             past.restore(state[target])
+        for target, sizes in state.get("sizes", {}).items():
+            self._sizes[target].restore(sizes)
 
 
-def _keys(tasks: pd.DataFrame) -> list[tuple[str, ...]]:
-    """For each task, where to look for its like, best place first. Unknown names match nothing."""
-    groups, users, roles = (tasks[column].tolist() for column in ("group", "user", "role"))
-    requests = numbers(tasks, ("cpu_request", "memory_request", "gpu_request")).tolist()
-    return [
-        tuple(filter(None, (group and f"group {group}", user and f"user {user}", f"role {role} {request}")))
-        for group, user, role, request in zip(groups, users, roles, requests, strict=True)
-    ]
+def _scaled_quantiles(sizes: Floats, used: Floats, asked: Floats, level: float) -> list[float]:
+    """For each task that is asked about, its place on the line × a quantile of past use over the line."""
+    then, now = np.split(trend(sizes, used, np.concatenate([sizes, asked])), [len(used)])
+    plain, ratios = _quantile(used.tolist(), level), (used / then)[np.isfinite(then)].tolist()
+    scaled = now * (_quantile(ratios, level) if ratios else math.nan)
+    return [plain if math.isnan(each) else each for each in scaled.tolist()]
 
 
 def _quantile(values: Iterable[float], level: float) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from predictors.history_features import LogScale, history_features
+from predictors.history_features import LogScale, history_features, relative
 from predictors.ledger import CAPACITY, REQUEST, Tasks
 from predictors.outcomes import Floats, as_table
 from predictors.refitting import Refitting, labelled
@@ -16,7 +16,7 @@ from sim import TARGETS
 
 
 class Sklearn(Refitting):
-    """Any scikit-learn regressor, on the request, the role and the recent use of like tasks.
+    """Any scikit-learn regressor, on the request, the role, the listed features and the use of like tasks.
 
     `estimator` is an object or the import path of a class. Each target gets a copy of its own.
     It has no `state`: an estimator can be saved only as a pickle, and loading a pickle runs code.
@@ -47,17 +47,18 @@ class Sklearn(Refitting):
             self._fitted[target].fit(features[target][rows], labels[rows, target])
 
     def predict(self, tasks: pd.DataFrame, quantile: float | None = None) -> pd.DataFrame:
-        features = self._features(self._ledger.encode(tasks))
         labels = np.full((len(tasks), len(TARGETS)), np.nan)
-        for target, estimator in self._fitted.items() if len(tasks) else ():
-            labels[:, target] = np.ravel(estimator.predict(features[target]))
+        if self._fitted and len(tasks):
+            features = self._features(self._ledger.encode(tasks))
+            for target, estimator in self._fitted.items():
+                labels[:, target] = np.ravel(estimator.predict(features[target]))
         return as_table(np.maximum(labels, 0) * self._scale.typical, tasks)
 
     def _features(self, tasks: Tasks) -> list[Floats]:
-        """For each target, the request and role, then the first guess in the units of the labels."""
-        request = self._request(tasks)
-        guess, _ = history_features(self._ledger, tasks, self._scale)
-        return [np.column_stack([request, each]) for each in (self._scale.exp(guess) / self._scale.typical).T]
+        """For each target: request, role and listed features, then the first guess in the labels' units."""
+        guess, described = history_features(self._ledger, tasks, self._scale)
+        shared = [self._request(tasks), np.nan_to_num(described[:, 0, relative(self._ledger)])]
+        return [np.column_stack([*shared, each]) for each in (self._scale.exp(guess) / self._scale.typical).T]
 
 
 def _build(estimator: Any, parameters: dict[str, Any]) -> Any:

@@ -26,11 +26,12 @@ from sim import TARGETS, Predictor
 RESOURCES = (TARGETS.index("cpu_use"), TARGETS.index("memory_peak"))
 
 HIDDEN_ROLES = 0.05
-"""The share of training tasks shown without their role, so that an unseen role gets a sensible answer."""
+"""The share of training tasks shown without their role, so that an unseen role gets a sensible answer.
+Likewise for each text feature."""
 
 
 class UtilML(Predictor):
-    """Stacked LSTM towers that predict CPU and peak memory from the request, the capacity and the role."""
+    """Stacked LSTM towers that predict CPU and peak memory from request, capacity, role and listed features."""
 
     uses_roles = True
 
@@ -152,6 +153,7 @@ class UtilML(Predictor):
         for rows in size.batches(len(tasks), random):
             batch = tasks[rows]
             batch["role"][random.random(len(batch)) < HIDDEN_ROLES] = UNKNOWN
+            batch["texts"][random.random(batch["texts"].shape) < HIDDEN_ROLES] = UNKNOWN
             yield self._inputs(encoding, batch), self._tensor(encoding.labels(batch))
 
     def _new_network(self, encoding: Encoding) -> Network:

@@ -5,6 +5,7 @@ import pytest
 from sim import TARGETS
 
 DEFAULTS = {
+    "job": "",
     "submit_s": 0.0,
     "instances": 1,
     "cpu_request": 4.0,
