@@ -23,6 +23,8 @@ class Predictions:
         ids = keys(0, "task", tasks["key"], tasks.groupby("number").cumcount())
         self.tasks = submitted(tasks, ids, capacity).assign(**workload.trace.outcomes())
         self.made = np.full((len(tasks), len(asked), len(TARGETS)), np.nan)
+        self.own = np.zeros((len(tasks), len(TARGETS)), bool)
+        """Where the predictor gave a figure of its own."""
         # A repeated job's outcome is withheld until its last copy has been predicted, and then shown once.
         self._source = tasks["source"].to_numpy()
         self._last_copy = pd.Series(tasks.index).groupby(self._source).transform("max").to_numpy()
@@ -51,7 +53,7 @@ class Predictions:
             self.predictor.observe(tasks)
             self._news = []
         self.made[start:stop] = self.predictor.predict(self.tasks.take(np.arange(start, stop)))
-        self._predicted = stop
+        self.own[start:stop], self._predicted = self.predictor.own, stop
         return [
             dict(zip(self.asked, map(Prediction._make, task), strict=True))
             for task in self.made[start:stop].tolist()

@@ -60,6 +60,8 @@ class Calibrated:
         """How many tasks it was fitted on. None if it needs no fitting."""
         self.answered = np.zeros(len(TARGETS), bool)
         """The targets that it has ever given a figure of its own for. Only those are scored as its."""
+        self.own = np.zeros((0, len(TARGETS)), bool)
+        """Tasks × targets: where it gave a figure of its own in the last call of `predict`."""
         self._open: dict[int, Floats] = {}
 
     @property
@@ -77,7 +79,8 @@ class Calibrated:
         with blame(self.label, "to predict"):
             tables = [self.predictor.predict(shown.copy(deep=False), level) for level in self.levels]
             raw = np.stack([checked(table, len(tasks)) for table in tables], axis=1)
-        self.answered |= np.isfinite(raw).any(axis=(0, 1))
+        self.own = np.asarray(np.isfinite(raw).any(axis=1))
+        self.answered |= self.own.any(axis=0)
         raw = np.where(np.isnan(raw), asked[:, None], raw)
         if not self.corrections:
             return raw
