@@ -1,26 +1,37 @@
 """Finding a plugin's class: by registered name, as `file.py:Class`, or as `package.module:Class`."""
 
 import importlib
-import inspect
 import sys
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 
 import cloudpickle
 
 from sim.errors import ContinuumError, suggest
 from sim.plugins.base import Plugin
+from sim.plugins.fingerprint import Walk
 from sim.plugins.forecaster import Forecaster
 from sim.plugins.guard import describe
+from sim.plugins.own_code import file_of, from_source, imports_of
 from sim.plugins.predictor import Predictor
 from sim.plugins.scheduler import Scheduler
 from sim.storage import digest, file_digest
 
 KINDS: dict[str, type[Plugin]] = {"scheduler": Scheduler, "predictor": Predictor, "forecaster": Forecaster}
 EXTRAS = dict.fromkeys(("torch", "optuna", "pymoo"), "neural")
-_SOURCES: dict[str, dict[str, str]] = {}
+
+
+class _Loaded(NamedTuple):
+    module: ModuleType
+    checksum: str | None
+    imports: list[ModuleType]
+
+
+_LOADED: dict[str, _Loaded] = {}
 
 
 @cache
@@ -47,10 +58,11 @@ def find_object(name: str, folder: Path | None, kind: str) -> object:
         )
         raise ContinuumError(f"there is no {kind} '{name}'. {hint}")
     try:
-        if place.endswith(".py"):
-            module = _import_file(((folder or Path.cwd()) / Path(place).expanduser()).resolve())
-        else:
-            module = importlib.import_module(place)
+        with from_source():
+            if place.endswith(".py"):
+                module = _import_file(((folder or Path.cwd()) / Path(place).expanduser()).resolve())
+            else:
+                module = importlib.import_module(place)
     except ContinuumError:
         raise
     except Exception as error:
@@ -70,49 +82,77 @@ def missing_extra(what: str, extra: str) -> str:
 
 
 def _import_file(path: Path) -> ModuleType:
-    """A file is run again once it, or a neighbour that it imports, has been edited."""
+    """A file is run again once it, or an own module that it imports, has been edited."""
     if not path.is_file():
         raise ContinuumError(f"there is no file {path}.")
     name = f"continuum_plugin_{digest(str(path))}"
-    if name in sys.modules and name in _SOURCES:
-        if all(
-            Path(file).is_file() and file_digest(Path(file)) == known
-            for file, known in _SOURCES[name].items()
-        ):
-            return sys.modules[name]
-        for stale in own_modules(sys.modules[name]):
-            sys.modules.pop(stale.__name__, None)
+    _forget_edited()
+    if name in sys.modules and name in _LOADED:
+        return sys.modules[name]
+    _forget_namesakes(path.parent)
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
-    _SOURCES.pop(name, None)
+    _LOADED.pop(name, None)
     sys.path.insert(0, str(path.parent))  # it may import its neighbours
     try:
+        importlib.invalidate_caches()
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
+        # This imports what its plugins import inside their functions, while the folder is on the path.
+        Walk([it for it in vars(module).values() if isinstance(it, type) and issubclass(it, Plugin)])
+        _note(module, path.parent)
     finally:
         sys.path.remove(str(path.parent))
-    for own in own_modules(module):
-        cloudpickle.register_pickle_by_value(own)  # so that it reaches workers that lack the file
-    _SOURCES[name] = {str(own.__file__): file_digest(Path(str(own.__file__))) for own in own_modules(module)}
     return module
 
 
-def own_modules(module: ModuleType) -> list[ModuleType]:
-    """`module`, and those that it uses from the same package or, for a lone file, from the same folder."""
-    package = module.__name__.partition(".")[0] if module.__package__ else None
-    folder = Path(getattr(module, "__file__", None) or "").parent
+def _note(module: ModuleType, folder: Path) -> None:
+    """Remember the source of a module, and of all the own modules behind it."""
+    name, file = module.__name__, Path(file_of(module) or "")
+    top = name.partition(".")[0]
+    if (name in _LOADED and _LOADED[name].module is module) or top in _packages() or name == "__main__":
+        return
+    if file.parent == folder or file.is_relative_to(folder / top):
+        cloudpickle.register_pickle_by_value(module)  # so that it reaches workers that lack the file
+    _LOADED[name] = _Loaded(module, _checksum(module), imports := imports_of(module))
+    for other in imports:
+        _note(other, folder)
 
-    def is_own(other: ModuleType) -> bool:
-        if not getattr(other, "__file__", None) or (top := other.__name__.partition(".")[0]) == "sim":
-            return False
-        if package:
-            return top == package
-        file = Path(other.__file__ or "")
-        return folder.name != "site-packages" and (file.parent == folder or file.is_relative_to(folder / top))
 
-    found = [module]
-    for current in found:
-        for value in list(vars(current).values()):
-            other = inspect.getmodule(value)
-            if other is not None and other not in found and is_own(other):
-                found.append(other)
-    return found
+def _packages() -> set[str]:
+    """Those of the registered plugins, which are never loaded twice."""
+    return {entry.module.partition(".")[0] for kind in KINDS for entry in registered(kind).values()}
+
+
+def _checksum(module: ModuleType) -> str | None:
+    file = Path(file_of(module) or "")
+    return file_digest(file) if file.is_file() else None
+
+
+def _forget_edited() -> None:
+    _forget([known.module for known in _LOADED.values() if _checksum(known.module) != known.checksum])
+
+
+def _forget_namesakes(folder: Path) -> None:
+    """Another plugin's `helper.py` must not stand in for the one in this folder."""
+    for name, known in list(_LOADED.items()):
+        for file in (folder / f"{name}.py", folder / name / "__init__.py"):
+            if file.is_file() and file.resolve() != Path(file_of(known.module) or "").resolve():
+                _forget([known.module])
+
+
+def _forget(modules: list[ModuleType]) -> None:
+    """Have these imported anew, with their submodules and whatever imports them."""
+    for module in modules:
+        name = module.__name__
+        if _LOADED.pop(name, None) and sys.modules.get(name) is module:
+            del sys.modules[name]
+            with suppress(ValueError):
+                cloudpickle.unregister_pickle_by_value(module)
+            parent, _, part = name.rpartition(".")
+            if parent in sys.modules:
+                vars(sys.modules[parent]).pop(part, None)
+        modules += [
+            known.module
+            for other, known in _LOADED.items()
+            if known.module not in modules and (module in known.imports or other.startswith(f"{name}."))
+        ]

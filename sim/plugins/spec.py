@@ -2,17 +2,20 @@
 
 import copy
 import inspect
+import re
+import sys
 import typing
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import Any, NamedTuple
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from sim.errors import ContinuumError, suggest
 from sim.plugins.base import Model, Plugin
-from sim.plugins.fingerprint import fingerprint
+from sim.plugins.fingerprint import Walk, as_imported, fingerprint
 from sim.plugins.guard import describe
 from sim.plugins.loading import KINDS, find_class
 from sim.plugins.saving import load_model
@@ -23,6 +26,25 @@ class SpecError(ContinuumError):
     def __init__(self, message: str, *keys: str) -> None:
         super().__init__(message)
         self.keys = keys
+
+
+_CONFIRMED: set[str] = set()
+"""A worker checks once, since a run may leave a cache in a module."""
+
+
+class _Sent(NamedTuple):
+    modules: list[ModuleType]
+    by_name: list[tuple[str, str]]
+    expected: str
+
+    def receive(self, label: str) -> None:
+        sys.modules.update({module.__name__: module for module in self.modules})
+        if self.expected not in _CONFIRMED and as_imported(self.by_name) != self.expected:
+            raise ContinuumError(
+                f"{label} differs on a worker: a module that it uses was edited, or a value in one was set at "
+                "run time. Make that value a parameter, restart Python and the workers, or use one worker."
+            )
+        _CONFIRMED.add(self.expected)
 
 
 @dataclass(frozen=True)
@@ -36,11 +58,15 @@ class PluginSpec:
     calibrate: bool = True
     saved: str | None = None
     """The hash of the file that a fitted model came from. Such a model is not fitted again."""
+    sent: _Sent | None = field(default=None, repr=False, compare=False)
+    """Set on its way to a worker."""
 
     def __str__(self) -> str:
         return f"The {self.kind} '{self.name}'"
 
     def build(self) -> Any:
+        if self.sent:
+            self.sent.receive(str(self))
         if isinstance(self.maker, Plugin):
             return copy.deepcopy(self.maker)
         given = self.parameters.items()
@@ -60,11 +86,25 @@ class PluginSpec:
 
     def fingerprint(self) -> str:
         """Changes with the plugin's code or parameters, but not with how its predictions are calibrated."""
-        given = sorted(self.parameters.items())
+        return fingerprint(self._content())
+
+    def _content(self) -> list[object]:
         parameters = [
-            (key, value.fingerprint() if isinstance(value, PluginSpec) else value) for key, value in given
+            (key, value._content() if isinstance(value, PluginSpec) else (value, _module_named(value)))
+            for key, value in sorted(self.parameters.items())
         ]
-        return fingerprint([self.saved or self.maker, type(self.maker) if self.saved else None, parameters])
+        return [self.saved or self.maker, type(self.maker) if self.saved else None, parameters]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker imports some of the code for itself, so it is told what it should find."""
+        walk = Walk(self._content())
+        return vars(self) | {"sent": _Sent(walk.imported_late, list(walk.by_name), as_imported(walk.by_name))}
+
+
+def _module_named(value: object) -> object:
+    """A parameter such as `models.Ridge` names code, which setting the plugin up has imported."""
+    path = re.fullmatch(r"([\w.]+)[.:]\w+", value) if isinstance(value, str) else None
+    return sys.modules.get(path[1]) if path else None
 
 
 def _plain(value: Any) -> Any:

@@ -178,13 +178,11 @@ def test_calibration_never_sees_the_test_part_early(tmp_path):
 
 
 class Counted(sim.Predictor):
-    fits = 0
-
     def __init__(self, scale: float = 1):
         self.scale = scale
 
     def fit(self, tasks):
-        Counted.fits += 1
+        print("fitted")  # a counter in the class would make it another plugin each time
         self.mean = np.array([tasks["cpu_use"].mean()])
 
     def predict(self, tasks, quantile=None):
@@ -197,11 +195,11 @@ class Counted(sim.Predictor):
         self.mean = state["mean"]
 
 
-def test_a_model_is_fitted_once_for_its_data_and_settings(tmp_path):
+def test_a_model_is_fitted_once_for_its_data_and_settings(tmp_path, capsys):
     given = scenario(
         tmp_path, drifting(40), policy={"scheduler": Predicted, "predictor": Counted}, time={"train": 0.5}
     )
-    Counted.fits, fits = 0, []
+    fits = []
     changes = [
         {"seeds": [1, 2], "sweep": {"retries": [1, 2]}},
         {},
@@ -210,8 +208,8 @@ def test_a_model_is_fitted_once_for_its_data_and_settings(tmp_path):
     ]
     for index, settings in enumerate(changes):
         sim.run(given, tmp_path / str(index), settings=settings, figures=False)
-        fits.append(Counted.fits)
-    assert fits == [1, 1, 2, 3]
+        fits.append(capsys.readouterr().out.count("fitted"))
+    assert fits == [1, 0, 1, 1]
 
 
 def test_a_saved_model_is_used_as_it_is(tmp_path):
