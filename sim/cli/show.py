@@ -141,12 +141,17 @@ def evaluation(scored: "Evaluation") -> None:
             cells = [own[c].map(number) for c in ("rmse", "mae", "mape", "smape")]
             cells += [own[f"{c}_share"].map(share) for c in ("over", "under", "waste")]
             headers = ["Predictor", "RMSE", "MAE", "MAPE %", "sMAPE %", "Over", "Under", "Waste"]
+            if "answered_share" in own:  # older scores do not say
+                cells.append(own["answered_share"].map(share))
+                headers.append("Answered")
             table(
                 headers,
                 zip(
                     own["predictor"] + own["oracle"].map({True: " (oracle)", False: ""}), *cells, strict=True
                 ),
             )
+        if "answered_share" in scored.predictors and (scored.predictors["answered_share"] < 1).any():
+            say("Where a predictor did not answer, the request stands in, and without one 0.")
     if len(scored.forecasters):
         for name, own in scored.forecasters.groupby("set", sort=False):
             say(f"{name}: means over {own['recording'].nunique()} {own['basis'].iloc[0]} recordings", "bold")

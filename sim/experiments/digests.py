@@ -8,8 +8,7 @@ import pandas as pd
 
 from sim.engine.simulation import Simulation
 from sim.engine.world import World
-from sim.experiments.scores import errors, scored, weights
-from sim.model.columns import TARGETS
+from sim.experiments.scores import scored
 
 LEVELS = np.linspace(0, 1, 101)
 GANG_SIZES = {"1": 1, "2-8": 8, "9-64": 64, "65+": np.inf}
@@ -23,18 +22,21 @@ def predictor_errors(simulation: Simulation) -> list[dict[str, Any]]:
         if (made := feed.predictions) is None:
             continue
         cohort = simulation.world.cohort(feed.workload)
-        tasks = {
-            name: made.tasks[name].to_numpy(float)[cohort] for name in (*TARGETS, "instances", "gpu_request")
-        }
         for i, quantile in enumerate(made.predictor.levels):
-            for j, target in enumerate(TARGETS):
-                predicted, actual = made.made[cohort, i, j], tasks[target]
-                keep = scored(target, predicted, actual, tasks["gpu_request"])
-                if made.predictor.answered[j] and actual[keep].any():
-                    weight = weights(target, tasks["instances"], tasks["duration_s"])
+            for target, each in scored(made.tasks[cohort], made.made[cohort, i], made.own[cohort]).items():
+                if each.actual.any():
                     labels = {"workload": feed.workload.name, "target": target, "quantile": quantile}
-                    rows.append(labels | errors(predicted[keep], actual[keep], weight[keep]))
+                    rows.append(labels | each.row())
     return rows
+
+
+def answered(simulation: Simulation) -> dict[str, bool]:
+    """By workload with jobs in the window: whether the predictor gave any of them a figure of its own."""
+    return {
+        feed.workload.name: bool(feed.predictions.own[cohort].any())
+        for feed in simulation.feeds
+        if feed.predictions and (cohort := simulation.world.cohort(feed.workload)).any()
+    }
 
 
 def distributions(jobs: pd.DataFrame) -> dict[str, dict[str, list[float]]]:

@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 from sim.engine.workload import finished
 from sim.errors import ContinuumError
 from sim.experiments.fitting import fit_predictor
-from sim.experiments.scores import errors, scored, weights
-from sim.model.arrays import Floats, part_of
+from sim.experiments.scores import scored
+from sim.model.arrays import Floats, Mask, part_of
 from sim.model.columns import TARGETS
 from sim.model.draws import keys
 from sim.model.trace import Trace
@@ -61,23 +61,24 @@ class Split:
         past = self.tasks.iloc[: self.cut]
         return past[past["ended_s"] <= 0].reset_index(drop=True)
 
-    def predict(self, predictor: Calibrated, batch_s: float) -> Floats:
-        """The test tasks × targets, each predicted from what had ended before its batch."""
+    def predict(self, predictor: Calibrated, batch_s: float) -> tuple[Floats, Mask]:
+        """The test tasks × targets, each predicted from what had ended before its batch; and which are its own."""
         tasks, start = self.tasks, self.cut
         if not (self.learns and predictor.learns):
-            return predictor.predict(tasks.iloc[start:])[:, 0]
+            return predictor.predict(tasks.iloc[start:])[:, 0], predictor.own
         submit, ended = tasks["submit_s"].to_numpy(), tasks["ended_s"].to_numpy()
         coming = np.flatnonzero((ended > 0) | (np.arange(len(tasks)) >= start))
         coming = coming[np.argsort(ended[coming], kind="stable")]
-        news, times, told, made = tasks.iloc[coming], ended[coming], 0, []
+        news, times, told, made, own = tasks.iloc[coming], ended[coming], 0, [], []
         while start < len(tasks):
             known = int(np.searchsorted(times, submit[start]))
             if known > told:
                 predictor.observe(news.iloc[told:known].copy())
             stop = int(np.searchsorted(submit, submit[start] + batch_s, "right"))
             made.append(predictor.predict(tasks.iloc[start:stop].copy())[:, 0])
+            own.append(predictor.own)
             start, told = stop, known
-        return np.concatenate(made)
+        return np.concatenate(made), np.concatenate(own)
 
 
 def score(spec: PluginSpec, split: Split, batch_s: float) -> tuple[dict[str, list[dict[str, Any]]], Any]:
@@ -87,23 +88,13 @@ def score(spec: PluginSpec, split: Split, batch_s: float) -> tuple[dict[str, lis
     if (state := predictor.predictor.state()) is not None:
         fitted.restore(copy.deepcopy(state))
     with threadpool_limits(1):
-        made = split.predict(predictor, batch_s)
-    test = {
-        name: split.tasks[name].to_numpy(float)[split.cut :]
-        for name in (*TARGETS, "instances", "gpu_request")
-    }
+        made, own = split.predict(predictor, batch_s)
     tables: dict[str, list[dict[str, Any]]] = {"predictors": [], "distributions": [], "predictions": []}
-    # One that predicted nothing at all is scored on the requests, which stand in for it.
-    own = predictor.answered | ~predictor.answered.any()
-    for predicted, target, answered in zip(made.T, TARGETS, own, strict=True):
-        actual = test[target]
-        keep = scored(target, predicted, actual, test["gpu_request"])
-        if not (answered and (actual + predicted)[keep].any()):
+    for target, each in scored(split.tasks.iloc[split.cut :], made, own).items():
+        actual, predicted = each.actual, each.predicted
+        if not (actual + predicted).any():
             continue
-        label = {"target": split.names[target]}
-        row = errors(
-            predicted[keep], actual[keep], weights(target, test["instances"], test["duration_s"])[keep]
-        )
+        label, row = {"target": split.names[target]}, each.row()
         facts = {"quantile": spec.quantile, "coverage": row["over_share"] if spec.quantile else None}
         counts = {
             "unlabelled": int(split.tasks[target].isna().sum()),
@@ -114,10 +105,10 @@ def score(spec: PluginSpec, split: Split, batch_s: float) -> tuple[dict[str, lis
         }
         tables["predictors"].append(label | row | facts | counts)
         tables["distributions"] += [
-            label | {"of": "actual"} | _describe(actual[keep]),
-            label | {"of": "predicted"} | _describe(predicted[keep]),
+            label | {"of": "actual"} | _describe(actual),
+            label | {"of": "predicted"} | _describe(predicted),
         ]
-        shown = np.flatnonzero(keep)[:: int(keep.sum()) // PLOTTED + 1]
+        shown = range(0, len(actual), len(actual) // PLOTTED + 1)
         tables["predictions"] += [label | {"actual": actual[i], "predicted": predicted[i]} for i in shown]
     return tables, fitted if state is not None else None
 

@@ -148,6 +148,7 @@ def _record(
         "metrics": {"whole": measured.whole, "tiers": measured.tiers, "workloads": measured.workloads},
         "trained_on": {name: made.predictor.trained_on for name, made in predicting.items()},
         "predictor_errors": digests.predictor_errors(simulation),
+        "answered": digests.answered(simulation),
         "distributions": digests.distributions(measured.tables["jobs"]),
         "waits_by_gang_size": digests.waits_by_gang_size(measured.tables["jobs"]),
         "queue_quarters": measured.queue_quarters,

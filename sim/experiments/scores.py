@@ -1,10 +1,13 @@
 """How far predictions lie from what was measured."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from sim.model.arrays import Floats
+from sim.model.arrays import Floats, Mask
+from sim.model.columns import REQUESTS, TARGETS
 from sim.plugins.calibration import ROUNDING
 
 
@@ -27,13 +30,38 @@ def errors(predicted: Floats, actual: Floats, weight: Floats) -> dict[str, float
     }
 
 
-def scored(target: str, predicted: Floats, actual: Floats, gpu_request: Floats) -> np.ndarray:
-    """The tasks that count: those with both figures and, where any task asks for a GPU, for GPU targets only those."""
-    known = np.isfinite(predicted) & np.isfinite(actual)
-    return np.asarray(known & (gpu_request > 0) if target.startswith("gpu") and gpu_request.any() else known)
+class Scored(NamedTuple):
+    """One target's figures for the tasks that count."""
+
+    predicted: Floats
+    actual: Floats
+    weight: Floats
+    own: Mask
+
+    def row(self) -> dict[str, float]:
+        return errors(self.predicted, self.actual, self.weight) | {"answered_share": float(self.own.mean())}
 
 
-def weights(target: str, instances: Floats, duration_s: Floats) -> Floats:
+def scored(tasks: pd.DataFrame, made: Floats, own: Mask) -> dict[str, Scored]:
+    """By target, from tasks × targets. Which tasks count depends on the data alone.
+
+    Where the predictor gave no figure of its own the request stands in, and without a request 0. Targets that
+    it never answers for are left out, but one that answers for none is scored on the requests.
+    """
+    found = {}
+    for j, target in enumerate(TARGETS):
+        actual, gpus = tasks[target].to_numpy(float), tasks["gpu_request"].to_numpy(float)
+        keep = np.isfinite(actual) & (gpus > 0 if target.startswith("gpu") and gpus.any() else True)
+        answered = own[:, j] & np.isfinite(made[:, j])
+        request = tasks[REQUESTS[target]].fillna(0).to_numpy(float) if target in REQUESTS else 0.0
+        predicted = np.where(answered, made[:, j], request)
+        if keep.any() and (answered.any() if own.any() else predicted[keep].any()):
+            weight = _weights(target, tasks["instances"].to_numpy(float), tasks["duration_s"].to_numpy(float))
+            found[target] = Scored(predicted[keep], actual[keep], weight[keep], answered[keep])
+    return found
+
+
+def _weights(target: str, instances: Floats, duration_s: Floats) -> Floats:
     """An allocation is held by every instance for as long as the task runs."""
     known = np.isfinite(duration_s)
     if target == "duration_s" or not known.any():

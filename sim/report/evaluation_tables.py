@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from sim.experiments.evaluation import Evaluation
-from sim.report.result_tables import ERRORS, target_names
+from sim.report.result_tables import ERRORS, STAND_IN, target_names, with_answered
 from sim.report.table import Table
 from sim.report.words import Measure, marked, number, percent, rests_on, text
 
@@ -61,10 +61,10 @@ def by_recording(rows: pd.DataFrame) -> list[str]:
 def _predictors(rows: pd.DataFrame) -> Table:
     measures = {"tasks": Measure("Tasks"), **ERRORS, "quantile": percent("Quantile")}
     measures |= {"coverage": percent("Coverage"), "fit_s": Measure("Training (CPU s)")}
-    note = """On the test part. Over (OE) is the share of tasks that used no more than was predicted, and
+    note = f"""On the test part. Over (OE) is the share of tasks that used no more than was predicted, and
         under (UE) is the rest. Waste is the share of the predicted resource-time that went unused. MAPE
-        leaves out actual zeros."""
-    labels, columns = _names(rows, "predictor"), _columns(rows, measures)
+        leaves out actual zeros. {STAND_IN}"""
+    labels, columns = _names(rows, "predictor"), _columns(with_answered(rows), measures)
     return Table.of("predictors", "Predictor errors", note, rows, labels, columns, by_target(rows))
 
 

@@ -181,7 +181,10 @@ def _waits(study: Study) -> Table:
     return Table.of("waits", "Waits by gang size", note, rows, labels, columns, _headings(rows))
 
 
+STAND_IN = """Answered is the share of tasks for which the predictor gave a figure of its own. For the rest the
+    request stands in, and without a request 0."""
 ERRORS = {
+    "answered_share": percent("Answered"),
     "rmse": Measure("RMSE"),
     "mae": Measure("MAE"),
     "mape": Measure("MAPE (%)"),
@@ -192,12 +195,17 @@ ERRORS = {
 }
 
 
+def with_answered(errors: pd.DataFrame) -> pd.DataFrame:
+    """Older results do not say."""
+    return errors.assign(answered_share=errors.get("answered_share", float("nan")))
+
+
 def target_names(targets: pd.Series) -> list[str]:
     return [f"{TARGETS[target]} ({UNITS[target]})" for target in targets]
 
 
 def _predictor_errors(study: Study) -> Table:
-    errors = study.results.predictor_errors.astype(dict.fromkeys([*ERRORS, "quantile"], float))
+    errors = with_answered(study.results.predictor_errors).astype(dict.fromkeys([*ERRORS, "quantile"], float))
     rows = _over_runs(study, errors, ["target", "quantile"], dict.fromkeys(ERRORS, "mean"))
     labels = {
         "Policy": _policies(rows),
@@ -205,6 +213,6 @@ def _predictor_errors(study: Study) -> Table:
         "Quantile": ["point" if pd.isna(level) else text(level) for level in rows["quantile"]],
     }
     columns = [(how.label, rows[name].map(how.show)) for name, how in ERRORS.items()]
-    note = """Means over runs, against the use that was replayed. Under is the share of tasks that used
-        more than was predicted. Only measured data says what a predictor is worth."""
+    note = f"""Means over runs, against the use that was replayed. Under is the share of tasks that used
+        more than was predicted. {STAND_IN} Only measured data says what a predictor is worth."""
     return Table.of("predictor_errors", "Predictor errors", note, rows, labels, columns, _headings(rows))

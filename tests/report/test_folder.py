@@ -85,8 +85,8 @@ def test_an_evaluation(tmp_path):
     scored = sim.evaluate(given, out := tmp_path / "out")
     predictors = (out / "tables" / "predictors.md").read_text(encoding="utf-8")
     assert r"### \$w^\$, CPU (cores): measured data" in predictors
-    assert "| =1+1 | 3 | 3 | 3 | 300 | 120 | 100.0 | 0.0 | 75.0 |" in predictors
-    assert r"| \$x^\$ (oracle) | 3 | 0 | 0 |" in predictors
+    assert "| =1+1 | 3 | 100.0 | 3 | 3 | 300 | 120 | 100.0 | 0.0 | 75.0 |" in predictors
+    assert r"| \$x^\$ (oracle) | 3 | 100.0 | 0 | 0 |" in predictors
     means = pd.read_csv(out / "tables" / "forecasters.csv").query("forecaster == 'last' and horizon == 5")
     whole, *recordings = means["rmse_free_cores"]
     assert whole == pytest.approx(sum(recordings) / 2)
