@@ -11,6 +11,7 @@ import pandas as pd
 from sim.errors import ContinuumError, suggest
 from sim.experiments import statistics
 from sim.experiments.store import Store, read_json
+from sim.experiments.warnings import warnings
 from sim.plugins.guard import blame
 
 Metric = Callable[[pd.DataFrame], float]
@@ -88,7 +89,7 @@ class Results:
     @cached_property
     def warnings(self) -> list[str]:
         """Reasons to doubt the comparison."""
-        return statistics.warnings(self.runs, self.workloads, self.records, self.swept)
+        return warnings(self.runs, self.workloads, self.records, self.swept)
 
     def compare(self, metrics: Sequence[str] | str | None = None, confidence: float = 0.95) -> pd.DataFrame:
         """One row for each point, workload, metric and policy, with intervals and paired differences."""
@@ -98,7 +99,7 @@ class Results:
             if metric not in figures and self.records:
                 raise ContinuumError(f"There is no metric '{metric}'. {suggest(metric, figures)}")
         chosen = list(metrics or (*statistics.HEADLINE, *self._own))
-        return statistics.compare(self.workloads, self.swept, self.baseline, chosen, confidence)
+        return statistics.compare(self.workloads, self.swept, self.baseline, chosen, confidence, self._own)
 
     def table(self, run: str, name: str = "jobs") -> pd.DataFrame:
         """One of a run's tables: `jobs`, `timeline`, `queue`, `devices`, and where kept `stages` and `decisions`."""

@@ -59,7 +59,7 @@ def efficiency(study: Study, looks: Looks) -> Iterator[Sheet]:
 
 
 def _percents(rows: pd.DataFrame) -> Floats:
-    return np.asarray(100 * rows[["mean", "low", "high"]].to_numpy(float).clip(0, 1))
+    return np.asarray(100 * rows[["mean", "low", "high"]].to_numpy(float))
 
 
 def _trade_off(axes: Axes, costs: pd.DataFrame, gains: pd.DataFrame, looks: Looks) -> None:

@@ -1,5 +1,6 @@
 """The tables of outcomes. Each has a section for every workload and point of a sweep."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import pandas as pd
@@ -28,16 +29,19 @@ ALLOCATION = [
     *(f"{resource}_{figure}" for resource in RESOURCES for figure in ("efficiency", "shortfall")),
     *("overutilized_share", "underutilized_share"),
 ]
-JOBS = [f"jobs_{state}" for state in ("submitted", "completed", "rejected", "failed", "unfinished")]
+JOBS = [
+    f"jobs_{state}" for state in ("submitted", "completed", "rejected", "failed", "unfinished", "starved")
+]
 TIERS = [*(f"{resource}_utilization" for resource in RESOURCES), "overutilized_share", "energy_kwh", "cost"]
 INCOMPLETE = "* Some jobs failed or were unfinished. The latter count with the soonest they could end."
 _KEYS = ["point", "workload", "policy"]
 _SHARE = percent("")
+_WORST_WAITS = Measure("Mean of each run's worst wait (s)", of_jobs=True)
 
 
 def result_tables(study: Study) -> Iterator[Table]:
     compared = study.compared
-    fit = "Fit is the figure to rank allocations by: errors either way lower it."
+    fit = "Fit is the figure to rank allocations by: errors either way lower it. The longest wait is that of any run."
     yield _means(study, "comparison", "Fit and service", fit, compared, [*FITS, *SERVICE])
     if study.own_metrics:
         yield _means(study, "own_metrics", "Your own metrics", "", compared, study.own_metrics)
@@ -45,7 +49,14 @@ def result_tables(study: Study) -> Iterator[Table]:
     yield _means(study, "allocation", "Efficiency and shortfall", note, compared, ALLOCATION)
     yield _differences(study)
     note = "Load is what the window really had. Repeats is how often each source job was played."
-    yield _means(study, "jobs", "What became of the jobs", note, compared, [*JOBS, "load", "repeats"])
+    if "jobs_starved" in study.runs:
+        note += " Starved jobs came before the window and waited to the end. They count as unfinished."
+    shown = [
+        name
+        for name in (*JOBS, "overcommit_evictions", "load", "effective_load", "repeats")
+        if name in study.runs
+    ]
+    yield _means(study, "jobs", "What became of the jobs", note, compared, shown)
     yield _tiers(study)
     if len(study.waits):
         yield _waits(study)
@@ -68,23 +79,29 @@ def _policies(rows: pd.DataFrame) -> list[str]:
     return list(map(marked, rows["policy"], rows["oracle"]))
 
 
-def _replicates(study: Study, compared: pd.DataFrame) -> str:
-    unit = "windows" if study.runs["window_s"].nunique() > 1 else "seeds"
-    counts = compared.loc[compared["n"] > 0, "n"]
+def _replicates(study: Study, compared: pd.DataFrame, interval: str = "low") -> str:
+    unit = "seeds" if statistics.replicate_key(study.runs) == "seed" else "windows"
+    rows = compared[compared["n"] > 0]
+    counts, lacking = rows["n"], rows[interval].isna()
     if counts.empty or counts.max() == 1:
         return "One replicate gives no intervals: add seeds or windows."
-    count = counts.max() if counts.min() == counts.max() else f"{counts.min()} to {counts.max()}"
-    return f"Means over {count} {unit}, ± half of the 95% interval."
+    means = f"Means over {counts.min()}{f' to {counts.max()}' * (counts.nunique() > 1)} {unit}"
+    if lacking.all():
+        return f"{means}. What does not vary between them gives no intervals: set a load, or windows that differ."
+    flat = f" What does not vary between {unit} has none." * bool(lacking.any())
+    return f"{means}, ± half of the 95% interval, or its ends where the metric's range cuts it.{flat}"
 
 
-def _cell(how: Measure, mean: float, high: float, incomplete: bool) -> str:
+def _cell(how: Measure, mean: float, low: float, high: float, incomplete: bool) -> str:
     if pd.isna(mean):
         return EMPTY
-    star, half = "*" * (incomplete and how.of_jobs), high - mean
+    star, half = "*" * (incomplete and how.of_jobs), max(high - mean, mean - low)
     if pd.isna(half):
         return how.show(mean) + star
     like = max(abs(mean), half / 10)
-    return f"{how.show(mean, like)} ± {how.show(half, like)}{star}"
+    if math.isclose(high - mean, mean - low, rel_tol=1e-6):
+        return f"{how.show(mean, like)} ± {how.show(half, like)}{star}"
+    return f"{how.show(mean, like)} [{how.show(low, like)}, {how.show(high, like)}]{star}"
 
 
 def _spread(
@@ -96,8 +113,10 @@ def _spread(
     columns = []
     for metric in metrics:
         own, how = data[_KEYS].merge(compared[compared["metric"] == metric], how="left"), measure(metric)
+        if metric == "wait_max_s":
+            own = own.assign(mean=own["max"], low=math.nan, high=math.nan)
         data[[metric, f"{metric}_low", f"{metric}_high"]] = own[["mean", "low", "high"]].to_numpy()
-        cells = zip(own["mean"], own["high"], data["incomplete"], strict=True)
+        cells = zip(own["mean"], own["low"], own["high"], data["incomplete"], strict=True)
         columns.append((how.label, [_cell(how, *cell) for cell in cells]))
     return data, columns
 
@@ -131,20 +150,22 @@ def _differences(study: Study) -> Table:
     rows["incomplete"] |= doubtful.groupby([rows["point"], rows["workload"]]).transform("any")
     name = marked(baseline, rows.loc[rows["policy"] == baseline, "oracle"].any())
     rows = rows[(rows["policy"] != baseline) & rows["difference"].notna()]
-    hows = [measure(metric) for metric in rows["metric"]]
-    cells = list(map(_cell, hows, rows["difference"], rows["difference_high"], rows["incomplete"]))
+    hows = [_WORST_WAITS if metric == "wait_max_s" else measure(metric) for metric in rows["metric"]]
+    ends = rows["difference_low"], rows["difference_high"]
+    cells = list(map(_cell, hows, rows["difference"], *ends, rows["incomplete"]))
     columns = [
         ("Difference", ["+" * (d > 0) + cell for d, cell in zip(rows["difference"], cells, strict=True)]),
         ("p", [EMPTY if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.3f}" for p in rows["p_value"]]),
         ("Share of the oracle's gain (%)", [_SHARE.show(share) for share in rows["oracle_gain_share"]]),
     ]
-    gain = "The gain is that of the first oracle." * bool(rows["oracle"].any())
+    gain = "The gain is that of the first oracle, where its interval excludes 0." * bool(rows["oracle"].any())
     note = f"""Each policy minus {name}, paired by seed and window. Shares differ by percentage points.
+        {_replicates(study, rows, "difference_low")}
         Within a workload and metric, the 95% intervals hold together (Bonferroni) and the p-values are
         adjusted together (Holm). Holm is the sharper, so p can be under 0.05 where an interval spans 0. {gain}
         {study.owners} {INCOMPLETE * any(cell.endswith("*") for cell in cells)}"""
     labels = {"Policy": _policies(rows), "Metric": [how.label for how in hows]}
-    data = rows.drop(columns=["mean", "low", "high"])
+    data = rows.drop(columns=["mean", "low", "high", "max"])
     return Table.of(
         "differences", "Differences from the baseline", note, data, labels, columns, _headings(rows)
     )
@@ -167,12 +188,12 @@ def _waits(study: Study) -> Table:
         ["point", "workload", "gang_size", "policy"],
         key=lambda column: order[str(column.name)].get_indexer(pd.Index(column)),
     )
-    wait, no_interval = measure("wait_mean_s"), float("nan")
+    wait = measure("wait_mean_s")
     columns = [("Jobs", rows["jobs"].map(number).tolist())]
     for name in ("wait_mean_s", "wait_max_s"):
         cells = zip(rows[name], rows["incomplete"], strict=True)
         columns.append(
-            (measure(name).label, [_cell(wait, value, no_interval, mark) for value, mark in cells])
+            (measure(name).label, [_cell(wait, value, math.nan, math.nan, mark) for value, mark in cells])
         )
     columns.append(("Still waiting", rows["still_waiting"].map(number).tolist()))
     note = f"""Means over the runs that had such jobs, but the longest wait is that of any run. {study.owners}
@@ -197,7 +218,7 @@ ERRORS = {
 
 def with_answered(errors: pd.DataFrame) -> pd.DataFrame:
     """Older results do not say."""
-    return errors.assign(answered_share=errors.get("answered_share", float("nan")))
+    return errors.assign(answered_share=errors.get("answered_share", math.nan))
 
 
 def target_names(targets: pd.Series) -> list[str]:

@@ -35,7 +35,7 @@ class Study:
     @cached_property
     def compared(self) -> pd.DataFrame:
         """`Results.compare` for every metric that the report shows, with a column `point`."""
-        rest = [name for name in MEASURES if name not in statistics.HEADLINE]
+        rest = [name for name in MEASURES if name not in statistics.HEADLINE and name in self.runs]
         return self.named(pd.concat([self.headline, self.with_share(self.results.compare(rest), self.runs)]))
 
     @cached_property

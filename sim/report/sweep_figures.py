@@ -94,10 +94,9 @@ def curves(study: Study, looks: Looks) -> Iterator[Sheet]:
 
 def _curves(axes: Axes, rows: pd.DataFrame, scale: Scale, looks: Looks) -> None:
     how = measure(rows["metric"].iloc[0])
-    limits = 0 if rows["mean"].min() >= 0 else -np.inf, 1 if how.scale == 100 else np.inf
     for own in split(rows, "policy"):
         look, x = looks[own["policy"].iloc[0]], own["x"].to_numpy()
-        mean, low, high = how.scale * own[["mean", "low", "high"]].to_numpy(float).clip(*limits).T
+        mean, low, high = how.scale * own[["mean", "low", "high"]].to_numpy(float).T
         axes.fill_between(x, low, high, color=look.colour, alpha=0.09, linewidth=0)
         curve(axes, x, mean, own["incomplete"].to_numpy(bool) & how.of_jobs, look, markersize=4)
     axes.set(xlabel=scale.label, ylabel=clipped(text(how.label), 26))

@@ -60,9 +60,11 @@ MEASURES = {
     "cost": Measure("Cost"),
     **{
         f"jobs_{state}": Measure(state.capitalize())
-        for state in ("submitted", "completed", "rejected", "failed", "unfinished")
+        for state in ("submitted", "completed", "rejected", "failed", "unfinished", "starved")
     },
+    "overcommit_evictions": Measure("Overcommit evictions"),
     "load": Measure("Load"),
+    "effective_load": Measure("Effective load"),
     "repeats": Measure("Repeats"),
 }
 

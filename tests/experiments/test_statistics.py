@@ -69,17 +69,46 @@ def test_one_seed_gives_no_interval():
     )
 
 
+@pytest.mark.parametrize("noise", [0, 1e-13])
+def test_identical_seeds_give_no_interval_and_no_p_value(noise):
+    found = compared(runs({"base": [0.7, 0.7 + noise, 0.7], "same": [0.7] * 3, "oracle": [0, noise, 0]}))
+    assert found["difference"].tolist() == approx([0, 0, -0.7])
+    doubts = ["low", "high", "difference_low", "difference_high", "p_value", "oracle_gain_share"]
+    assert found[doubts].isna().all(axis=None)
+
+
+def test_a_constant_difference_is_not_tested_and_does_not_widen_the_others():
+    base, mine = [10.1, 14.2, 9.3], [8, 13, 6]
+    found = compared(runs({"base": base, "shifted": np.add(base, 0.3), "mine": mine}))
+    assert found.loc[1, ["difference_low", "p_value"]].isna().all() and found["low"].notna().all()
+    assert found["p_value"][2] == approx(stats.ttest_rel(mine, base).pvalue)
+
+
+def test_an_interval_stays_within_its_metrics_range():
+    table = runs({"base": [0.1, 0.9], "mine": [0.8, 0.3]})
+    table = table.assign(cpu_fit=table["wait_mean_s"], own_share=table["wait_mean_s"])
+    found = compare(table, (), "base", ["cpu_fit", "wait_mean_s", "own_share"], 0.95, own=["own_share"])
+    fit, wait, own = found.query("policy == 'mine'")[
+        ["low", "high", "difference_low", "difference_high"]
+    ].to_numpy()
+    assert fit.tolist() == [0, 1, -1, 1]
+    assert own == approx([0.55 - 3.17655, 0.55 + 3.17655, 0.05 - 8.25903, 0.05 + 8.25903], abs=1e-4)
+    assert wait.tolist() == [0, *own[1:]]
+
+
 def test_seeds_within_a_window_are_one_replicate():
     table = pd.concat([runs({"base": [1, 3]}), runs({"base": [5, 7]}, window_s=9)])
     assert compared(table)[["n", "mean"]].to_numpy().tolist() == [[2, 4]]
 
 
 def test_the_share_of_the_oracles_gain():
+    """The oracle clearly gains, clearly loses, and gains within the noise."""
+    oracles = ([1.9, 2, 2.1], [10.9, 11, 11.1], [2, 14, 11])
     points = [
-        runs({"base": [10], "mine": [4], "oracle": [best]}, load=load) for load, best in ((1, 2), (2, 11))
+        runs({"base": [10] * 3, "mine": [4] * 3, "oracle": best}, load=i) for i, best in enumerate(oracles)
     ]
-    np.testing.assert_array_equal(
-        compared(pd.concat(points), ["load"])["oracle_gain_share"], [0, 0.75, 1, *[np.nan] * 3]
+    np.testing.assert_allclose(
+        compared(pd.concat(points), ["load"])["oracle_gain_share"], [0, 0.75, 1, *[np.nan] * 6]
     )
 
 

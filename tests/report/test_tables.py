@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 from worlds import scenario
 
 import sim
+from sim.cli import show
 from sim.report.files import write_csv
 from sim.report.result_tables import result_tables
 from sim.report.setup_tables import setup_tables
@@ -39,29 +40,27 @@ def test_the_comparison_has_the_hand_worked_figures(worked, names):
     rows = read(worked, "comparison")
     assert [row["Policy"] for row in rows] == [name + " (oracle)" * (name == "$x^$") for name in names]
     columns = ["CPU fit (%)", "Mean completion (s)", "Mean wait (s)", "Longest wait (s)"]
-    assert [rows[0][name] for name in columns] == ["25.0 ± 0.0", "150 ± 0", "50.0 ± 0.0", "100 ± 0"]
-    assert [rows[3][name] for name in columns] == ["100.0 ± 0.0", "100 ± 0", "0 ± 0", "0 ± 0"]
+    assert [rows[0][name] for name in columns] == ["25.0", "150", "50", "100"]
+    assert [rows[3][name] for name in columns] == ["100.0", "100", "0", "0"]
     assert "GPU fit (%)" not in rows[0]
 
 
 def test_differences_are_from_the_baseline_and_include_own_metrics(worked):
     rows = {(row["Policy"], row["Metric"]): row for row in read(worked, "differences")}
     oracle, twin = rows["$x^$ (oracle)", "Mean wait (s)"], rows["=1+1", "Mean wait (s)"]
-    assert (oracle["Difference"], oracle["Share of the oracle's gain (%)"]) == ("−50.0 ± 0.0", "100.0")
-    assert (twin["Difference"], twin["p"], twin["Share of the oracle's gain (%)"]) == (
-        "0 ± 0",
-        "1.000",
-        "0.0",
-    )
-    assert rows["$x^$ (oracle)", "@late"]["Difference"] == "−1.00 ± 0.00"
-    assert read(worked, "own_metrics")[0]["@late"] == "1.00 ± 0.00"
+    assert (oracle["Difference"], twin["Difference"]) == ("−50", "0")
+    assert list(oracle) == ["Policy", "Metric", "Difference"], "its two seeds are identical"
+    latex = (worked.folder / "tables" / "differences.tex").read_text(encoding="utf-8")
+    assert "0.001" not in latex and "no intervals" in latex
+    assert rows["$x^$ (oracle)", "@late"]["Difference"] == "−1"
+    assert read(worked, "own_metrics")[0]["@late"] == "1"
 
 
 def test_efficiency_stands_beside_shortfall(worked):
     first = read(worked, "allocation")[0]
     assert list(first.items())[1:3] == [
-        ("CPU efficiency (%)", "25.0 ± 0.0"),
-        ("CPU shortfall (%)", "0.0 ± 0.0"),
+        ("CPU efficiency (%)", "25.0"),
+        ("CPU shortfall (%)", "0.0"),
     ]
 
 
@@ -81,12 +80,47 @@ def test_waits_tiers_links_and_ledger(worked):
 
 
 def test_an_interval_is_students(tmp_path):
-    """Windows whose one job takes 10, 20 and 30 s: 20 ± 4.303 × 10 ÷ √3."""
+    """Windows whose one job takes 10, 20 and 30 s: 20 ± 4.303 × 10 ÷ √3, which is cut at 0."""
     jobs = [{"submit_s": 100 * i, "duration_s": 10 * (i + 1)} for i in range(3)]
     given = scenario(tmp_path, jobs, windows=[0, 100, 200], time={"measure": 100})
     table = made(sim.run(given, tmp_path / "out", figures=False))["comparison"]
-    assert rendered(table.markdown())[0]["Mean completion (s)"] == "20.0 ± 24.8"
+    assert rendered(table.markdown())[0]["Mean completion (s)"] == "20.0 [0.0, 44.8]"
     assert "3 windows" in table.note
+
+
+def test_the_longest_wait_is_the_longest(tmp_path, capsys):
+    """In each window the second job waits for the first: 100, 101 and 105 s."""
+    jobs = [
+        {"submit_s": 1000 * i, "cpu_request": 4, "duration_s": seconds}
+        for i, first in enumerate((100, 101, 105))
+        for seconds in (first, 1)
+    ]
+    given = scenario(tmp_path, jobs, windows=[0, 1000, 2000], time={"measure": 500})
+    results = sim.run(given, tmp_path / "out", figures=False)
+    tables = made(results)
+    for name in ("comparison", "waits"):
+        assert rendered(tables[name].markdown())[0]["Longest wait (s)"] == "105"
+        assert tables[name].data["wait_max_s"].item() == 105
+    assert rendered(tables["comparison"].markdown())[0]["Mean wait (s)"] == "51.0 ± 3.3"
+    assert results.compare("wait_max_s")[["mean", "max"]].to_numpy().tolist() == [[102, 105]]
+    show.results(results)
+    assert " 105 " in capsys.readouterr().out
+
+
+def test_the_counts_of_newer_results_are_labelled(worked):
+    results = sim.Results(worked.folder)
+    for record in results.records.values():
+        record["metrics"]["workloads"]["<i>w</i>"] |= {
+            "jobs_starved": 2,
+            "overcommit_evictions": 3,
+            "effective_load": 0.5,
+        }
+    row = rendered(made(results)["jobs"].markdown())[0]
+    assert [row[name] for name in ("Starved", "Overcommit evictions", "Effective load")] == [
+        "2",
+        "3",
+        "0.500",
+    ]
 
 
 def test_means_over_unfinished_jobs_are_marked_and_so_are_differences_from_them(tmp_path):
@@ -142,7 +176,7 @@ def table_of(cells):
 
 def test_latex_escapes(worked):
     latex = (worked.folder / "tables" / "comparison.tex").read_text(encoding="utf-8")
-    assert r"\textless{}b\textgreater{}\&\_\%=1+1 & 25.0 $\pm$ 0.0 &" in latex
+    assert r"\textless{}b\textgreater{}\&\_\%=1+1 & 25.0 &" in latex
     assert r"\$x\textasciicircum{}\$ (oracle) &" in latex
     assert "\n" + r"{[}1{]}\textbackslash{}input\{x\} a-{}-b \\" in table_of(["[1]\\input{x}\na--b"]).latex()
 
