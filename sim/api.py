@@ -19,6 +19,7 @@ from sim.report import write_evaluation, write_report
 from sim.scenario.document import ScenarioLike, open_scenario
 from sim.scenario.schema import Scenario
 from sim.scenario.sources import EdgeTasks, Workflows
+from sim.storage import writing_to
 from sim.traces.sources import recordings_source, trace_source
 
 Settings = Mapping[str, Any] | None
@@ -97,13 +98,14 @@ def run(
     with store.locked():
         if not (store.folder / MANIFEST).exists() or missing:
             store.write_manifest(manifest)  # so that a report can be had of a sweep that was broken off
-    execute(
-        missing,
-        store,
-        workers,
-        cluster if missing else None,
-        lambda done: progress(done / len(missing)) if progress else None,
-    )
+    with writing_to():
+        execute(
+            missing,
+            store,
+            workers,
+            cluster if missing else None,
+            lambda done: progress(done / len(missing)) if progress else None,
+        )
     with store.locked():
         store.write_manifest(manifest)
         results = _write(store, metrics, figures)
@@ -133,7 +135,7 @@ def rebuild(
 ) -> Results | Evaluation:
     """Rebuild a folder's tables, figures and page from what is stored, after copying in the shards `merge`."""
     store, shards = Store(Path(folder)), [Store(Path(shard)) for shard in merge]
-    if (store.folder / evaluation.MANIFEST).exists():
+    if (store.folder / evaluation.MANIFEST).exists() or (store.folder / "scores/predictors.parquet").exists():
         write_evaluation(scored := Evaluation.load(store.folder), figures)
         if not shards and not (store.folder / MANIFEST).exists():
             return scored
@@ -188,20 +190,35 @@ def validate(scenario: ScenarioLike, *, settings: Settings = None) -> dict[str, 
     return checked.model_dump(mode="json")
 
 
-def explain(folder: str | Path, job: str, *, policy: str | None = None) -> pd.DataFrame:
-    """The decision log of one job, by its name or id, in each run of a results folder."""
-    results, logs = Results(folder), []
-    runs = results.summary[["run", "policy", "seed", "window_s", *results.swept]].drop_duplicates("run")
+def explain(
+    folder: str | Path, job: str | int, *, policy: str | None = None, by_id: bool = False
+) -> pd.DataFrame:
+    """The decision log of the jobs of one name, in each run of a results folder. `job_id` tells them apart.
+
+    `job` is read as an id if no job has that name, or with `by_id`.
+    """
+    results, job = Results(folder), str(job)
     if policy is not None and policy not in results.policies:
         raise ContinuumError(f"There is no policy '{policy}'. {suggest(policy, results.policies)}")
+    runs = results.summary[["run", "policy", "seed", "window_s", *results.swept]].drop_duplicates("run")
+    named, numbered = [], []
     for run_id in runs.loc[(runs["policy"] == policy) | (policy is None), "run"]:
-        if not results.records[run_id]["configuration"]["decisions"]:
-            raise ContinuumError("These runs kept no decision log. Run them again with --set decisions=true.")
-        log = results.table(run_id, "decisions")
-        named = log["job"] == job
-        logs.append(log[named if named.any() else log["id"].astype(str) == job].assign(run=run_id))
-    if not any(map(len, logs)):
-        raise ContinuumError(
-            f"No run in {folder} has a job '{job}'. Names and ids are in each run's jobs.parquet."
-        )
-    return runs.merge(pd.concat(logs), on="run")
+        log = _decisions(results, run_id)
+        ids = log.loc[log[["id", "job_id"]].astype(str).eq(job).any(axis=1), "job_id"]
+        named.append(log[(log["job"] == job) & (not by_id)])
+        numbered.append(log[log["job_id"].isin(ids)])
+    for logs in (named, numbered):
+        if any(map(len, logs)):
+            return runs.merge(pd.concat(logs).sort_values("job_id", kind="stable"), on="run")
+    raise ContinuumError(
+        f"No run in {folder} has a job {'with the id ' * by_id}'{job}'. Names and ids are in each run's jobs.parquet."
+    )
+
+
+def _decisions(results: Results, run: str) -> pd.DataFrame:
+    """A run's log, with each job's id in jobs.parquet. A workflow's stages have ids of their own, but one name."""
+    if not results.records[run]["configuration"]["decisions"]:
+        raise ContinuumError("These runs kept no decision log. Run them again with --set decisions=true.")
+    log, job = results.table(run, "decisions"), ["workload", "job"]
+    first = pd.concat([log, results.table(run)[[*job, "id"]]]).groupby(job)["id"].transform("min")
+    return log.assign(job_id=log["id"].where(log["stage"] == "", first.to_numpy()[: len(log)]), run=run)

@@ -1,9 +1,11 @@
 """The user's folders, content hashes, and writes that are whole or absent."""
 
+import errno
 import hashlib
 import json
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +16,7 @@ from pathlib import Path
 import platformdirs
 
 NAME = "continuum-sim"
+_FAILED_WRITES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
 
 
 def cache_folder() -> Path:
@@ -42,15 +45,29 @@ def code_version() -> str:
 
 
 @contextmanager
+def writing_to(path: Path | None = None) -> Iterator[None]:
+    """The system does not say where a write failed. Without a `path` it is the temp folder, as for a run's journal."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is None and error.errno in _FAILED_WRITES:
+            error.filename = str(path or tempfile.gettempdir())
+            if path is None:
+                error.strerror = f"{error.strerror} (set TMPDIR to use another temp folder)"
+        raise
+
+
+@contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Write a file or folder under a hidden name, and rename it to `path` only once it is whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
     try:
-        yield draft
-        for file in [draft] if draft.is_file() else filter(Path.is_file, draft.rglob("*")):
-            with file.open("r+b") as written:
-                os.fsync(written.fileno())
+        with writing_to(path):
+            yield draft
+            for file in [draft] if draft.is_file() else filter(Path.is_file, draft.rglob("*")):
+                with file.open("r+b") as written:
+                    os.fsync(written.fileno())
         draft.replace(path)
     finally:
         if draft.is_dir():

@@ -76,6 +76,12 @@ def test_bad_input_gives_one_clear_error(continuum, arguments, message):
     assert re.search(f"^Error: .*{message}", continuum(*arguments)[1])
 
 
+def test_explain_says_how_it_read_a_number(continuum, tmp_path):
+    sim.run(scenario(tmp_path, [{"job": "1"}, {"job": "x"}], decisions=True), "out", figures=False)
+    by_name, by_id = (continuum("explain", "out", "1", *flag)[0] for flag in ([], ["--id"]))
+    assert "Job '1' of w, id 0" in by_name and "add --id" in by_name and "Job 'x' of w, id 1" in by_id
+
+
 def test_list(continuum):
     printed, _ = continuum("list")
     assert all(

@@ -7,6 +7,7 @@ import sys
 from sim.cli.commands import app
 from sim.errors import ContinuumError
 from sim.process import start_and_end_quickly
+from sim.storage import writing_to
 
 
 def main() -> None:
@@ -15,7 +16,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # for a terminal that lacks a character
     try:
-        app()
+        with writing_to():
+            app()
     except (ContinuumError, OSError, MemoryError) as error:
         if os.environ.get("CONTINUUM_DEBUG"):
             raise

@@ -112,11 +112,14 @@ def explain(
     folder: Folder,
     job: Annotated[str, typer.Argument(help="A job's name or id.", show_default=False)],
     policy: Annotated[str | None, typer.Option(help="Only under this policy.")] = None,
+    by_id: Annotated[bool, typer.Option("--id", help="Read JOB as an id, even if it is a name too.")] = False,
 ) -> None:
     """Say why a job waited and where it went. Needs a run with decisions: true."""
     from sim.cli import show
 
-    show.decisions(sim.explain(folder, job, policy=policy))
+    show.decisions(log := sim.explain(folder, job, policy=policy, by_id=by_id))
+    if job.isdigit() and not by_id and (log["job"] == job).all():
+        show.say(f"'{job}' was read as a name. For the job with that id, add --id.")
 
 
 @app.command()

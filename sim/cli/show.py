@@ -198,13 +198,14 @@ def inspection(found: "Inspection") -> None:
 
 
 def decisions(log: pd.DataFrame) -> None:
-    for (policy, seed, run), own in log.groupby(["policy", "seed", "run"], sort=False):
-        say(f"{policy}, seed {seed} (run {run})", "bold")
+    for (run, job_id), own in log.groupby(["run", "job_id"], sort=False):
+        job, workload, policy, seed = own.iloc[0][["job", "workload", "policy", "seed"]]
+        say(f"Job '{job}' of {workload}, id {job_id}: {policy}, seed {seed} (run {run})", "bold")
         what = (own["stage"] + " " + own["event"]).str.strip()
         table(
-            ["Time s", "Id", "Event", "Why"],
-            zip(own["time_s"].map("{:,.2f}".format), own["id"].astype(str), what, own["why"], strict=True),
-            4,
+            ["Time s", "Event", "Why"],
+            zip(own["time_s"].map("{:,.2f}".format), what, own["why"], strict=True),
+            3,
         )
 
 

@@ -16,7 +16,7 @@ from sim.engine.workload import mean_capacity
 from sim.errors import ContinuumError
 from sim.experiments import evaluate_forecasters, evaluate_predictors
 from sim.experiments.fitting import fit_forecaster
-from sim.experiments.store import FORMAT, read_json, to_json
+from sim.experiments.store import FORMAT, read_json, read_table, to_json
 from sim.model.arrays import Floats
 from sim.plugins.base import Model
 from sim.plugins.guard import blame
@@ -52,8 +52,8 @@ class Evaluation:
 
     @classmethod
     def load(cls, folder: Path) -> "Evaluation":
-        read_json(folder / MANIFEST)
-        return cls(folder, *(pd.read_parquet(folder / "scores" / f"{name}.parquet") for name in TABLES))
+        read_json(folder / MANIFEST, "configuration")
+        return cls(folder, *(read_table(folder / "scores" / f"{name}.parquet") for name in TABLES))
 
 
 def evaluate(scenario: Scenario, folder: Path, progress: Callable[[float], None]) -> Evaluation:
@@ -80,7 +80,7 @@ def evaluate(scenario: Scenario, folder: Path, progress: Callable[[float], None]
     frames = {name: pd.DataFrame(rows[name]) for name in TABLES}
     for name, table in frames.items():
         with atomic(folder / "scores" / f"{name}.parquet") as draft:
-            table.to_parquet(draft, index=False)
+            table.to_parquet(draft, index=False, write_page_checksum=True)
     record = {
         "format": FORMAT,
         "version": code_version(),

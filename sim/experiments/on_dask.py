@@ -16,7 +16,7 @@ from sim.errors import ContinuumError
 from sim.experiments.execute import Outcome, Shared
 from sim.experiments.plan import Step
 from sim.plugins.guard import describe
-from sim.storage import code_version
+from sim.storage import code_version, writing_to
 
 CONNECT_S = 10
 _SETTINGS = {
@@ -42,7 +42,8 @@ def _on_worker(version: str, call: Parcel, inputs: dict[str, Parcel]) -> Parcel:
     if version != code_version():
         raise ContinuumError(f"A worker has continuum-sim {code_version()}, but this machine has {version}.")
     try:
-        return Parcel(call.open()(**{name: parcel.open() for name, parcel in inputs.items()}))
+        with writing_to():
+            return Parcel(call.open()(**{name: parcel.open() for name, parcel in inputs.items()}))
     except (Exception, SystemExit) as error:
         raise ContinuumError(describe(error)) from None  # the plugin's own class may not survive the way back
 

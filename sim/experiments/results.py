@@ -10,7 +10,7 @@ import pandas as pd
 
 from sim.errors import ContinuumError, suggest
 from sim.experiments import statistics
-from sim.experiments.store import Store, read_json
+from sim.experiments.store import Store, read_table, unreadable
 from sim.experiments.warnings import warnings
 from sim.plugins.guard import blame
 
@@ -34,7 +34,7 @@ class Results:
         """How many of its runs the call that returned it found already stored."""
         self._planned = [{key: _cell(value) for key, value in run.items()} for run in manifest["runs"]]
         done = [run for run in dict.fromkeys(run["run"] for run in self._planned) if self._store.has(run)]
-        self.records = {run: read_json(self._store.run_folder(run) / "run.json") for run in done}
+        self.records = {run: self._store.record(run) for run in done}
         """Each finished run's `run.json`, by its id."""
 
     @cached_property
@@ -89,7 +89,13 @@ class Results:
     @cached_property
     def warnings(self) -> list[str]:
         """Reasons to doubt the comparison."""
-        return warnings(self.runs, self.workloads, self.records, self.swept)
+        absent = map(self._store.run_folder, self.runs.loc[self.runs["status"] == "missing", "run"].unique())
+        broken = [
+            unreadable(file)
+            for folder in absent
+            if folder.is_dir() and not (file := folder / "run.json").exists()
+        ]
+        return warnings(self.runs, self.workloads, self.records, self.swept) + broken
 
     def compare(self, metrics: Sequence[str] | str | None = None, confidence: float = 0.95) -> pd.DataFrame:
         """One row for each point, workload, metric and policy, with intervals and paired differences."""
@@ -107,10 +113,10 @@ class Results:
             raise ContinuumError(
                 f"{self.folder} has no finished run '{run}'. The ids are in the `run` column."
             )
-        tables = {file.stem: file for file in self._store.run_folder(run).glob("*.parquet")}
+        tables = self._store.tables(run, self.records[run])
         if name not in tables:
             raise ContinuumError(f"Run {run} has no table '{name}'. {suggest(name, tables)}")
-        return pd.read_parquet(tables[name])
+        return read_table(tables[name])
 
     def add_metric(self, name: str, metric: Metric) -> None:
         """Add a column to `summary`, `workloads` and `tiers`: `metric` of the run's, workload's or tier's jobs."""

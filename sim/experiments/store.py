@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from filelock import FileLock
 
 from sim.errors import ContinuumError
@@ -15,6 +16,12 @@ from sim.storage import atomic, write_text
 
 FORMAT = 1
 MANIFEST = "experiment.json"
+TABLES = ("jobs", "timeline", "queue", "devices")
+"""Those that every run has."""
+_RECORD = (
+    *("policy", "oracle", "configuration", "versions", "sources", "owner_hours", "measured_s", "metrics"),
+    *("trained_on", "predictor_errors", "distributions", "waits_by_gang_size", "queue_quarters", "topology"),
+)
 _OURS = (MANIFEST, "evaluation.json", ".lock")
 _REPLACED = (
     *("figures", "tables", "scores", "models", "report.html", "evaluation.html"),
@@ -39,17 +46,36 @@ def to_json(value: object) -> str:
     return json.dumps(clean(value), default=str, ensure_ascii=False)
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def unreadable(path: Path) -> str:
+    """What is wrong with a stored file, and how to get it back."""
+    state = "damaged" if path.exists() else "missing"
+    if path.parent.parent.name == "runs":
+        return f"{path} is {state}. Remove the folder {path.parent}, and do `continuum run` again."
+    command = "evaluate" if path.name == "evaluation.json" or path.parent.name == "scores" else "run"
+    return f"{path} is {state}. {'Remove it, and do' if path.exists() else 'Do'} `continuum {command}` again."
+
+
+def read_json(path: Path, *keys: str) -> dict[str, Any]:
+    """A stored record, which must have these `keys`."""
     try:
         content: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
         newer = content["format"] > FORMAT
-    except (ValueError, KeyError, TypeError) as error:
-        raise ContinuumError(
-            f"{path} is damaged. Remove it, with its run's folder if it has one, and run again."
-        ) from error
+    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+        raise ContinuumError(unreadable(path)) from error
     if newer:
         raise ContinuumError(f"{path} has format {content['format']}, which needs a newer continuum-sim.")
+    if not content.keys() >= set(keys):
+        raise ContinuumError(unreadable(path))
     return content
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    try:
+        return pd.read_parquet(path, page_checksum_verification=True)
+    except (PermissionError, MemoryError):
+        raise
+    except Exception as error:  # which one depends on where the damage lies
+        raise ContinuumError(unreadable(path)) from error
 
 
 class Store:
@@ -73,8 +99,22 @@ class Store:
 
     def manifest(self) -> dict[str, Any]:
         if not (self.folder / MANIFEST).is_file():
-            raise ContinuumError(f"{self.folder} holds no results of `continuum run`: it has no {MANIFEST}.")
-        return read_json(self.folder / MANIFEST)
+            lost = " Do that command again to restore it." * (self.folder / "runs").is_dir()
+            raise ContinuumError(
+                f"{self.folder} holds no results of `continuum run`: it has no {MANIFEST}.{lost}"
+            )
+        return read_json(
+            self.folder / MANIFEST, "name", "description", "policies", "baseline", "swept", "runs"
+        )
+
+    def record(self, run: str) -> dict[str, Any]:
+        return read_json(self.run_folder(run) / "run.json", *_RECORD)
+
+    def tables(self, run: str, record: Mapping[str, Any]) -> dict[str, Path]:
+        """The files of the tables that a run has, or should have."""
+        folder, logged = self.run_folder(run), ["decisions"] * record["configuration"]["decisions"]
+        names = [*TABLES, *logged, *(file.stem for file in folder.glob("*.parquet"))]
+        return {name: folder / f"{name}.parquet" for name in names}
 
     def write_manifest(self, manifest: Mapping[str, Any]) -> None:
         write_text(self.folder / MANIFEST, to_json({"format": FORMAT, **manifest}))
@@ -96,10 +136,12 @@ class Store:
         write_text(self._failure(run), to_json({"format": FORMAT, "id": run, "error": error}))
 
     def error(self, run: str) -> str | None:
-        return read_json(self._failure(run))["error"] if self._failure(run).is_file() else None
+        return read_json(self._failure(run), "error")["error"] if self._failure(run).is_file() else None
 
     def take_from(self, other: "Store", run: str) -> None:
         if other.has(run) and not self.has(run):
+            for table in other.tables(run, other.record(run)).values():
+                read_table(table)  # so that damage is not copied, and is named where it lies
             self.add(run, {file.name: file.read_bytes() for file in other.run_folder(run).iterdir()})
         elif not self.has(run) and (error := other.error(run)):
             self.add_failure(run, error)
