@@ -86,13 +86,15 @@ def results(found: "Results") -> None:
 def _comparison(title: str, runs: pd.DataFrame) -> None:
     by_policy = runs.groupby("policy", sort=False)
     means, marks = by_policy.mean(numeric_only=True), by_policy[["oracle", "incomplete"]].any()
+    means["wait_max_s"] = by_policy["wait_max_s"].max()
     names = [f"{name}{' (oracle)' * bool(oracle)}" for name, oracle in marks["oracle"].items()]
     say(f"{title}: {rests_on(runs['basis'].iloc[0], runs['modelled_share'].mean())}", "bold")
-    facts = runs[["jobs_submitted", "load", "repeats"]].mean()
+    facts = runs.reindex(columns=["jobs_submitted", "load", "effective_load", "repeats"]).mean()
+    effective = "" if math.isnan(facts["effective_load"]) else f" (effective {facts['effective_load']:.3f})"
     repeats = f", each source job {facts['repeats']:.1f} times" if facts["repeats"] > 1 else ""
     count = by_policy.size().max()
-    basis = f"means of {count} runs" if count > 1 else "one run"
-    say(f"{facts['jobs_submitted']:,.0f} jobs at load {facts['load']:.3f}{repeats}; {basis}")
+    basis = f"means of {count} runs, and the longest wait of any" if count > 1 else "one run"
+    say(f"{facts['jobs_submitted']:,.0f} jobs at load {facts['load']:.3f}{effective}{repeats}; {basis}")
     for headers in (_FIT, _SERVICE):
         shown = [column for column in headers if means[column].notna().any()]
         cells = {column: means[column].map(number if column.endswith("_s") else share) for column in shown}
@@ -141,12 +143,17 @@ def evaluation(scored: "Evaluation") -> None:
             cells = [own[c].map(number) for c in ("rmse", "mae", "mape", "smape")]
             cells += [own[f"{c}_share"].map(share) for c in ("over", "under", "waste")]
             headers = ["Predictor", "RMSE", "MAE", "MAPE %", "sMAPE %", "Over", "Under", "Waste"]
+            if "answered_share" in own:  # older scores do not say
+                cells.append(own["answered_share"].map(share))
+                headers.append("Answered")
             table(
                 headers,
                 zip(
                     own["predictor"] + own["oracle"].map({True: " (oracle)", False: ""}), *cells, strict=True
                 ),
             )
+        if "answered_share" in scored.predictors and (scored.predictors["answered_share"] < 1).any():
+            say("Where a predictor did not answer, the request stands in, and without one 0.")
     if len(scored.forecasters):
         for name, own in scored.forecasters.groupby("set", sort=False):
             say(f"{name}: means over {own['recording'].nunique()} {own['basis'].iloc[0]} recordings", "bold")
@@ -191,13 +198,14 @@ def inspection(found: "Inspection") -> None:
 
 
 def decisions(log: pd.DataFrame) -> None:
-    for (policy, seed, run), own in log.groupby(["policy", "seed", "run"], sort=False):
-        say(f"{policy}, seed {seed} (run {run})", "bold")
+    for (run, job_id), own in log.groupby(["run", "job_id"], sort=False):
+        job, workload, policy, seed = own.iloc[0][["job", "workload", "policy", "seed"]]
+        say(f"Job '{job}' of {workload}, id {job_id}: {policy}, seed {seed} (run {run})", "bold")
         what = (own["stage"] + " " + own["event"]).str.strip()
         table(
-            ["Time s", "Id", "Event", "Why"],
-            zip(own["time_s"].map("{:,.2f}".format), own["id"].astype(str), what, own["why"], strict=True),
-            4,
+            ["Time s", "Event", "Why"],
+            zip(own["time_s"].map("{:,.2f}".format), what, own["why"], strict=True),
+            3,
         )
 
 
