@@ -46,6 +46,7 @@ class Noisy(Predictor):
         self.targets = targets
         self.seed = seed
         self.oracle = predictor.oracle
+        self.needs_calibration = predictor.needs_calibration or bool(bias or spread or miss_rate)
 
     def fit(self, tasks: pd.DataFrame) -> None:
         self.predictor.fit(tasks)

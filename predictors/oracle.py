@@ -8,7 +8,7 @@ from sim import TARGETS, Forecast, Forecaster, Predictor, Recording
 class OraclePredictor(Predictor):
     """Knows each task's true use and duration."""
 
-    oracle = True
+    oracle, needs_calibration = True, False
 
     def predict(self, tasks: pd.DataFrame, quantile: float | None = None) -> pd.DataFrame:
         return tasks[list(TARGETS)]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from schedulers.pooling import Margin
-from sim import Cluster, Ints, Job, Resources, Task
+from sim import Cluster, Ints, Job, Prediction, Resources, Task
 
 TYPICAL = 0.72
 """An allocation fits best at the quantile 1 ÷ (1 + fit), which is near this one for fits from 0.3 to 0.8."""
@@ -16,6 +16,9 @@ WAIVERS = 0.25
 """This part of the risk is spent on jobs that would starve if they waited for their margin."""
 STEP = 0.1
 """One kill widens all margins by about this share."""
+INSURANCE = 0.02
+"""Under a hard limit, any job may also hold this share of the mean job's GB-seconds, up to its request. That costs
+next to nothing, and keeps the many small, short jobs safe."""
 LEAST_CAUTION, MOST_CAUTION = 0.25, 8.0
 
 
@@ -26,13 +29,19 @@ class Sizer:
         self.levels = TYPICAL, max(1 - AIM * risk, TYPICAL)
         self._killed: set[int] = set()
         self._waived: set[int] = set()
-        self._stopped = 0
+        self._stopped = self._sized = 0
+        self._gb_seconds = 0.0
         self._card_memory: dict[int, tuple[float, Ints]] = {}
 
     def learn(self, arrived: Sequence[Job], stopped: int) -> None:
         """Quantiles hold for each task alone. This makes up for jobs that overshoot together, or never do."""
         killed = {job.id for job in arrived if job.kills} - self._killed
         self._killed |= killed
+        for task in (task for job in arrived for task in job.tasks if task.predictions):
+            _, memory, _, _, duration_s = task.predicted(TYPICAL)
+            if memory != task.request.memory and duration_s > 0:
+                self._gb_seconds += task.instances * memory * duration_s
+                self._sized += 1
         self._stopped += stopped
         caution = self.caution * math.exp(min(STEP * (len(killed) - AIM * self.risk * stopped), 10))
         self.caution = min(max(caution, LEAST_CAUTION), MOST_CAUTION)
@@ -49,13 +58,19 @@ class Sizer:
         typical, high = map(task.predicted, self.levels)
         cpu, memory, strict = typical.cpu, typical.memory, cluster.enforcement == "strict"
         if strict:
-            cpu, memory = max(cpu, high.cpu), memory + self.caution * max(high.memory - memory, 0)
+            cpu, memory = max(cpu, min(high.cpu, task.request.cpu)), self._memory_limit(task, typical, high)
         gpu = task.request.gpu
         if 0 < gpu <= 1 and not math.isnan(high.gpu_memory):  # a program written for several cards keeps them
             card, alone = self._smallest_card(task.devices, cluster), strict or task.instances > 1
             time = self._share(typical.gpu, high.gpu, alone)
             gpu = min(max(time, self._share(typical.gpu_memory / card, high.gpu_memory / card, alone)), gpu)
         return Resources(cpu, memory, gpu)
+
+    def _memory_limit(self, task: Task, typical: Prediction, high: Prediction) -> float:
+        limit = typical.memory + self.caution * max(high.memory - typical.memory, 0)
+        if self._sized and typical.duration_s > 0:
+            limit += INSURANCE * self._gb_seconds / self._sized / (task.instances * typical.duration_s)
+        return min(limit, max(task.request.memory, high.memory, typical.memory))
 
     def margins(self, job: Job, sizes: Sequence[Resources]) -> list[Margin]:
         """The cores and GB beyond its allocation that an instance of each task may need.

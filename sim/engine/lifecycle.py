@@ -77,6 +77,9 @@ class Lifecycle:
     def _start(self, run: Run) -> None:
         gang = run.gang
         gang.device = run.slots[0].device.index
+        if predictions := gang.feed.predictions:
+            for task in range(len(gang.job.tasks)):
+                predictions.started(gang.row + task, run.placed_s)
         if math.isnan(gang.first_start_s):
             gang.first_start_s = run.placed_s
         if gang.job.inputs:
@@ -128,6 +131,9 @@ class Lifecycle:
         self.transfers.cancel(run)
         self.execution.stop(run)
         self.dispatch.stopped.append(gang.job.id)
+        if predictions := gang.feed.predictions:
+            for task in range(len(gang.job.tasks)):
+                predictions.stopped(gang.row + task)
         self.last_event_s, gang.stretch = now, _stretch(run, now)
         if checkpoint_s is None:
             gang.done_s = gang.begun_s

@@ -30,15 +30,30 @@ class Predictions:
         self._last_copy = pd.Series(tasks.index).groupby(self._source).transform("max").to_numpy()
         self._truncated = tasks["done_s"].to_numpy() > 0
         self._shown: dict[int, int] = {}
-        self._number = tasks["number"].to_numpy()
+        self._ids, self._number = ids, tasks["number"].to_numpy()
         self._predicted, self._learns = 0, predictor.learns
         self._news: list[tuple[int, float, float]] = []
 
+    def started(self, task: int, now: float) -> None:
+        if calibration := self.predictor.calibration:
+            calibration.started(self._ids.item(task), now)
+
+    def stopped(self, task: int) -> None:
+        """It has lost its devices, and may start again."""
+        if calibration := self.predictor.calibration:
+            calibration.stopped(self._ids.item(task))
+
     def ended(self, task: int, now: float, memory_at_kill: float = np.nan) -> None:
-        if self._learns and self._last_copy[task] < self._predicted and not self._truncated[task]:
-            number = self._number[task]
-            if self._shown.setdefault(self._source[task], number) == number:
-                self._news.append((task, now, memory_at_kill))
+        if not self._learns:
+            return
+        fair, number = (
+            self._last_copy[task] < self._predicted and not self._truncated[task],
+            self._number[task],
+        )
+        if fair and self._shown.setdefault(self._source[task], number) == number:
+            self._news.append((task, now, memory_at_kill))
+        elif np.isnan(memory_at_kill):
+            self.predictor.forget([self._ids.item(task)])
 
     def batch(self, start: int, stop: int) -> list[dict[float | None, Prediction]]:
         """Predict the tasks in this range, with the model as it stands after all that has ended so far."""

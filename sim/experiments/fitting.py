@@ -64,6 +64,8 @@ def fit_predictor(
     predictor = Calibrated(model, str(spec), levels, spec.calibrate)
     if overrides(model, Predictor.fit) and not (spec.saved or model.oracle):
         predictor.trained_on = len(history)
+    if predictor.calibration and cut:
+        predictor.calibration.observe(history.iloc[:cut].sort_values("ended_s", kind="stable"))
     with threadpool_limits(1):
         for rows in np.array_split(np.arange(cut, len(history)), CHUNKS) if calibrating else ():
             predictor.predict(history.iloc[rows])

@@ -161,7 +161,9 @@ def _parquet(table: pd.DataFrame) -> bytes:
     """A part at a time, since encoding takes several times a table's own memory."""
     file, whole = io.BytesIO(), pa.Table.from_pandas(table, preserve_index=False, nthreads=1)
     text = [field.name for field in whole.schema if not pa.types.is_floating(field.type)]
-    pq.write_table(whole, file, row_group_size=20_000, compression="zstd", use_dictionary=text)
+    pq.write_table(
+        whole, file, row_group_size=20_000, compression="zstd", use_dictionary=text, write_page_checksum=True
+    )
     return file.getvalue()
 
 

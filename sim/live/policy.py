@@ -66,7 +66,8 @@ class LivePolicy:
 
     def _train(self, spec: PluginSpec, source: AnyWorkload | None) -> Calibrated:
         if spec.saved or source is None:
-            return fit_predictor(spec, self._asked, pd.DataFrame({"id": []}))[0]
+            # With no history, and no outcomes to come, there is nothing to calibrate on.
+            return fit_predictor(replace(spec, calibrate=False), self._asked, pd.DataFrame({"id": []}))[0]
         if isinstance(source, EdgeTasks | Workflows):
             trace = sample(source)
         else:
@@ -120,7 +121,7 @@ class LivePolicy:
         made = self._predictor.predict(
             workloads.submitted(with_defaults(tasks), self.keys(new), self._capacity)
         )
-        self._predictor.forget()
+        self._predictor.forget(self.keys(new).tolist())
         for pod, levels in zip(new, made.tolist(), strict=True):
             self._predicted[pod.uid] = dict(zip(self._asked, map(Prediction._make, levels), strict=True))
 

@@ -20,6 +20,9 @@ class Predictor(Model, ABC):
       task shows only its memory at the kill, as `memory_peak`, and is seen again when it finishes.
     """
 
+    needs_calibration: bool = True
+    """False for a predictor whose quantiles are known to hold as they are, as the exact oracle's do."""
+
     def fit(self, tasks: pd.DataFrame) -> None:
         """Learn from finished tasks, in order of submission. There may be none."""
 

@@ -114,4 +114,8 @@ def test_a_rejected_stage_rejects_its_workflow_only(tmp_path):
 
 def test_a_workflow_cut_off_is_unfinished(tmp_path):
     run = play(tmp_path, [], workload=diamond(), time={"measure": 20, "drain": 5})
-    assert run.summary[["jobs_submitted", "jobs_unfinished", "completion_mean_s"]].tolist() == [1, 1, 25 + 60 + 5]
+    assert run.summary[["jobs_submitted", "jobs_unfinished", "completion_mean_s"]].tolist() == [
+        1,
+        1,
+        25 + 60 + 5,
+    ]
