@@ -21,6 +21,6 @@ workloads:
 
 policies:
   requests: {scheduler: user-request}
-  matching: {scheduler: c3-match, predictor: utilml}
+  matching: {scheduler: {name: c3-match, quantile: 0.8}, predictor: utilml}
   forecast: {scheduler: {name: forecast-driven, risk: 0.01}, predictor: {name: gradient-boosting, refit_share: null}, forecaster: rump}
 baseline: requests

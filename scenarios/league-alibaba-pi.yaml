@@ -18,7 +18,7 @@ policies:
   easy-backfill:    {scheduler: easy-backfill, predictor: &boosting {name: gradient-boosting, refit_share: null}}
   shortest-first:   {scheduler: shortest-first, predictor: *boosting}
   predicted-size:   {scheduler: predicted-size, predictor: *boosting}
-  c3-match:         {scheduler: c3-match, predictor: *boosting}
+  c3-match:         {scheduler: {name: c3-match, quantile: 0.8}, predictor: *boosting}
   greedy:           {scheduler: {name: greedy, order: shortest-first, size: fixed-overcommit, place: best-fit}, predictor: *boosting}
   forecast-driven:  {scheduler: {name: forecast-driven, risk: 0.01}, predictor: *boosting, forecaster: rump}
   oracle:           {scheduler: {name: forecast-driven, risk: 0.01}, predictor: oracle, forecaster: oracle}

@@ -18,6 +18,6 @@ workloads:
 
 policies:
   requests: {scheduler: user-request}
-  matching: {scheduler: c3-match, predictor: history}
+  matching: {scheduler: {name: c3-match, quantile: 0.8}, predictor: history}
   forecast: {scheduler: forecast-driven, predictor: history, forecaster: last-value}
 baseline: requests

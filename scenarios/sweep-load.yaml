@@ -10,7 +10,7 @@ workloads:
 
 policies:
   requests: {scheduler: user-request}
-  matching: {scheduler: c3-match, predictor: history}
+  matching: {scheduler: {name: c3-match, quantile: 0.8}, predictor: history}
   forecast: {scheduler: forecast-driven, predictor: history}
   ceiling:  {scheduler: forecast-driven, predictor: oracle}
 baseline: requests

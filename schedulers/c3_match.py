@@ -21,12 +21,17 @@ class C3Match(PredictedSize):
     """Level by level, stages and devices are matched by deferred acceptance; sized by any predictor."""
 
     def __init__(
-        self, capacity: int | None = None, devices_prefer: Literal["less", "more"] = "less", window: int = 32
+        self,
+        capacity: int | None = None,
+        devices_prefer: Literal["less", "more"] = "less",
+        window: int = 32,
+        quantile: float | None = None,
     ) -> None:
         """A device takes `capacity` stages a level or, by default, as many as fit. It prefers those that need
         `less` transfer time, as the paper says, or `more`, as the authors' code does. At most `window`
-        waiting jobs play one game.
+        waiting jobs play one game. `quantile` is as for `predicted-size`.
         """
+        super().__init__(quantile)
         if window < 1 or (capacity is not None and capacity < 1):
             raise ValueError("capacity and window must be at least 1")
         self.capacity, self.devices_prefer, self.window = capacity, devices_prefer, window

@@ -51,7 +51,9 @@ def costs(
     shortlist = best[:SHORTLIST]
     if left_s < math.inf and hosts.owned[shortlist].all():
         longer_s = work_s + LONGER_S * speeds[hosts.devices[best[0]]]
-        real[shortlist] -= SPARING * hosts.prospects(longer_s, left_s + LONGER_S).late[shortlist]
+        real[shortlist] -= (
+            SPARING * _busy_share(job, cluster) * hosts.prospects(longer_s, left_s + LONGER_S).late[shortlist]
+        )
     cost[among] = real
     return cost, least
 
@@ -59,6 +61,12 @@ def costs(
 def work_and_time_left(job: Job, predicted_s: float, cluster: Cluster) -> tuple[float, float]:
     """A job of unknown length just goes where it is fastest."""
     return (UNKNOWN_S, math.inf) if math.isnan(predicted_s) else (predicted_s, job.deadline_s - cluster.now)
+
+
+def _busy_share(job: Job, cluster: Cluster) -> float:
+    """Of the cores that the job may use. Sparing a device for later jobs pays only if they will need it."""
+    devices = job.tasks[0].devices
+    return max(1 - cluster.free[devices, 0].clip(0).sum() / cluster.capacity[devices, 0].sum(), 0.0)
 
 
 def _lowest(cost: Floats, rank: int) -> float:

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Sequence
 
+from schedulers.measures import smallest_card_gb
 from schedulers.pooling import Margin
-from sim import Cluster, Ints, Job, Prediction, Resources, Task
+from sim import Cluster, Job, Prediction, Resources, Task
 
 TYPICAL = 0.72
 """An allocation fits best at the quantile 1 ÷ (1 + fit), which is near this one for fits from 0.3 to 0.8."""
@@ -31,7 +32,6 @@ class Sizer:
         self._waived: set[int] = set()
         self._stopped = self._sized = 0
         self._gb_seconds = 0.0
-        self._card_memory: dict[int, tuple[float, Ints]] = {}
 
     def learn(self, arrived: Sequence[Job], stopped: int) -> None:
         """Quantiles hold for each task alone. This makes up for jobs that overshoot together, or never do."""
@@ -61,7 +61,7 @@ class Sizer:
             cpu, memory = max(cpu, min(high.cpu, task.request.cpu)), self._memory_limit(task, typical, high)
         gpu = task.request.gpu
         if 0 < gpu <= 1 and not math.isnan(high.gpu_memory):  # a program written for several cards keeps them
-            card, alone = self._smallest_card(task.devices, cluster), strict or task.instances > 1
+            card, alone = smallest_card_gb(task, cluster), strict or task.instances > 1
             time = self._share(typical.gpu, high.gpu, alone)
             gpu = min(max(time, self._share(typical.gpu_memory / card, high.gpu_memory / card, alone)), gpu)
         return Resources(cpu, memory, gpu)
@@ -90,9 +90,3 @@ class Sizer:
         """Cards are not monitored one by one, so a share includes its part of the margin: 1 ÷ √n, for n on a card."""
         part = 1.0 if alone else math.sqrt(min(typical, 1))
         return typical + max(self.caution, 1.0) * max(high - typical, 0) * part
-
-    def _smallest_card(self, devices: Ints, cluster: Cluster) -> float:
-        if id(devices) not in self._card_memory:  # the devices are kept, so that their id stays their own
-            sizes = cluster.gpu_memory[devices][cluster.capacity[devices, 2] > 0]
-            self._card_memory[id(devices)] = max(float(sizes.min(initial=math.inf)), 1e-9), devices
-        return self._card_memory[id(devices)][0]

@@ -23,6 +23,7 @@ POOLS = (1, 4, 16)
 """Scores are pooled by how many tasks of their kind had ended. Pool 0 is for new kinds."""
 TRIAL, TRIAL_EACH = 50, 3
 """A known user's new kind is predicted once pool 0 has so many scores, at most so many from one kind."""
+BY_REQUEST = "pool 0, had the request been the prediction"
 RECORD = 20
 """So many scores of one kind show whether the predictor has any skill on it."""
 CONTRADICTION = 5.0
@@ -55,7 +56,7 @@ class Calibration:
         shape = len(levels), len(TARGETS)
         self._rate = 1 - np.array(levels)[:, None]
         self._shift = np.zeros(shape)
-        self._use = Evidence(OWN_WINDOW, (2, len(TARGETS)))
+        self._use, self._per_request = (Evidence(OWN_WINDOW, (1, len(TARGETS))) for _ in range(2))
         """By kind and by user: the use, and its ratio to the request."""
         self._scores, self._pools = Evidence(OWN_WINDOW, shape), Evidence(POOL_WINDOW, shape)
         self._trials: Counter[Hashable] = Counter()
@@ -83,31 +84,41 @@ class Calibration:
         like, of = _distinct(
             user if fresh else kind for kind, user, fresh in zip(kinds, users, new, strict=True)
         )
-        seen, scores = self._use.of(like), Sample(self._scores.of(like))
-        use, over_request = Sample(seen[:, :, :1]), Sample(seen[:, :, 1:]).most[of]
+        use, scores = Sample(self._use.of(like)), Sample(self._scores.of(like))
         ended = use.count.max(axis=(1, 2))
         pool = np.where(new, 0, np.digitize(ended, POOLS)[of])
 
         predicted = np.log(raw + floor)
         correction, too_low = _correction(scores, pools.bound(miss)[pool], miss, of)
-        corrected = predicted + correction
         too_low |= predicted + np.nan_to_num(correction) < use.least[of] - 1e-9
-        skilled = ((scores.count >= RECORD) & (scores.spread < use.spread))[of]
-        plausible = np.where(
-            skilled & (predicted > use.most[of] + 1e-9), np.inf, use.bound(miss.clip(max=RARE))[of]
-        )
-        doubted = ~(corrected >= use.least[of] - 1e-9)
-        logs = np.where(doubted, use.bound(miss)[of], np.minimum(corrected, plausible))
+        logs = _plausible(predicted, correction, use, scores, miss, of)
 
         outlasting = np.array([self._outlasting(kind, now) for kind in like])
         unknown = (outlasting / np.maximum(ended + outlasting, 1))[of, None, None]
-        logs = logs + unknown * np.fmax(np.log(asked + floor) - logs, 0)
+        logs += unknown * np.fmax(np.log(asked + floor) - logs, 0)
 
-        limit = np.where(asked > 0, asked * np.where(over_request > ROUNDING, FAR * over_request, 1), np.inf)
-        unlike_any = (use.count[of] == 0) | (new[:, None, None] & (pools.count[0] < TRIAL))
-        given = np.where(unlike_any, np.where(asked > 0, asked, raw), (np.exp(logs) - floor).clip(0, limit))
+        given = (np.exp(logs) - floor).clip(0, self._limit(kinds, users, asked, ended[of] < RECORD))
+        unlike_any = (use.count[of] == 0) | (new[:, None, None] & ~self._proven(pools))
+        given = np.where(unlike_any, np.where(asked > 0, asked, raw), given)
         given = np.where(np.isnan(predicted), raw, given)
         return list(map(Awaited, kinds, pool.tolist(), predicted, given, ~too_low))
+
+    def _limit(self, kinds: list[Hashable], users: list[str], asked: Floats, few: Mask) -> Floats:
+        """The request, unless the kind has exceeded it. While `few` of a kind have ended, its user's tasks count."""
+        own, by_user = (self._most_over_request(keys) for keys in (kinds, users))
+        over = np.where(few[:, None, None] | np.isnan(own), np.fmax(own, by_user), own)
+        return np.where(asked > 0, asked * np.where(over > ROUNDING, FAR * over, 1), np.inf)
+
+    def _most_over_request(self, keys: Sequence[Hashable]) -> Floats:
+        distinct, of = _distinct(keys)
+        return np.asarray(np.fmax.reduce(self._per_request.of(distinct), axis=1)[of])
+
+    def _proven(self, pools: Sample) -> Mask:
+        """Whether the predictor has said more about known users' new kinds than their requests did."""
+        rival = Sample(self._pools.of([BY_REQUEST]))
+        return np.asarray(
+            (pools.count[0] >= TRIAL) & ((pools.spread[0] < rival.spread[0]) | (rival.count[0] == 0))
+        )
 
     def _outlasting(self, kind: Hashable, now: float) -> int:
         """Small tasks end first, so those that have ended say little about the ones that outlast them all."""
@@ -134,9 +145,9 @@ class Calibration:
         kinds = _kinds(tasks, asked)
         actual = np.column_stack([tasks[target].to_numpy(float) for target in TARGETS])[:, None]
         logs = np.log(actual + _floor(asked))
-        shown = np.concatenate([logs, actual / np.where(asked > 0, asked, np.nan)], axis=1)
-        self._use.add(kinds, shown)
-        self._use.add([user or None for user in tasks["user"].tolist()], shown)
+        for keys in (kinds, [user or None for user in tasks["user"].tolist()]):
+            self._use.add(keys, logs)
+            self._per_request.add(keys, actual / np.where(asked > 0, asked, np.nan))
         times = tasks["ended_s"].tolist(), actual[:, 0, DURATION].tolist()
         for task, kind, ended_s, took_s in zip(ids, kinds, *times, strict=True):
             if not np.isnan(took_s):
@@ -144,13 +155,14 @@ class Calibration:
                 self._longest_s[kind] = max(self._longest_s.get(kind, 0.0), took_s)
         if rows := [row for row, task in enumerate(ids) if task in self._awaited]:
             awaited = [self._awaited[ids[row]] for row in rows]
-            self._score(awaited, logs[rows] - [each.predicted for each in awaited])
+            self._score(awaited, logs[rows], np.log(asked + _floor(asked))[rows])
             self._adapt(
                 np.array([each.given for each in awaited])[~killed[rows]], actual[rows][~killed[rows]]
             )
             self.forget(ids[row] for row in rows if not killed[row])
 
-    def _score(self, awaited: list[Awaited], scores: Floats) -> None:
+    def _score(self, awaited: list[Awaited], actual: Floats, asked: Floats) -> None:
+        scores = actual - [each.predicted for each in awaited]
         # What was predicted before any task of a kind had ended says nothing of how it is predicted now.
         self._scores.add([each.kind if each.pool else None for each in awaited], scores)
         pools = []
@@ -158,6 +170,7 @@ class Calibration:
             self._trials[each.kind] += not each.pool
             pools.append(each.pool if each.pool or self._trials[each.kind] <= TRIAL_EACH else None)
         self._pools.add(pools, np.where([each.usual for each in awaited], scores, np.nan))
+        self._pools.add([BY_REQUEST if pool == 0 else None for pool in pools], actual - asked + 0 * scores)
 
     def _adapt(self, given: Floats, actual: Floats) -> None:
         """Each miss raises a level and each hit lowers it a little (Gibbs and Candès, 2021), within bounds."""
@@ -172,6 +185,19 @@ def _correction(own: Sample, pooled: Floats, miss: Floats, of: Ints) -> tuple[Fl
     most = own.bound(np.maximum(miss - error, miss.clip(max=RARE)))[of] + np.log(FAR)
     too_low, too_high = pooled < least, (pooled > most) & (own.count >= RECORD)[of]
     return np.where(too_low | too_high | np.isnan(pooled), own.bound(miss)[of], pooled), too_low
+
+
+def _plausible(
+    predicted: Floats, correction: Floats, use: Sample, scores: Sample, miss: Floats, of: Ints
+) -> Floats:
+    """The corrected figure, within what its kind's past use makes plausible.
+
+    One below all past use gives way to that use's own quantile. Only a predictor with skill may foretell a record.
+    """
+    skilled = ((scores.count >= RECORD) & (scores.spread < use.spread))[of]
+    most = np.where(skilled & (predicted > use.most[of] + 1e-9), np.inf, use.bound(miss.clip(max=RARE))[of])
+    corrected = predicted + correction
+    return np.where(corrected >= use.least[of] - 1e-9, np.minimum(corrected, most), use.bound(miss)[of])
 
 
 def requests(tasks: pd.DataFrame) -> Floats:

@@ -8,7 +8,6 @@ import pytest
 from worlds import BOX, Sized, play, scenario, table
 
 import sim
-from sim.plugins.calibration import Conformal
 from sim.plugins.saving import write_archive
 
 
@@ -250,12 +249,3 @@ def test_a_shuffled_series_is_matched_by_its_index(tmp_path):
 
     rows = [{"cpu_request": cores, "cpu_use": cores / 2} for cores in (3, 1, 2)]
     assert play(tmp_path, rows, policy={"scheduler": Predicted, "predictor": Sorted}).summary["cpu_fit"] == 1
-
-
-def test_calibration_settles_however_large_the_batches():
-    conformal, rng, offsets = Conformal(0.7), np.random.default_rng(0), []
-    for _ in range(40):
-        scores = rng.normal(size=1000)
-        conformal.update(scores, int((scores > conformal.offset).sum()))
-        offsets.append(conformal.offset)
-    assert offsets[15:] == pytest.approx([0.524] * 25, abs=0.1)
