@@ -91,25 +91,26 @@ class Calibration:
         predicted = np.log(raw + floor)
         correction, too_low = _correction(scores, pools.bound(miss)[pool], miss, of)
         too_low |= predicted + np.nan_to_num(correction) < use.least[of] - 1e-9
-        logs = _plausible(predicted, correction, use, scores, miss, of)
+        per_request = self._most_per_request(kinds)
+        logs = _plausible(predicted, correction, use, scores, np.log(per_request * asked + floor), miss, of)
 
         outlasting = np.array([self._outlasting(kind, now) for kind in like])
         unknown = (outlasting / np.maximum(ended + outlasting, 1))[of, None, None]
         logs += unknown * np.fmax(np.log(asked + floor) - logs, 0)
 
-        given = (np.exp(logs) - floor).clip(0, self._limit(kinds, users, asked, ended[of] < RECORD))
+        given = (np.exp(logs) - floor).clip(0, self._limit(per_request, users, asked, ended[of] < RECORD))
         unlike_any = (use.count[of] == 0) | (new[:, None, None] & ~self._proven(pools))
         given = np.where(unlike_any, np.where(asked > 0, asked, raw), given)
         given = np.where(np.isnan(predicted), raw, given)
         return list(map(Awaited, kinds, pool.tolist(), predicted, given, ~too_low))
 
-    def _limit(self, kinds: list[Hashable], users: list[str], asked: Floats, few: Mask) -> Floats:
+    def _limit(self, own: Floats, users: list[str], asked: Floats, few: Mask) -> Floats:
         """The request, unless the kind has exceeded it. While `few` of a kind have ended, its user's tasks count."""
-        own, by_user = (self._most_over_request(keys) for keys in (kinds, users))
+        by_user = self._most_per_request(users)
         over = np.where(few[:, None, None] | np.isnan(own), np.fmax(own, by_user), own)
         return np.where(asked > 0, asked * np.where(over > ROUNDING, FAR * over, 1), np.inf)
 
-    def _most_over_request(self, keys: Sequence[Hashable]) -> Floats:
+    def _most_per_request(self, keys: Sequence[Hashable]) -> Floats:
         distinct, of = _distinct(keys)
         return np.asarray(np.fmax.reduce(self._per_request.of(distinct), axis=1)[of])
 
@@ -188,14 +189,22 @@ def _correction(own: Sample, pooled: Floats, miss: Floats, of: Ints) -> tuple[Fl
 
 
 def _plausible(
-    predicted: Floats, correction: Floats, use: Sample, scores: Sample, miss: Floats, of: Ints
+    predicted: Floats,
+    correction: Floats,
+    use: Sample,
+    scores: Sample,
+    in_proportion: Floats,
+    miss: Floats,
+    of: Ints,
 ) -> Floats:
     """The corrected figure, within what its kind's past use makes plausible.
 
-    One below all past use gives way to that use's own quantile. Only a predictor with skill may foretell a record.
+    One below all past use gives way to that use's own quantile. Only a predictor with skill may foretell a record,
+    unless that is `in_proportion` to a larger request.
     """
     skilled = ((scores.count >= RECORD) & (scores.spread < use.spread))[of]
-    most = np.where(skilled & (predicted > use.most[of] + 1e-9), np.inf, use.bound(miss.clip(max=RARE))[of])
+    most = np.fmax(use.bound(miss.clip(max=RARE))[of], in_proportion)
+    most = np.where(skilled & (predicted > use.most[of] + 1e-9), np.inf, most)
     corrected = predicted + correction
     return np.where(corrected >= use.least[of] - 1e-9, np.minimum(corrected, most), use.bound(miss)[of])
 

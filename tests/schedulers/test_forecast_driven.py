@@ -18,6 +18,8 @@ IDLE, BUSY = (0, 0), (3.9, 0)
 class Wide(sim.Predictor):
     """Typically half the requested memory and a quarter of the card, and at worst all of both."""
 
+    needs_calibration = False
+
     def predict(self, tasks, quantile=None):
         worst = quantile > 0.9
         gpu = tasks["gpu_request"] * (1 if worst else 0.25)
