@@ -9,6 +9,7 @@ import numpy as np
 from simpy import Environment, Event
 
 from sim.engine.demands import Demands
+from sim.engine.instants import ARRIVALS, Last
 from sim.engine.predictions import Predictions
 from sim.engine.reach import Reach
 from sim.engine.stages import Stages
@@ -53,13 +54,13 @@ class Feed:
             if times[start] > last_s:  # a batch is predicted when its first job is due
                 wake()
                 last_s = float(times[start])
-                yield env.timeout(max(last_s - env.now, 0))
+                yield Last(env, ARRIVALS, max(last_s - env.now, 0))
             stop = int(times.searchsorted(last_s + batch_s, "right")) if self.predictions else start + BATCH
             for gang in self._gangs(start, stop):
                 if gang.job.submit_s > last_s:
                     wake()
                     last_s = gang.job.submit_s
-                    yield env.timeout(max(last_s - env.now, 0))
+                    yield Last(env, ARRIVALS, max(last_s - env.now, 0))
                 submit(gang)
             start = stop
         wake()

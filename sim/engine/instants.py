@@ -12,13 +12,17 @@ from sim.engine.monitor import Monitor
 from sim.engine.state import Run
 
 
-class Last(Event):
-    """Fires after everything else that happens at this time."""
+ARRIVALS, DECISIONS, THE_END = 2, 3, 4
+"""Within an instant these come in turn, after all that SimPy's usual priority covers."""
 
-    def __init__(self, env: Environment) -> None:
+
+class Last(Event):
+    """Fires after everything of an earlier `turn` that happens at its time."""
+
+    def __init__(self, env: Environment, turn: int, delay: float = 0.0) -> None:
         super().__init__(env)
         self._ok, self._value = True, None
-        env.schedule(self, EventPriority(2))
+        env.schedule(self, EventPriority(turn), delay)
 
 
 class Instants:
@@ -37,14 +41,11 @@ class Instants:
     def wake(self) -> None:
         """Something has changed. Act on it once all else at this time has happened too."""
         if not self._ending:
-            self._ending, now = True, self.env.now
-            if self.env.peek() > now:
-                self._end(now)
-            else:
-                self._end_later()
+            self._ending = True
+            self._end_later()
 
     def _end_later(self) -> None:
-        Last(self.env).callbacks.append(lambda _: self._end(self.env.now))
+        Last(self.env, DECISIONS).callbacks.append(lambda _: self._end(self.env.now))
 
     def _end(self, now: float) -> None:
         execution, dispatch = self.execution, self.dispatch

@@ -8,7 +8,7 @@ from simpy import Environment, Event
 
 from sim.engine.arrivals import Feed
 from sim.engine.churn import Outages
-from sim.engine.instants import Last
+from sim.engine.instants import THE_END, Last
 from sim.engine.journal import Journal
 from sim.engine.lifecycle import Lifecycle
 from sim.engine.outlooks import Outlooks
@@ -75,7 +75,7 @@ class Simulation:
         # A job from before the window that still waits gets the same time to start. Then it counts as starved.
         while not over.processed and any(map(self._is_earlier, self.jobs.dispatch.gangs.values())):
             yield over | env.timeout(drain_s(time) / 100)
-        yield Last(env)
+        yield Last(env, THE_END)
 
     def _is_earlier(self, gang: Gang) -> bool:
         return gang.job.submit_s < self.world.window_s[0] or gang.begun_s > 0

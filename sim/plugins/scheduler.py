@@ -32,7 +32,7 @@ class Scheduler(Plugin, ABC):
 
     @abstractmethod
     def schedule(self, queue: Queue, cluster: Cluster) -> Iterable[Placement]:
-        """Called while jobs wait, whenever one has arrived or room has come free.
+        """Called while jobs wait, whenever one has arrived or room has come free, and at `call_again` times.
 
         Each placement takes its room as it is yielded, so the cluster is up to date for the next.
         """
