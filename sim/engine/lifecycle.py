@@ -152,6 +152,7 @@ class Lifecycle:
             self.dispatch.enter(gang, now)
 
     def _end(self, gang: Gang, now: float, state: str, reason: str = "") -> None:
+        gang.ended = True
         if state != "rejected":
             self.last_event_s = now
         self.journal.ending(gang, now, state, reason)

@@ -1,7 +1,7 @@
 """Memory pressure: an overcommitted device that has evicted a job offers only the memory that is really unused.
 
-That keeps the job from going straight back, whatever the scheduler. It lasts until the job would fit, or has
-started elsewhere.
+That keeps the job from going straight back, whatever the scheduler. It holds whenever the job waits, until the
+job would fit there.
 """
 
 import math
@@ -43,9 +43,12 @@ class MemoryPressure:
             pressure.needed = {
                 gang: gb
                 for gang, gb in pressure.needed.items()
-                if gb > unused + EPS and not math.isnan(gang.queued_s)
+                if gb > unused + EPS and not gang.ended
             }
-            self._limit(device, card, unused if pressure.needed else math.inf)
+            waiting = any(not math.isnan(gang.queued_s) for gang in pressure.needed)
+            self._limit(device, card, unused if waiting else math.inf)
+            if not pressure.needed:
+                del self.under[device, card]
             if pressure.withheld < before - EPS:
                 gained.append(device.index)
         return gained
@@ -53,6 +56,7 @@ class MemoryPressure:
     def lift(self, device: Device) -> None:
         for _, card in [place for place in self.under if place[0] is device]:
             self._limit(device, card, math.inf)
+            del self.under[device, card]
 
     def _unused(self, device: Device, card: int, now: float) -> float:
         if card:
@@ -72,5 +76,3 @@ class MemoryPressure:
         room[index, column] = free - pressure.withheld
         if not card:
             self.withheld_gb[index] = pressure.withheld
-        if most_gb == math.inf:
-            del self.under[device, card]

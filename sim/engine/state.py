@@ -33,6 +33,7 @@ class Gang:
     stages: "Stages | None" = None
     queued_s: float = math.nan
     """Since when it has been waiting. NaN while it is not."""
+    ended: bool = False
     wait_s: float = 0.0
     first_start_s: float = math.nan
     device: int = -1

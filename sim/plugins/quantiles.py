@@ -26,8 +26,9 @@ TRIAL, TRIAL_EACH = 50, 3
 BY_REQUEST = "pool 0, had the request been the prediction"
 RECORD = 20
 """So many scores of one kind show whether the predictor has any skill on it."""
-CONTRADICTION = 5.0
-"""By so many standard errors a kind's own scores must differ from their pool's, to replace them."""
+CONTRADICTION, TOO_MANY = 5.0, 10.0
+"""By so many standard errors a kind's own scores must differ from their pool's, to replace them. To raise a figure,
+they must also show so many times the misses that were asked for, or that most tasks are missed."""
 RARE = 0.005
 """Use that is rarer than this for its kind is implausible."""
 FAR = 2.0
@@ -182,7 +183,7 @@ class Calibration:
 def _correction(own: Sample, pooled: Floats, miss: Floats, of: Ints) -> tuple[Floats, Mask]:
     """The `pooled` correction, unless a kind's `own` scores contradict it; and where they show it to be too low."""
     error = CONTRADICTION * np.sqrt(miss * (1 - miss) / (own.count + 1))
-    least = own.quantile(np.minimum(miss + error, 1))[of]
+    least = own.quantile(np.clip(miss + error, (TOO_MANY * miss).clip(max=0.5), 1))[of]
     most = own.bound(np.maximum(miss - error, miss.clip(max=RARE)))[of] + np.log(FAR)
     too_low, too_high = pooled < least, (pooled > most) & (own.count >= RECORD)[of]
     return np.where(too_low | too_high | np.isnan(pooled), own.bound(miss)[of], pooled), too_low

@@ -148,6 +148,12 @@ def test_an_evicted_job_may_go_elsewhere_and_overcommit_then_resumes(tmp_path):
     assert run.ends == {"a": 100, "b": 110, "c": 30}
 
 
+def test_an_evicted_job_does_not_bounce_between_two_full_devices(tmp_path):
+    jobs = ("a", 0, 100, 3, 6), ("b", 0, 200, 3, 6), ("c", 10, 10, 0.1, 6)
+    run = on_box(tmp_path, *jobs, box={"overcommit": 2, "count": 2}, policy="spread")
+    assert run.jobs.loc["c", ["end_s", "overcommit_evictions"]].tolist() == [110, 2]
+
+
 def test_an_overcommitted_card_evicts_in_the_same_way(tmp_path):
     card = {"gpu_request": 0.75, "gpu_use": 0.1, "gpu_memory_peak": 12}
     jobs = ("a", 0, 100, 1, 1, card), ("b", 10, 100, 1, 1, card)
