@@ -1,1 +1,4 @@
-"""Job predictors and device forecasters, one method a file."""
+"""Job predictors and device forecasters. Each is one file or one package.
+
+`shared` holds what several use, and `hsmm` is the HDP-HSMM that `rump` is built on.
+"""

@@ -8,10 +8,10 @@ import lightgbm
 import numpy as np
 import pandas as pd
 
-from predictors.history_features import LogScale, categorical, history_features
-from predictors.ledger import UNKNOWN, Ledger, Tasks
-from predictors.outcomes import Floats, as_table
-from predictors.refitting import Refitting, labelled
+from predictors.shared.history_features import LogScale, categorical, history_features
+from predictors.shared.ledger import UNKNOWN, Ledger, Tasks
+from predictors.shared.outcomes import Floats, as_table
+from predictors.shared.refitting import Refitting, labelled
 from sim import TARGETS
 
 LEVELS = (0.5, 0.9, 0.95, 0.99)

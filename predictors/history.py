@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from predictors.listed import Listed
-from predictors.names import Groups
-from predictors.outcomes import Floats, Latest, as_table, finished, in_order_of_ending, numbers
-from predictors.trend import trend
+from predictors.shared.listed import Listed
+from predictors.shared.names import Groups
+from predictors.shared.outcomes import Floats, Latest, as_table, finished, in_order_of_ending, numbers
+from predictors.shared.trend import trend
 from sim import TARGETS, Predictor
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from predictors.outcomes import Floats
+from predictors.shared.outcomes import Floats
 from sim import REQUESTS, TARGETS, Predictor, uniform
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from predictors.outcomes import finished
+from predictors.shared.outcomes import finished
 from sim import Predictor
 
 

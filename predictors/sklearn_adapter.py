@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from predictors.history_features import LogScale, history_features, relative
-from predictors.ledger import CAPACITY, REQUEST, Tasks
-from predictors.outcomes import Floats, as_table
-from predictors.refitting import Refitting, labelled
-from predictors.request_features import RequestFeatures
+from predictors.shared.history_features import LogScale, history_features, relative
+from predictors.shared.ledger import CAPACITY, REQUEST, Tasks
+from predictors.shared.outcomes import Floats, as_table
+from predictors.shared.refitting import Refitting, labelled
+from predictors.shared.request_features import RequestFeatures
 from sim import TARGETS
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from predictors.outcomes import Latest, in_order_of_ending, numbers
+from predictors.shared.outcomes import Latest, in_order_of_ending, numbers
 from sim import Predictor
 
 RESOURCES = ("cpu_use", "memory_peak")

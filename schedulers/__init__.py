@@ -1,1 +1,1 @@
-"""Scheduling policies, one a file."""
+"""Scheduling policies. Each is one file or one package, and `shared` holds what several use."""

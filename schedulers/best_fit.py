@@ -1,6 +1,6 @@
 """Best fit (Johnson et al., SIAM Journal on Computing, 1974), on the sum of three resources."""
 
-from schedulers.measures import inverse
+from schedulers.shared.measures import inverse
 from sim import Cluster, Floats, Greedy, Ints, Job, Resources
 
 

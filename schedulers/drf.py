@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from schedulers.measures import inverse, total
+from schedulers.shared.measures import inverse, total
 from sim import Cluster, Floats, Greedy, Job, Placement, Queue
 
 

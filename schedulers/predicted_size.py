@@ -2,7 +2,7 @@
 
 import math
 
-from schedulers.measures import smallest_card_gb
+from schedulers.shared.measures import smallest_card_gb
 from sim import Cluster, Greedy, Resources, Task
 
 

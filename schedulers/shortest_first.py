@@ -1,6 +1,6 @@
 """Shortest job first on predicted durations (Weng et al., NSDI 2022)."""
 
-from schedulers.measures import expected_s
+from schedulers.shared.measures import expected_s
 from sim import Cluster, Greedy, Job
 
 

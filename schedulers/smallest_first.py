@@ -1,6 +1,6 @@
 """Smallest job first (Majumdar, Eager and Bunt, SIGMETRICS 1988), which needs no prediction."""
 
-from schedulers.measures import inverse, total
+from schedulers.shared.measures import inverse, total
 from sim import Cluster, Floats, Greedy, Job
 
 

@@ -1,6 +1,6 @@
 """The `LeastAllocated` strategy of the Kubernetes scheduler."""
 
-from schedulers.measures import inverse
+from schedulers.shared.measures import inverse
 from sim import Cluster, Floats, Greedy, Ints, Job, Resources
 
 

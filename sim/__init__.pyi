@@ -11,15 +11,15 @@ from .model.draws import uniform
 from .model.job import Hold, Job, Placement, Prediction, Resources, Running, Task, Workflow
 from .model.recording import Forecast, Recording
 from .model.space import Space
-from .plugins.cluster import Cluster, Outlook
-from .plugins.forecaster import Forecaster
-from .plugins.greedy import Greedy
-from .plugins.predictor import Predictor
 from .plugins.saving import load_model, save_model
-from .plugins.scheduler import Queue, Scheduler
-from .plugins.waitlist import Waiting, Waitlist
+from .prediction.forecaster import Forecaster
+from .prediction.predictor import Predictor
 from .scenario.catalogue import catalogue
 from .scenario.reference import schema
+from .scheduling.cluster import Cluster, Outlook
+from .scheduling.greedy import Greedy
+from .scheduling.scheduler import Queue, Scheduler
+from .scheduling.waitlist import Waiting, Waitlist
 from .traces.fetch import fetch
 from .traces.inspect import Inspection, inspect, read_recordings, read_tasks
 

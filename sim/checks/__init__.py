@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 from sim.checks import forecaster, predictor, scheduler
 from sim.checks.common import spelling
 from sim.errors import ContinuumError, PluginError, suggest
-from sim.plugins.guard import describe
+from sim.guard import describe
 from sim.plugins.loading import KINDS, find_object, registered
 from sim.plugins.spec import PluginSpec, parse_spec
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sim.errors import ContinuumError
-from sim.plugins.base import Model
+from sim.model.plugin import Model
 from sim.plugins.fingerprint import names_in
 from sim.plugins.saving import load_model, save_model
 from sim.plugins.spec import PluginSpec

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from sim.checks.common import UNSEEDED, alike, require, saved_and_loaded
-from sim.engine.outlooks import forecasts
 from sim.model.arrays import Floats
 from sim.model.recording import Recording
 from sim.plugins.spec import PluginSpec
+from sim.prediction.outlooks import forecasts
 from sim.scenario.sources import SyntheticPi
-from sim.traces import synthetic_pi
+from sim.traces.generators import synthetic_pi
 
 STEPS, TRAINING = 12, 600
 

@@ -10,10 +10,10 @@ from sim.checks.common import UNSEEDED, alike, require, saved_and_loaded
 from sim.experiments.evaluate_predictors import Split
 from sim.model.arrays import Floats
 from sim.model.columns import SUBMITTED, TARGETS
-from sim.plugins.calibration import checked
 from sim.plugins.spec import PluginSpec
+from sim.prediction.calibrated import checked
 from sim.scenario.sources import SyntheticAlibaba
-from sim.traces import synthetic_alibaba
+from sim.traces.generators import synthetic_alibaba
 
 WILD = 1000
 """No sane prediction is this many times the largest value in training."""

@@ -15,7 +15,7 @@ from sim.experiments.plan import plan
 from sim.plugins.spec import PluginSpec
 from sim.scenario.document import open_scenario
 from sim.scenario.sources import TASK_COLUMNS, SyntheticAlibaba
-from sim.traces import synthetic_alibaba
+from sim.traces.generators import synthetic_alibaba
 
 CUT_S = 450.0
 CONTINUUM: dict[str, Any] = {

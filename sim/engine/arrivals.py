@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from simpy import Environment, Event
 
-from sim.engine.demands import Demands
 from sim.engine.instants import ARRIVALS, Last
 from sim.engine.predictions import Predictions
-from sim.engine.reach import Reach
-from sim.engine.stages import Stages
 from sim.engine.state import Gang
-from sim.engine.unpacking import job_columns, task_columns
-from sim.engine.workload import Workload
+from sim.engine.workflows import Stages
 from sim.model.arrays import Mask
 from sim.model.job import SMALLEST_SHARE, Job, Resources, Task
+from sim.world.allowed_devices import Reach
+from sim.world.demands import Demands
+from sim.world.jobs import job_columns, task_columns
+from sim.world.workload import Workload
 
 BATCH = 200
 """Jobs built at once where no predictor sets the pace."""

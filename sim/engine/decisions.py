@@ -3,8 +3,8 @@
 from collections import Counter
 
 from sim.model.job import Hold, Job, Placement, requested
-from sim.plugins.cluster import Cluster
-from sim.plugins.rules import shortage, show
+from sim.scheduling.cluster import Cluster
+from sim.scheduling.rules import shortage, show
 
 
 class Decisions:

@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable
 
 from sim.engine.decisions import Decisions
-from sim.engine.journal import Journal
+from sim.engine.logs import Journal
 from sim.engine.state import Gang, Run
 from sim.errors import PluginError
+from sim.guard import describe
 from sim.model.job import Hold, Job, Placement
-from sim.plugins.cluster import Cluster
-from sim.plugins.guard import describe
-from sim.plugins.rules import Illegal, Rules
-from sim.plugins.scheduler import Queue, Scheduler
+from sim.scheduling.cluster import Cluster
+from sim.scheduling.rules import Illegal, Rules
+from sim.scheduling.scheduler import Queue, Scheduler
 
 
 class Dispatch:

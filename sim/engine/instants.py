@@ -6,11 +6,10 @@ from collections.abc import Callable
 from simpy import Environment, Event
 from simpy.events import EventPriority
 
+from sim.engine.devices.execution import Execution
+from sim.engine.devices.monitor import Monitor
 from sim.engine.dispatch import Dispatch
-from sim.engine.execution import Execution
-from sim.engine.monitor import Monitor
 from sim.engine.state import Run
-
 
 ARRIVALS, DECISIONS, THE_END = 2, 3, 4
 """Within an instant these come in turn, after all that SimPy's usual priority covers."""

@@ -4,24 +4,24 @@ import math
 
 from simpy import Environment
 
-from sim.engine import memory
 from sim.engine.decisions import Decisions
+from sim.engine.devices import memory
+from sim.engine.devices.execution import Execution
+from sim.engine.devices.memory import Victim
+from sim.engine.devices.monitor import Monitor
 from sim.engine.dispatch import Dispatch
-from sim.engine.execution import Execution
 from sim.engine.instants import Instants
-from sim.engine.journal import Journal
-from sim.engine.memory import Victim
-from sim.engine.monitor import Monitor
-from sim.engine.outlooks import Outlooks
+from sim.engine.logs import Journal
 from sim.engine.state import Gang, Run
 from sim.engine.transfers import Transfers
 from sim.engine.unfinished import least_left_s
-from sim.engine.world import World
 from sim.model.job import Job, Running, requested
 from sim.model.space import Space
-from sim.plugins.cluster import Cluster
-from sim.plugins.rules import Rules, shortage
-from sim.plugins.scheduler import Scheduler
+from sim.prediction.outlooks import Outlooks
+from sim.scheduling.cluster import Cluster
+from sim.scheduling.rules import Rules, shortage
+from sim.scheduling.scheduler import Scheduler
+from sim.world.world import World
 
 MOST_RESTARTS = 100
 """Evictions and lost devices are not a job's fault, but one that can never finish must not hang the run."""

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from sim.engine.workload import Workload, submitted
 from sim.model.arrays import Floats
 from sim.model.columns import TARGETS
 from sim.model.draws import keys
 from sim.model.job import Prediction
-from sim.plugins.calibration import Calibrated
+from sim.prediction.calibrated import Calibrated
+from sim.world.workload import Workload, submitted
 
 
 class Predictions:

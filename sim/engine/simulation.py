@@ -7,18 +7,18 @@ from typing import Any
 from simpy import Environment, Event
 
 from sim.engine.arrivals import Feed
-from sim.engine.churn import Outages
 from sim.engine.instants import THE_END, Last
-from sim.engine.journal import Journal
 from sim.engine.lifecycle import Lifecycle
-from sim.engine.outlooks import Outlooks
+from sim.engine.logs import Journal
 from sim.engine.predictions import Predictions
-from sim.engine.reach import Reach
-from sim.engine.replay import DAY
 from sim.engine.state import Gang
-from sim.engine.workload import drain_s
-from sim.engine.world import World
-from sim.plugins.scheduler import Scheduler
+from sim.prediction.outlooks import Outlooks
+from sim.scheduling.scheduler import Scheduler
+from sim.world.allowed_devices import Reach
+from sim.world.churn import Outages
+from sim.world.replay import DAY
+from sim.world.workload import drain_s
+from sim.world.world import World
 
 Process = Generator[Event, Any, None]
 MOST_IDLE_DAYS = 30

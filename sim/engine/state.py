@@ -11,7 +11,7 @@ from sim.model.job import Hold, Job
 
 if TYPE_CHECKING:
     from sim.engine.arrivals import Feed
-    from sim.engine.stages import Stages
+    from sim.engine.workflows import Stages
 
 
 @dataclass(slots=True, eq=False)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from sim.engine.simulation import Simulation
-from sim.engine.world import World
 from sim.experiments.scores import scored
+from sim.world.world import World
 
 LEVELS = np.linspace(0, 1, 101)
 GANG_SIZES = {"1": 1, "2-8": 8, "9-64": 64, "65+": np.inf}

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sim.engine.outlooks import forecasts
 from sim.model.arrays import Floats, Ints
 from sim.model.recording import Recording
-from sim.plugins.forecaster import Forecaster
+from sim.prediction.forecaster import Forecaster
+from sim.prediction.outlooks import forecasts
 
 Rows = list[dict[Any, Any]]
 PLOTTED = 1500

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from sim.engine.workload import finished
 from sim.errors import ContinuumError
 from sim.experiments.fitting import fit_predictor
 from sim.experiments.scores import scored
@@ -16,8 +15,9 @@ from sim.model.arrays import Floats, Mask, part_of
 from sim.model.columns import TARGETS
 from sim.model.draws import keys
 from sim.model.trace import Trace
-from sim.plugins.calibration import Calibrated
 from sim.plugins.spec import PluginSpec
+from sim.prediction.calibrated import Calibrated
+from sim.world.workload import finished
 
 PLOTTED = 2000
 

@@ -11,21 +11,21 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from sim.engine.continuum import build_devices, build_topology
-from sim.engine.workload import mean_capacity
 from sim.errors import ContinuumError
 from sim.experiments import evaluate_forecasters, evaluate_predictors
 from sim.experiments.fitting import fit_forecaster
 from sim.experiments.store import FORMAT, read_json, read_table, to_json
+from sim.guard import blame
 from sim.model.arrays import Floats
-from sim.plugins.base import Model
-from sim.plugins.guard import blame
+from sim.model.plugin import Model
 from sim.plugins.saving import save_model
 from sim.scenario.schema import Scenario
 from sim.scenario.sources import AnyWorkload, EdgeTasks, Workflows
 from sim.storage import atomic, code_version, write_text
-from sim.traces.arrivals import sample
+from sim.traces.generators.arrivals import sample
 from sim.traces.sources import machines_source, recordings_source, trace_source
+from sim.world.continuum import build_devices, build_topology
+from sim.world.workload import mean_capacity
 
 MANIFEST = "evaluation.json"
 TABLES = ("predictors", "distributions", "predictions", "forecasters", "states", "forecasts")

@@ -9,7 +9,7 @@ from typing import Any
 
 from sim.experiments.plan import Step
 from sim.experiments.store import Store
-from sim.plugins.guard import describe
+from sim.guard import describe
 
 Outcome = tuple[Step, dict[str, bytes] | BaseException]
 

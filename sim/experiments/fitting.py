@@ -11,20 +11,20 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from sim.engine import outlooks
-from sim.engine.outlooks import Outlooks
-from sim.engine.owners import held_out
 from sim.errors import ContinuumError
+from sim.guard import blame
+from sim.model.plugin import overrides
 from sim.model.recording import Recording
 from sim.model.trace import RecordingSet
-from sim.plugins.base import overrides
-from sim.plugins.calibration import Calibrated
-from sim.plugins.forecaster import Forecaster
-from sim.plugins.guard import blame
-from sim.plugins.predictor import Predictor
 from sim.plugins.saving import read_archive, write_archive
 from sim.plugins.spec import PluginSpec
+from sim.prediction import outlooks
+from sim.prediction.calibrated import Calibrated
+from sim.prediction.forecaster import Forecaster
+from sim.prediction.outlooks import Outlooks
+from sim.prediction.predictor import Predictor
 from sim.storage import cache_folder, code_version, digest
+from sim.world.owners import held_out
 
 HELD_BACK, MOST_HELD_BACK, CHUNKS = 0.2, 2000, 20
 """Calibration starts from the latest training tasks, which the predictor meets a few at a time."""

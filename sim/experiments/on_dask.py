@@ -15,7 +15,7 @@ import distributed
 from sim.errors import ContinuumError
 from sim.experiments.execute import Outcome, Shared
 from sim.experiments.plan import Step
-from sim.plugins.guard import describe
+from sim.guard import describe
 from sim.storage import code_version, writing_to
 
 CONNECT_S = 10

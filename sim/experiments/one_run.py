@@ -16,24 +16,25 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
-from sim.engine import outlooks, workload
-from sim.engine.metrics import Measurement, measure
-from sim.engine.owners import Owners
 from sim.engine.predictions import Predictions
 from sim.engine.simulation import Simulation
-from sim.engine.world import World
 from sim.errors import ContinuumError
 from sim.experiments import digests, fitting
 from sim.experiments.store import FORMAT, to_json
+from sim.metrics.measurement import Measurement, measure
 from sim.model.arrays import Floats
 from sim.model.devices import Devices
 from sim.model.topology import Topology
 from sim.model.trace import Trace
-from sim.plugins.calibration import Calibrated
 from sim.plugins.spec import PluginSpec
+from sim.prediction import outlooks
+from sim.prediction.calibrated import Calibrated
 from sim.scenario.schema import Scenario, Time
 from sim.scenario.sources import AnyWorkload
 from sim.storage import code_version
+from sim.world import workload
+from sim.world.owners import Owners
+from sim.world.world import World
 
 LIBRARIES = ("numpy", "pandas", "simpy", "numba", "lightgbm")
 

@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from sim.engine.continuum import build_devices, build_topology
-from sim.engine.workload import mean_capacity
 from sim.errors import ContinuumError
 from sim.experiments import fitting, one_run
 from sim.experiments.one_run import Setup
@@ -20,6 +18,8 @@ from sim.scenario.sweep import Point, expand
 from sim.storage import code_version, digest
 from sim.traces.hashing import hashes
 from sim.traces.sources import Source, machines_source, recordings_source, trace_source
+from sim.world.continuum import build_devices, build_topology
+from sim.world.workload import mean_capacity
 
 
 @dataclass(frozen=True, eq=False)

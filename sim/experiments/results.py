@@ -12,7 +12,7 @@ from sim.errors import ContinuumError, suggest
 from sim.experiments import statistics
 from sim.experiments.store import Store, read_table, unreadable
 from sim.experiments.warnings import warnings
-from sim.plugins.guard import blame
+from sim.guard import blame
 
 Metric = Callable[[pd.DataFrame], float]
 _BASES = ("measured", "modelled", "synthetic")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from sim.model.arrays import Floats, Mask
 from sim.model.columns import REQUESTS, TARGETS
-from sim.plugins.quantiles import ROUNDING
+from sim.prediction.calibration import ROUNDING
 
 
 def errors(predicted: Floats, actual: Floats, weight: Floats) -> dict[str, float]:

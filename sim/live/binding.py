@@ -12,7 +12,7 @@ from sim.live.objects import Pod
 from sim.live.planning import Choice, Plan
 from sim.live.policy import LivePolicy
 from sim.model.job import Resources
-from sim.plugins.rules import show
+from sim.scheduling.rules import show
 
 KEPT = 100_000
 """Decisions, the newest."""

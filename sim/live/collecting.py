@@ -17,7 +17,7 @@ from sim.live import client_libraries
 from sim.live.database import KEYS, Database
 from sim.scenario import yaml_file
 from sim.scenario.units import quantity
-from sim.traces.history import connect
+from sim.traces.readers.history import connect
 
 if TYPE_CHECKING:
     from sim.live.netdata import Netdata

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from sim.errors import ContinuumError
-from sim.traces.history import APPLICATION, FORMAT, step_of
+from sim.traces.readers.history import APPLICATION, FORMAT, step_of
 
 DEFAULT_STEP_S = 15
 KEYS = {

@@ -9,17 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.errors import PluginError
+from sim.guard import blame
 from sim.live.constraints import Occupancy, unsupported
 from sim.live.objects import GPU, PREFIX, Node, Pod, quantities
 from sim.live.policy import LivePolicy
 from sim.model.arrays import Floats, Ints, read_only
 from sim.model.job import SMALLEST_SHARE, Hold, Job, Placement, Resources, Running, Task
 from sim.model.space import Space
-from sim.plugins.cluster import Cluster, Outlook
-from sim.plugins.guard import blame
-from sim.plugins.rules import Illegal, Rules, shortage
-from sim.plugins.scheduler import Queue
-from sim.traces.history import family
+from sim.scheduling.cluster import Cluster, Outlook
+from sim.scheduling.rules import Illegal, Rules, shortage
+from sim.scheduling.scheduler import Queue
+from sim.traces.readers.history import family
 
 SIZED = ("cpu", "memory", GPU)
 """The resources that a policy sees and packs."""

@@ -9,8 +9,6 @@ import numpy as np
 import pandas as pd
 
 from sim import limits
-from sim.engine import workload as workloads
-from sim.engine.continuum import build_devices, build_topology
 from sim.errors import ContinuumError, suggest
 from sim.experiments.fitting import fit_predictor
 from sim.live.objects import PREFIX, Node, Pod, as_resources
@@ -19,14 +17,16 @@ from sim.model.devices import Devices
 from sim.model.draws import keys
 from sim.model.job import Prediction
 from sim.model.trace import with_defaults
-from sim.plugins.calibration import Calibrated
 from sim.plugins.spec import PluginSpec
+from sim.prediction.calibrated import Calibrated
 from sim.scenario.pools import Pool
 from sim.scenario.schema import Scenario
 from sim.scenario.sources import AnyWorkload, EdgeTasks, PodHistory, Workflows
-from sim.traces.arrivals import sample
-from sim.traces.history import family
+from sim.traces.generators.arrivals import sample
+from sim.traces.readers.history import family
 from sim.traces.sources import machines_source, trace_source
+from sim.world import workload as workloads
+from sim.world.continuum import build_devices, build_topology
 
 T = TypeVar("T")
 POOL_LABEL = f"{PREFIX}pool"

@@ -1,1 +1,1 @@
-"""The three plugin kinds, the views they get, and loading them by name."""
+"""Finding, building, fingerprinting and saving a plugin by its name."""

@@ -23,7 +23,7 @@ from typing import Any
 
 import cloudpickle
 
-from sim.plugins.base import Plugin
+from sim.model.plugin import Plugin
 from sim.plugins.own_code import file_of, from_source, import_own, is_own
 from sim.storage import digest
 

@@ -12,13 +12,13 @@ from typing import NamedTuple
 import cloudpickle
 
 from sim.errors import ContinuumError, suggest
-from sim.plugins.base import Plugin
+from sim.guard import describe
+from sim.model.plugin import Plugin
 from sim.plugins.fingerprint import Walk
-from sim.plugins.forecaster import Forecaster
-from sim.plugins.guard import describe
 from sim.plugins.own_code import file_of, from_source, imports_of
-from sim.plugins.predictor import Predictor
-from sim.plugins.scheduler import Scheduler
+from sim.prediction.forecaster import Forecaster
+from sim.prediction.predictor import Predictor
+from sim.scheduling.scheduler import Scheduler
 from sim.storage import digest, file_digest
 
 KINDS: dict[str, type[Plugin]] = {"scheduler": Scheduler, "predictor": Predictor, "forecaster": Forecaster}

@@ -11,8 +11,8 @@ import numpy as np
 
 from sim import limits
 from sim.errors import ContinuumError
-from sim.plugins.base import Model, State
-from sim.plugins.guard import blame
+from sim.guard import blame
+from sim.model.plugin import Model, State
 from sim.plugins.loading import KINDS, find_class, registered
 from sim.storage import atomic
 

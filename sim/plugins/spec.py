@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from sim.errors import ContinuumError, suggest
-from sim.plugins.base import Model, Plugin
+from sim.guard import describe
+from sim.model.plugin import Model, Plugin
 from sim.plugins.fingerprint import Walk, as_imported, fingerprint
-from sim.plugins.guard import describe
 from sim.plugins.loading import KINDS, find_class
 from sim.plugins.saving import load_model
 from sim.storage import file_digest

@@ -10,7 +10,7 @@ from typing import IO, NamedTuple
 
 from sim.errors import ContinuumError, suggest
 from sim.storage import atomic, download_folder, file_digest
-from sim.traces import alibaba_2023, raspberry_pi, swf
+from sim.traces.readers import alibaba_2023, raspberry_pi, swf
 from sim.traces.unpacking import check_size
 
 Check = str | Callable[[Path], object]

@@ -10,7 +10,8 @@ from sim.model.recording import Recording
 from sim.model.trace import Ledger, RecordingSet, Trace
 from sim.scenario.document import open_scenario
 from sim.scenario.sources import EdgeTasks, Workflows
-from sim.traces import arrivals, statistics
+from sim.traces import statistics
+from sim.traces.generators import arrivals
 from sim.traces.sources import recordings_source, trace_source
 
 RECORDINGS = ("raspberry-pi", "synthetic-pi")

@@ -27,19 +27,10 @@ from sim.scenario.sources import (
     Workload,
 )
 from sim.storage import atomic, cache_folder, code_version, digest, download_folder
-from sim.traces import (
-    alibaba_2020,
-    alibaba_2023,
-    history,
-    nextflow,
-    raspberry_pi,
-    swf,
-    synthetic_alibaba,
-    synthetic_pi,
-    table,
-)
-from sim.traces.alibaba_2020_tables import MACHINES, find_tables
+from sim.traces.generators import synthetic_alibaba, synthetic_pi
 from sim.traces.hashing import hashes
+from sim.traces.readers import alibaba_2020, alibaba_2023, history, nextflow, raspberry_pi, swf, table
+from sim.traces.readers.alibaba_2020_tables import MACHINES, find_tables
 
 T = TypeVar("T")
 

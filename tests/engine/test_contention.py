@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pytest import approx
 from worlds import Sized, play
 
-from sim.engine.contention import fair_shares
+from sim.engine.devices.contention import fair_shares
 
 GPU = {"box": {"cores": 32, "memory": 64, "gpus": 2}}
 

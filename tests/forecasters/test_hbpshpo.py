@@ -6,8 +6,8 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from predictors.hbpshpo import Hbpshpo
-from predictors.hbpshpo_network import Design, Network
-from predictors.hbpshpo_search import bayesian, swarm
+from predictors.hbpshpo.network import Design, Network
+from predictors.hbpshpo.search import bayesian, swarm
 from sim import ContinuumError, Recording
 
 ANGLES = np.arange(500) * 2 * np.pi / 12

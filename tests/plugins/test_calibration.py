@@ -7,8 +7,8 @@ from pytest import approx
 from worlds import table
 
 import sim
-from sim.plugins.calibration import Calibrated
-from sim.plugins.evidence import Sample
+from sim.prediction.calibrated import Calibrated
+from sim.prediction.evidence import Sample
 
 KNOWN = {
     "job": "",

@@ -8,10 +8,10 @@ import sim
 from predictors.baseline_lstm import BaselineLSTM
 from predictors.gradient_boosting import GradientBoosting
 from predictors.history import History
-from predictors.history_features import LogScale, history_features
-from predictors.ledger import Ledger
+from predictors.shared.history_features import LogScale, history_features
+from predictors.shared.ledger import Ledger
+from predictors.shared.trend import trend
 from predictors.sklearn_adapter import Sklearn
-from predictors.trend import trend
 from predictors.utilml import UtilML
 
 MAKERS = {

@@ -2,10 +2,10 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from predictors.history_features import LogScale, history_features
-from predictors.ledger import KINS, Ledger
-from predictors.request_features import RequestFeatures
-from predictors.utilml_encoding import Encoding
+from predictors.shared.history_features import LogScale, history_features
+from predictors.shared.ledger import KINS, Ledger
+from predictors.shared.request_features import RequestFeatures
+from predictors.utilml.encoding import Encoding
 
 SAME = {
     "group and request": ("group", "cpu_request"),

@@ -5,7 +5,7 @@ from pandas.testing import assert_frame_equal
 import sim
 from predictors.gradient_boosting import GradientBoosting
 from predictors.history import History
-from predictors.names import family, tags
+from predictors.shared.names import family, tags
 
 MAKERS = [lambda: History(quantile=0.5), lambda: GradientBoosting(trees=20)]
 

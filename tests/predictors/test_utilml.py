@@ -3,12 +3,12 @@ import pytest
 import torch
 
 from predictors.baseline_lstm import BaselineLSTM
-from predictors.ledger import Ledger
-from predictors.request_features import RequestFeatures
+from predictors.shared.ledger import Ledger
+from predictors.shared.request_features import RequestFeatures
 from predictors.utilml import UtilML
-from predictors.utilml_encoding import Encoding
-from predictors.utilml_network import Network, squared_error
-from predictors.utilml_sizes import SIZES
+from predictors.utilml.encoding import Encoding
+from predictors.utilml.network import Network, squared_error
+from predictors.utilml.sizes import SIZES
 
 QUICK = {"epochs": 30, "width": 8, "batch_size": 128, "learning_rate": 0.02}
 

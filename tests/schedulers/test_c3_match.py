@@ -7,7 +7,7 @@ import pytest
 from worlds import Played, play, scenario
 
 import sim
-from schedulers.matching import Suitor, match_by_count, match_by_room
+from schedulers.c3_match.matching import Suitor, match_by_count, match_by_room
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "reference" / "c3match_levels.json").read_text())
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from worlds import play
 
-from schedulers.reservation import Calendar
+from schedulers.easy_backfill.reservation import Calendar
 
 TRUE = {"scheduler": "easy-backfill", "predictor": "oracle"}
 

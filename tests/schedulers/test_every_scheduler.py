@@ -6,7 +6,7 @@ import pytest
 from worlds import play, scenario
 
 import sim
-from sim.plugins.line_index import LineIndex
+from sim.scheduling.line_index import LineIndex
 
 NAMES = (
     "fifo easy-backfill smallest-first shortest-first drf best-fit spread random fgd cloud-only edge-first"

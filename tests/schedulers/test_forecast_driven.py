@@ -221,7 +221,7 @@ def test_weighing_only_the_contenders_decides_as_weighing_all(tmp_path, monkeypa
         sim.Cluster, "outlook", lambda self, devices: asked.append(len(devices)) or outlook(self, devices)
     )
     pruned, few = play(tmp_path, rows, **world), sum(asked)
-    monkeypatch.setattr("schedulers.costs.CONTENDERS", 1000)
+    monkeypatch.setattr("schedulers.forecast_driven.costs.CONTENDERS", 1000)
     asked.clear()
     pd.testing.assert_frame_equal(pruned.jobs, play(tmp_path, rows, **world).jobs)
     assert few != sum(asked)

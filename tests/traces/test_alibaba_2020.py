@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import sim
-from sim.traces import alibaba_2020
-from sim.traces.alibaba_2020_tables import GROUPS, INSTANCES, JOBS, LAYOUTS, MACHINES, SENSORS, TASKS
+from sim.traces.readers import alibaba_2020
+from sim.traces.readers.alibaba_2020_tables import GROUPS, INSTANCES, JOBS, LAYOUTS, MACHINES, SENSORS, TASKS
 
 write_tables = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/alibaba_tables.py"))["write_tables"]
 USUAL = {

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import sim
-from sim.traces import alibaba_2023, raspberry_pi, swf
+from sim.traces.readers import alibaba_2023, raspberry_pi, swf
 
 PODS = """name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec,qos,pod_phase,\
 creation_time,deletion_time,scheduled_time

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import sim
 from sim.scenario.sources import SampleTable, TaskTable
-from sim.traces import alibaba_2020, alibaba_2023, raspberry_pi, swf, table
+from sim.traces.readers import alibaba_2020, alibaba_2023, raspberry_pi, swf, table
 
 COLUMNS = ["job", "submit_s", "duration_s", "cpu_request", "memory_request", "role"]
 amounts = st.integers(0, 3_000_000).map(lambda cents: cents / 100)

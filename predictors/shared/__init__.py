@@ -1,0 +1,1 @@
+"""What several predictors use. No predictor lies here."""

@@ -1,0 +1,58 @@
+"""The base of predictors that learn by fitting anew, now and then, on the latest finished tasks."""
+
+from abc import abstractmethod
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from predictors.shared.ledger import Ledger, Tasks
+from predictors.shared.outcomes import in_order_of_ending
+from sim import TARGETS, Predictor
+
+MIN_ROWS = 30
+"""With fewer labels than this, a target is left to the request."""
+
+
+class Refitting(Predictor):
+    """Trains on at most `max_rows` tasks, and again once new ones number `refit_share` of those.
+
+    Between fits it still learns, since each outcome enters the history of later tasks at once.
+    """
+
+    def __init__(self, max_rows: int, refit_share: float | None) -> None:
+        if max_rows < MIN_ROWS:
+            raise ValueError(f"max_rows must be at least {MIN_ROWS}, not {max_rows}")
+        if refit_share is not None and not refit_share > 0:
+            raise ValueError(f"refit_share must be above 0, or null for no refits, not {refit_share}")
+        self.max_rows = max_rows
+        self.refit_share = refit_share
+        self._ledger = Ledger()
+        self._fitted_at = 0
+
+    @abstractmethod
+    def _train(self, tasks: Tasks) -> None:
+        """Replace the model by one trained on `tasks`."""
+
+    def fit(self, tasks: pd.DataFrame) -> None:
+        self._ledger = Ledger()
+        self._ledger.add(in_order_of_ending(tasks))
+        self._refit()
+
+    def observe(self, tasks: pd.DataFrame) -> None:
+        self._ledger.add(tasks)
+        if self.refit_share is None:
+            return
+        enough = max(self.refit_share * min(self._fitted_at, self.max_rows), MIN_ROWS)
+        if len(self._ledger) - self._fitted_at >= enough:
+            self._refit()
+
+    def _refit(self) -> None:
+        self._fitted_at = len(self._ledger)
+        self._train(self._ledger.tasks[-self.max_rows :])
+
+
+def labelled(tasks: Tasks) -> dict[int, NDArray[np.bool_]]:
+    """For each target with enough labels, by its place in `TARGETS`, the tasks that have one."""
+    known = np.isfinite(tasks["outcome"])
+    return {target: known[:, target] for target in range(len(TARGETS)) if known[:, target].sum() >= MIN_ROWS}

@@ -1,0 +1,126 @@
+"""C3-MATCH (Mehran et al., IEEE CLUSTER 2022). docs/schedulers.md lists where it departs from the paper."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Literal
+
+from schedulers.c3_match.matching import Suitor, match_by_room
+from schedulers.c3_match.plan import Plan, level, rank_by_transfer
+from schedulers.c3_match.queues import DeviceQueues
+from schedulers.predicted_size import PredictedSize
+from schedulers.shared.measures import expected_s
+from schedulers.shared.usage import UNKNOWN_S, Hosts
+from sim import Cluster, Floats, Ints, Job, Mask, Placement, Queue, Resources, Waiting, Waitlist
+
+LATE_S = 1e7
+"""Missing a deadline for certain weighs as much as this long a run."""
+
+
+class C3Match(PredictedSize):
+    """Level by level, stages and devices are matched by deferred acceptance; sized by any predictor."""
+
+    def __init__(
+        self,
+        capacity: int | None = None,
+        devices_prefer: Literal["less", "more"] = "less",
+        window: int = 32,
+        quantile: float | None = None,
+    ) -> None:
+        """A device takes `capacity` stages a level or, by default, as many as fit. It prefers those that need
+        `less` transfer time, as the paper says, or `more`, as the authors' code does. At most `window`
+        waiting jobs play one game. `quantile` is as for `predicted-size`.
+        """
+        super().__init__(quantile)
+        if window < 1 or (capacity is not None and capacity < 1):
+            raise ValueError("capacity and window must be at least 1")
+        self.capacity, self.devices_prefer, self.window = capacity, devices_prefer, window
+        self._sign = 1 if devices_prefer == "less" else -1
+        self._plan = Plan(capacity, self._sign) if capacity else None
+        self._queues = DeviceQueues()
+        self._contested: set[int] = set()
+        """The waiting jobs that make a game worth playing: those with input, and stages of workflows."""
+
+    def allowed(self, job: Job, cluster: Cluster) -> Mask | None:
+        return self._plan.take(job, cluster) if self._plan else None
+
+    def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats:
+        """Stages prefer to meet their deadline, and then a shorter run."""
+        work_s = max(map(expected_s, job.tasks))
+        allowed_s: Floats | float = math.inf
+        if work_s == math.inf:
+            work_s = UNKNOWN_S
+        elif job.deadline_s < math.inf:
+            allowed_s = job.deadline_s - cluster.now - cluster.transfer_s(job.inputs)[devices]
+        run_s, late = Hosts(size, job.tasks[0].speeds, devices, cluster).prospects(work_s, allowed_s)
+        return -run_s - LATE_S * late
+
+    def place(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> Placement | None:
+        """Even a lone stage goes through `serve`, where it may choose to queue."""
+        return None if job.workflow and not self._plan else super().place(job, sizes, cluster)
+
+    def schedule(self, queue: Queue, cluster: Cluster) -> Iterator[Placement]:
+        if self._plan:
+            self._queue = queue
+            self._plan.extend(queue.arrived, cluster)
+        else:
+            self._queues.update(cluster)
+            self._contested.update(job.id for job in queue.arrived if job.inputs or job.workflow)
+        for placement in super().schedule(queue, cluster):
+            self._contested.discard(placement.job.id)
+            self._queues.started(placement, cluster)
+            yield placement
+
+    def serve(self, waitlist: Waitlist, cluster: Cluster) -> Iterator[Placement]:
+        if self._plan:
+            self._plan.free_stranded(waitlist, self._queue, cluster)
+        queueing: list[Waiting] = []
+        while self._contested and (players := self._players(waitlist, cluster)):
+            yield from self._play(players, queueing, waitlist, cluster)
+        if not self._contested:  # devices then rank jobs by arrival, so jobs simply choose in turn
+            yield from super().serve(waitlist, cluster)
+        for waiting in queueing:
+            waitlist.add(waiting)
+
+    def _players(self, waitlist: Waitlist, cluster: Cluster) -> list[Waiting]:
+        """Of the oldest jobs that would each fit if they were alone, those of the lowest level."""
+        able: list[Waiting] = []
+        for line in waitlist.due():
+            if not waitlist.blocked(line):
+                able.append(waitlist.pop(line))
+            if len(able) == self.window:
+                break
+        lowest = min((level(waiting.job) for waiting in able), default=0)
+        for waiting in able:
+            if level(waiting.job) > lowest:
+                waitlist.add(waiting)
+        return [waiting for waiting in able if level(waiting.job) == lowest]
+
+    def _play(
+        self, players: list[Waiting], queueing: list[Waiting], waitlist: Waitlist, cluster: Cluster
+    ) -> Iterator[Placement]:
+        """One game. At least one player starts or joins `queueing`, and the rest return to the waitlist."""
+        matching = self._match(players, cluster)
+        for index, player in enumerate(players):
+            placement = matching.get(index)
+            # Shares may fall on other cards than in the game, where they were taken in another order.
+            if placement is None or (len(matching) > 1 and not cluster.plan().try_hold(placement)):
+                waitlist.add(player)
+            elif self._queues.join(placement, cluster):
+                queueing.append(player)
+            else:
+                yield placement
+
+    def _match(self, players: list[Waiting], cluster: Cluster) -> dict[int, Placement]:
+        if len(players) > 1:
+            suitors = [
+                Suitor(it.job, it.sizes, partial(self.score, it.job, cluster=cluster)) for it in players
+            ]
+            rank = rank_by_transfer([cluster.transfer_s(it.job.inputs) for it in players], self._sign)
+            if matching := match_by_room(suitors, rank, cluster.plan()):
+                reason = f"matched in a game of {len(players)}"
+                return {index: placement._replace(reason=reason) for index, placement in matching.items()}
+        # The oldest is alone, or gangs have turned each other out.
+        placement = super().place(players[0].job, players[0].sizes, cluster)
+        assert placement, "a player fits if it is alone"
+        return {0: placement}

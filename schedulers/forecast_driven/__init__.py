@@ -1,0 +1,122 @@
+"""The policy that makes the most of its predictor and forecaster. docs/forecast-driven.md has the method."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from schedulers.forecast_driven.costs import WORTH_WAITING, costs, work_and_time_left
+from schedulers.forecast_driven.held import Held
+from schedulers.forecast_driven.pooling import Margin, Margins
+from schedulers.forecast_driven.sizing import Sizer
+from schedulers.shared.usage import UNKNOWN_S, Hosts
+from sim import Cluster, Floats, Greedy, Ints, Job, Placement, Queue, Resources, Task, Waiting, Waitlist
+
+PATIENCE_S = 1800.0
+"""A job starves if it has waited for its margin this long, and longer than it would run."""
+
+
+class ForecastDriven(Greedy):
+    """Right-sizes with pooled risk, runs short jobs first, and places by expected finish and deadline."""
+
+    def __init__(self, risk: float = 0.01) -> None:
+        """`risk` is the share of jobs that may be killed or badly slowed."""
+        if not 0 < risk < 1:
+            raise ValueError("risk must lie between 0 and 1, such as 0.01")
+        self.risk = risk
+        self._sizer, self._held, self._begun = Sizer(risk), Held(), False
+        self._would_be_late = False
+        """Whether that is why the last `place` failed."""
+        self._own_margins: list[Margin] = []
+        """Those of the job that it was for."""
+        self.quantiles = tuple(dict.fromkeys(self._sizer.levels))
+
+    def schedule(self, queue: Queue, cluster: Cluster) -> Iterator[Placement]:
+        if not self._begun:
+            self._margins, self._begun = Margins(cluster), True
+            self._totals: list[float] = np.maximum(cluster.capacity.sum(axis=0), 1e-9).tolist()
+        self._margins.update()
+        self._sizer.learn(queue.arrived, len(cluster.stopped))
+        self._held.restore(cluster)
+        for placement in super().schedule(queue, cluster):
+            if self._own_margins:
+                self._margins.add(placement, placement.sizes or (), self._own_margins)
+            self._held.started(placement.job)
+            yield placement
+        self._held.set_alarm(cluster)
+
+    def serve(self, waitlist: Waitlist, cluster: Cluster) -> Iterator[Placement]:
+        self._held.waitlist = waitlist
+        return super().serve(waitlist, cluster)
+
+    def decline(self, waiting: Waiting, cluster: Cluster) -> None:
+        job = waiting.job
+        if self._would_be_late:  # forecasts change at every step
+            super().decline(waiting, cluster)
+            return
+        if cluster.now - job.submit_s > max(self._work_s(job, UNKNOWN_S), PATIENCE_S):
+            self._sizer.waive(job)
+        self._held.add(waiting)
+
+    def size(self, task: Task, cluster: Cluster) -> Resources:
+        return self._sizer.size(task, cluster)
+
+    def order(self, job: Job, cluster: Cluster) -> float:
+        """Its work times its largest share of the cluster: how much it holds the others up."""
+        sizes = [self.size(task, cluster).scaled(task.instances) for task in job.tasks]
+        share = max(sum(amounts) / total for *amounts, total in zip(*sizes, self._totals, strict=True))
+        return float(self._work_s(job, UNKNOWN_S) * share)
+
+    def place(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> Placement | None:
+        pack, self._would_be_late, self._own_margins = cluster.pack, False, []
+        if job.tasks[0].predictions is not None and cluster.enforcement != "strict":
+            self._own_margins = self._sizer.margins(job, sizes)
+            pack = self._margins.room(job, sizes, self._own_margins, self._sizer.caution).pack
+        # A task's instances overshoot together, so they are spread. On GPU machines that would leave none whole.
+        scatter = not any(size.gpu for size in sizes)
+        placement = pack(job, sizes, partial(self.score, job, cluster=cluster), scatter)
+        if placement is None and len(sizes) > 1 and not self._would_be_late:
+            placement = pack(job, sizes)  # its tasks may have got in each other's way
+        return self._explained(job, sizes, placement, cluster) if cluster.explaining else placement
+
+    def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats:
+        cost, late = costs(job, size, self._work_s(job), devices, cluster)
+        if late > WORTH_WAITING and late > self._tolerance(job, cluster):
+            self._would_be_late = True
+            return np.full(len(devices), -np.inf)
+        return -cost
+
+    def _tolerance(self, job: Job, cluster: Cluster) -> float:
+        """The chance of being late that it accepts: any, once another monitoring step would use up its slack."""
+        task = job.tasks[0]
+        latest_s = job.deadline_s - self._work_s(job) / task.speeds[task.devices].max()
+        if not cluster.now + 2 * cluster.step_s < latest_s:
+            return math.inf
+        return float(
+            WORTH_WAITING + (1 - WORTH_WAITING) * (cluster.now - job.submit_s) / (latest_s - job.submit_s)
+        )
+
+    def _work_s(self, job: Job, unknown: float = math.nan) -> float:
+        durations = [task.predicted(self.quantiles[0]).duration_s for task in job.tasks]
+        return unknown if math.isnan(sum(durations)) else max(*durations, 1e-3)
+
+    def _explained(
+        self, job: Job, sizes: tuple[Resources, ...], placement: Placement | None, cluster: Cluster
+    ) -> Placement | None:
+        if placement:
+            device = placement.devices[0]
+            host = Hosts(sizes[0], job.tasks[0].speeds, np.array([device]), cluster)
+            work_s, left_s = work_and_time_left(job, self._work_s(job), cluster)
+            transfer_s = cluster.transfer_s(job.inputs)[device]
+            [run_s], [late] = host.prospects(work_s, left_s - transfer_s)
+            reason = "the best balance of speed and crowding"
+            if not math.isnan(self._work_s(job)):
+                reason += f", expected to take {run_s + transfer_s:.0f} s"
+                reason += f" with a {late:.0%} chance of being late" * (job.deadline_s < math.inf)
+            return placement._replace(reason=reason)
+        if self._would_be_late:
+            cluster.explain(job, "it might well be late on every device with room, and can still wait")
+        elif cluster.pack(job, sizes):
+            cluster.explain(job, "the room that is free would leave too small a margin for its risk")
+        return None

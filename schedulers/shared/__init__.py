@@ -1,0 +1,1 @@
+"""What several schedulers use. No scheduler lies here."""

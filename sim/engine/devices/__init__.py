@@ -1,0 +1,1 @@
+"""What goes on in the devices while jobs run: pace, contention, memory and monitoring."""

@@ -1,0 +1,1 @@
+"""Predictors and forecasters, and the calibration of their figures."""

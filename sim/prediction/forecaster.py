@@ -1,0 +1,29 @@
+"""Forecasters say what a device's owner will use next."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+
+from sim.model.plugin import Model
+from sim.model.recording import Forecast, Recording
+
+
+class Forecaster(Model, ABC):
+    """Each set of recordings gets a forecaster of its own."""
+
+    def fit(self, recordings: Sequence[Recording]) -> None:
+        """Learn from the training part of each recording. They share their features and step."""
+
+    @abstractmethod
+    def forecast(self, past: Recording, steps: int, quantile: float | None = None) -> Forecast:
+        """The `steps` samples after `past`, which has at least one and is named as in `fit`.
+
+        A point forecaster may ignore `quantile`. An oracle's `past` runs on through those steps.
+        """
+
+    def follow(self, pasts: Iterator[Recording], steps: int) -> Iterator[Forecast]:
+        """One forecast for each of `pasts`, the first one sample long and each a sample longer than the last.
+
+        Override it to filter online, at a fixed cost a sample.
+        """
+        for past in pasts:
+            yield self.forecast(past, steps)

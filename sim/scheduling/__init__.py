@@ -1,0 +1,1 @@
+"""Schedulers, what they see, and the rules for what they may do."""

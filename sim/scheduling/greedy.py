@@ -1,0 +1,171 @@
+"""The base of most policies: take jobs in some order, size them, and put each on the best devices."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from sim.model.arrays import Floats, Ints, Mask, read_only
+from sim.model.job import Job, Placement, Resources, Task
+from sim.model.plugin import overrides
+from sim.model.space import Score, Space
+from sim.scheduling.cluster import Cluster
+from sim.scheduling.rules import shortage
+from sim.scheduling.scheduler import Queue, Scheduler
+from sim.scheduling.waitlist import Order, Waiting, Waitlist
+
+
+class Greedy(Scheduler):
+    """Override any of `order`, `size`, `score` and `allowed`. Left alone, it is first come, first fit."""
+
+    skipping: bool = True
+    """Pass over jobs that do not fit yet. If false, nothing overtakes the first job in order."""
+    scatter: bool = False
+    """Give each device one instance of a gang before any gets another, instead of filling the best."""
+    reorder: bool = False
+    """Ask `order` afresh before every placement, for an order that changes with time or by user."""
+
+    _waitlist: Waitlist | None = None
+    _declined: list[Waiting]
+    _retry_s = 0.0
+
+    def order(self, job: Job, cluster: Cluster) -> float:
+        """Jobs with lower values go first, and equal ones in order of arrival. Asked when a job arrives."""
+        return 0.0
+
+    def size(self, task: Task, cluster: Cluster) -> Resources:
+        """The allocation of each instance. Asked when a job arrives, and then made `cluster.legal`."""
+        return task.request
+
+    def allowed(self, job: Job, cluster: Cluster) -> Mask | None:
+        """Which devices the job may ever go to, or None for any. Asked when a job arrives."""
+        return None
+
+    def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats | None:
+        """Rate `devices`, which all have room. The highest wins, -inf is refused, and None means first fit."""
+        return None
+
+    def on_arrival(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> None:
+        """Told of each job that enters the queue, for a policy that learns. A restarted job enters again."""
+
+    def place(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> Placement | None:
+        """Where the job starts now. If None although there is room, it is asked again a monitoring step later.
+
+        A job that has no room may be passed over without being asked for.
+        """
+        score = partial(_score, self, job, cluster) if overrides(self, Greedy.score) else None
+        placement = cluster.pack(job, sizes, score, self.scatter)
+        if placement is None and len(sizes) > 1 and (score or self.scatter):
+            # Its tasks may have got in each other's way. First fit among the devices that are not refused decides.
+            placement = cluster.pack(job, sizes, score and partial(_not_refused, score))
+        if placement and cluster.explaining:
+            return placement._replace(reason=_reason(placement, sizes[0], score, cluster.plan()))
+        return placement
+
+    def schedule(self, queue: Queue, cluster: Cluster) -> Iterator[Placement]:
+        waitlist = self._waitlist if self._waitlist is not None else self._start(cluster)
+        arrived = [self._prepare(job, waitlist, cluster) for job in queue.arrived]
+        if self._declined and cluster.now >= self._retry_s:
+            arrived, self._declined = self._declined + arrived, []
+        alone = len(arrived) == 1 and not waitlist  # the usual case, which needs no index
+        if alone and (placement := self.place(arrived[0].job, arrived[0].sizes, cluster)):
+            yield placement
+            arrived = []
+        for waiting in arrived:
+            waitlist.add(waiting, waiting.job.user if self.reorder else None)
+        if waitlist:
+            yield from self.serve(waitlist, cluster)
+        if self._declined:
+            cluster.call_again(self._retry_s)
+        if cluster.explaining:
+            self._explain([waiting for waiting in arrived if waiting.job in queue], cluster)
+
+    def serve(self, waitlist: Waitlist, cluster: Cluster) -> Iterator[Placement]:
+        """Start what can start. Override it to treat the waiting jobs as a whole."""
+        if not self.skipping:
+            yield from self.serve_in_order(waitlist, cluster)
+            return
+        for line in waitlist.due(self._fresh_order(cluster)):
+            _, _, job, sizes = waitlist.head(line)
+            if placement := self.place(job, sizes, cluster):
+                waitlist.pop(line)
+                yield placement
+            elif not waitlist.blocked(line):
+                self.decline(waitlist.pop(line), cluster)
+
+    def serve_in_order(self, waitlist: Waitlist, cluster: Cluster) -> Iterator[Placement]:
+        """Start jobs in order, up to the first that cannot start."""
+        while waitlist:
+            line = waitlist.first(self._fresh_order(cluster))
+            _, _, job, sizes = waitlist.head(line)
+            if (placement := self.place(job, sizes, cluster)) is None:
+                if cluster.pack(job, sizes):
+                    cluster.call_again(cluster.now + cluster.step_s)
+                return
+            waitlist.pop(line)
+            yield placement
+
+    def decline(self, waiting: Waiting, cluster: Cluster) -> None:
+        """Set aside, until the next monitoring step, a job that has room but should not start."""
+        if not self._declined:
+            self._retry_s = (math.floor(cluster.now / cluster.step_s + 1e-9) + 1) * cluster.step_s
+        self._declined.append(waiting)
+
+    def _fresh_order(self, cluster: Cluster) -> Order | None:
+        return (lambda job: self.order(job, cluster)) if self.reorder else None
+
+    def _start(self, cluster: Cluster) -> Waitlist:
+        self._waitlist = Waitlist(cluster)
+        self._declined = []
+        self._narrowed: dict[tuple[int, bytes], tuple[Ints, Ints]] = {}
+        return self._waitlist
+
+    def _explain(self, left: list[Waiting], cluster: Cluster) -> None:
+        held_back = (
+            "the policy refuses the devices with room" if self.skipping else "an earlier job goes first"
+        )
+        for _, _, job, sizes in left:
+            if job.id not in cluster._reasons:
+                cluster.explain(job, shortage(job, sizes, cluster.plan()) or held_back)
+
+    def _prepare(self, job: Job, waitlist: Waitlist, cluster: Cluster) -> Waiting:
+        if (allowed := self.allowed(job, cluster)) is not None:
+            job = job._replace(tasks=tuple(self._narrow(task, allowed) for task in job.tasks))
+        sizes = cluster.legal(job, [self.size(task, cluster) for task in job.tasks])
+        self.on_arrival(job, sizes, cluster)
+        order = float(self.order(job, cluster))
+        if math.isnan(order):
+            if job.tasks[0].predictions is None:
+                raise ValueError(
+                    "order() returned NaN. Predicted durations need the policy to have a `predictor`"
+                )
+            order = math.inf  # its predictor knows nothing like it yet
+        return Waiting(0.0 if self.reorder else order, next(waitlist.tickets), job, sizes)
+
+    def _narrow(self, task: Task, allowed: Mask) -> Task:
+        key = id(task.devices), allowed.tobytes()
+        if key not in self._narrowed:  # shared, so that like jobs stand in one line
+            self._narrowed[key] = read_only(task.devices[allowed[task.devices]]), task.devices
+        return task._replace(devices=self._narrowed[key][0])
+
+
+def _score(policy: Greedy, job: Job, cluster: Cluster, size: Resources, devices: Ints) -> Floats | None:
+    return policy.score(job, size, devices, cluster)
+
+
+def _not_refused(score: Score, size: Resources, devices: Ints) -> Floats | None:
+    scores = score(size, devices)
+    return None if scores is None else np.where(np.asarray(scores) == -np.inf, -np.inf, 0.0)
+
+
+def _reason(placement: Placement, size: Resources, score: Score | None, space: Space) -> str:
+    devices = placement.job.tasks[0].devices
+    devices = devices[space.slots(size, devices) > 0]
+    among = f"{len(devices)} devices with room"
+    if len(devices) == 1:
+        return "the only device with room"
+    if score is None or (scores := score(size, devices)) is None:
+        return f"the first of {among}"
+    second, best = np.sort(scores)[-2:]
+    return f"the best of {among}, scoring {best:.4g} against {second:.4g} for the next"

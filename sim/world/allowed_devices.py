@@ -1,0 +1,73 @@
+"""Where a workload's tasks may run, and how fast. Equal sets of devices are one shared array."""
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from sim.errors import ContinuumError, suggest
+from sim.model.arrays import Floats, Ints, Mask, read_only
+from sim.model.devices import Devices, gpu_types
+from sim.model.draws import keys
+from sim.model.job import Inputs, Job, Task
+from sim.model.topology import Topology
+from sim.world.workload import Workload
+
+
+class Reach:
+    def __init__(self, workload: Workload, devices: Devices, topology: Topology) -> None:
+        self.workload, self.devices, self.topology = workload, devices, topology
+        self.speed = read_only(devices.speed)
+        self._sets = {workload.devices.tobytes(): workload.devices}
+        self._found: dict[object, Ints] = {}
+        self._speeds: dict[tuple[int, str], Floats] = {}
+
+    def narrowed(self, devices: Ints, keep: Mask) -> Ints:
+        kept = read_only(devices[keep[devices]])
+        return self._sets.setdefault(kept.tobytes(), kept)
+
+    def with_gpu_types(self, types: str) -> Ints:
+        if types not in self._found:
+            wanted = gpu_types(types)
+            self._found[types] = self.narrowed(
+                self.workload.devices, np.isin(np.char.upper(self.devices.gpu_type), wanted)
+            )
+        return self._found[types]
+
+    def with_inputs(self, job: Job, inputs: Inputs) -> Job:
+        """The job with these inputs, less the devices that they have no route to."""
+        return job._replace(
+            inputs=inputs, tasks=tuple(self._within_reach(task, inputs) for task in job.tasks)
+        )
+
+    def _within_reach(self, task: Task, inputs: Inputs) -> Task:
+        devices = task.devices
+        for site, _ in inputs:
+            if (key := (id(devices), site)) not in self._found:
+                reached = np.isfinite(self.topology.transfer_s(site, 0.0))
+                self._found[key] = self.narrowed(devices, reached[self.devices.site])
+            devices = self._found[key]
+        return task if devices is task.devices else task._replace(devices=devices)
+
+    def speeds(self, graph: "nx.DiGraph[str]", stage: str) -> Floats:
+        if (key := (id(graph), stage)) not in self._speeds:
+            speeds = self.devices.speed.copy()
+            for kind, speed in graph.nodes[stage]["speeds"].items():
+                speeds[self.devices.kind == kind] = speed
+            self._speeds[key] = read_only(speeds)
+        return self._speeds[key]
+
+    def origins(self, jobs: pd.DataFrame) -> Ints:
+        """Each job's site of origin, or -1. From a pool, it is the site of a seeded device."""
+        named = jobs["origin"].replace("", self.workload.source.origin or "")
+        sites, draw = np.full(len(jobs), -1), keys(0, "origin", jobs["key"])
+        for name in filter(None, named.unique()):
+            among = self.devices.site[self.devices.pool == name]
+            if not len(among):
+                if name not in self.topology.sites:
+                    hint = suggest(name, [*self.devices.pool.tolist(), *self.topology.sites])
+                    raise ContinuumError(
+                        f"workloads.{self.workload.name}: there is no pool or site '{name}'. {hint}"
+                    )
+                among = np.array([self.topology.sites.index(name)])
+            sites = np.where(named == name, among[draw % len(among)], sites)
+        return sites

@@ -1,0 +1,69 @@
+"""A workload's tables as plain arrays, from which the engine builds its jobs a batch at a time."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sim.model.arrays import Floats, Ints, Mask
+from sim.model.columns import REQUESTS
+from sim.world.allowed_devices import Reach
+from sim.world.workload import Workload
+
+Objects = NDArray[np.object_]
+
+
+class JobColumns(NamedTuple):
+    submit_s: Floats
+    user: Objects
+    group: Objects
+    workflow: Objects
+    deadline_s: Objects
+    origin: Ints
+    input_gb: Floats
+    key: Ints
+    done_s: Objects
+    awaited: Mask
+    sure_to_fit: Mask
+
+
+def job_columns(workload: Workload, first_tasks: Ints, reach: Reach, awaited: Mask) -> JobColumns:
+    """A job's input is its tasks' together, and its deadline their earliest."""
+    source, by_job = workload.source, workload.trace.tasks.groupby("number")
+    jobs = workload.trace.tasks.iloc[first_tasks]
+    submit_s, done_s = jobs["submit_s"].to_numpy(), jobs["done_s"].to_numpy()
+    input_gb = by_job["input_gb"].sum(min_count=1).fillna(source.input or 0).to_numpy()
+    allowed_s = by_job["deadline_s"].min().fillna(source.deadline or math.inf).to_numpy()
+    return JobColumns(
+        submit_s=submit_s,
+        user=_shared(jobs["user"]),
+        group=_shared(jobs["group"]),
+        workflow=_shared(jobs["workflow"]),
+        deadline_s=_shared(submit_s + allowed_s),
+        origin=reach.origins(jobs),
+        input_gb=input_gb * (done_s == 0),  # a job that is already running has its input
+        key=jobs["key"].to_numpy(),
+        done_s=_shared(done_s),
+        awaited=awaited[first_tasks],
+        sure_to_fit=jobs["admitted"].to_numpy() & (by_job.size().to_numpy() == 1),
+    )
+
+
+def task_columns(tasks: pd.DataFrame) -> tuple[Ints, list[NDArray[Any]]]:
+    """Each task's kind and, by kind: role, GPU types, instances, the three requests and the duration requested."""
+    asked = tasks[["role", "gpu_types", "instances", *REQUESTS.values()]]
+    kind = np.asarray(asked.groupby(list(asked), sort=False, dropna=False).ngroup(), np.int64)
+    kinds = asked.iloc[np.unique(kind, return_index=True)[1]]
+    return kind, [
+        _shared(kinds["role"]),
+        _shared(kinds["gpu_types"]),
+        *(kinds[name].to_numpy() for name in kinds.columns[2:]),
+    ]
+
+
+def _shared(column: pd.Series | Floats) -> Objects:
+    """As Python objects, one for each distinct value."""
+    codes, values = pd.factorize(column)
+    return np.asarray(np.asarray(values, object)[codes])

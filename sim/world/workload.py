@@ -1,0 +1,141 @@
+"""A workload made ready for one run: its jobs on the run's clock, and the history that predictors train on."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from sim import limits
+from sim.errors import ContinuumError
+from sim.model.arrays import Floats, Ints, read_only
+from sim.model.columns import FEATURE, SUBMITTED, TARGETS
+from sim.model.devices import Devices
+from sim.model.draws import keys, uniform
+from sim.model.trace import Trace
+from sim.scenario.schema import Time
+from sim.scenario.sources import AnyWorkload, EdgeTasks, Workflows
+from sim.traces.generators import edge_tasks
+from sim.traces.generators.arrivals import SAMPLE, generate, sample
+from sim.world import load, replay
+
+HOUR = 3600.0
+
+
+@dataclass(frozen=True, eq=False)
+class Workload:
+    name: str
+    source: AnyWorkload
+    trace: Trace
+    """Its tasks also have their job's `number` in this run, its `source` job, its `key`, the work `done_s`,
+    and whether it is `admitted`."""
+    devices: Ints
+    """Those of its pools, in first-fit order."""
+    fitting: Ints
+    """Those of the pools in which some task fits. The load is a share of their capacity."""
+
+
+def pool_devices(source: AnyWorkload, devices: Devices) -> Ints:
+    if not source.pools:
+        return read_only(np.arange(len(devices)))
+    return read_only(
+        np.concatenate([np.flatnonzero(devices.pool == pool) for pool in dict.fromkeys(source.pools)])
+    )
+
+
+def mean_capacity(source: AnyWorkload, devices: Devices) -> Floats:
+    """What a predictor is told of the devices, since nobody knows beforehand which one a task will get."""
+    return np.asarray(devices.capacity[pool_devices(source, devices)].mean(axis=0).round(9))
+
+
+def _admit(trace: Trace, allowed: Ints, devices: Devices) -> tuple[Trace, Ints]:
+    """Mark the tasks that are `admitted`, and find the devices of the pools in which some task fits."""
+    tasks = trace.tasks.assign(admitted=load.admitted(trace, devices, allowed))
+    pools = [allowed[devices.pool[allowed] == pool] for pool in np.unique(devices.pool[allowed])]
+    fitting = [pool for pool in pools if load.slots(tasks, devices, pool).any()]
+    return replace(trace, tasks=tasks), np.concatenate(fitting or pools)
+
+
+def prepare(
+    name: str,
+    source: AnyWorkload,
+    trace: Trace | None,
+    devices: Devices,
+    time: Time,
+    seed: int,
+    offset: float,
+    others_s: float,
+) -> Workload:
+    """`trace` is None for random arrivals, which last as long as the run or, failing that, until `others_s`."""
+    allowed = pool_devices(source, devices)
+    end = math.inf if time.measure is None else time.warmup + time.measure + drain_s(time)
+    try:
+        if trace is None:
+            assert isinstance(source, EdgeTasks | Workflows)
+            earlier, fitting = _admit(sample(source), allowed, devices)
+            seed = int(keys(seed, "window", [offset])[0]) if offset else seed
+            until = end if time.measure or source.count else max(others_s, time.warmup + HOUR)
+            capacity = load.capacity(devices, fitting, bool(source.effective_load))
+            each_s = load.busy_s(earlier, earlier.tasks["admitted"].to_numpy(), capacity) / SAMPLE
+            times = _arrivals(source, each_s, until, seed, name)
+            drawn = generate(source, int(keys(seed, "tasks", [name])[0]), np.arange(len(times)), times)
+            jobs = replay.as_recorded(_admit(drawn, allowed, devices)[0], 0, 0, end)
+        else:
+            trace, fitting = _admit(trace, allowed, devices)
+            _, rows, start = replay.split(trace, time)
+            rest = trace.take(rows)
+            if source.wanted_load:
+                capacity = load.capacity(devices, fitting, bool(source.effective_load))
+                jobs = replay.overlaid(rest, start, offset, end, source.wanted_load, capacity, seed)
+            else:
+                jobs = replay.as_recorded(rest, start, offset, end)
+    except ContinuumError as error:
+        raise ContinuumError(f"workloads.{name}: {error}") from error
+    key = keys(seed, f"job of {name}", jobs.tasks["job"].to_numpy(object), jobs.tasks["copy"])
+    return Workload(name, source, replace(jobs, tasks=jobs.tasks.assign(key=key)), allowed, fitting)
+
+
+def drain_s(time: Time) -> float:
+    return time.drain if time.drain is not None else math.inf if time.measure is None else replay.DAY
+
+
+def _arrivals(source: EdgeTasks | Workflows, each_s: float, until: float, seed: int, name: str) -> Floats:
+    """The mean job keeps the scarcest resource busy for `each_s`."""
+    if source.wanted_load and not each_s:
+        raise ContinuumError("a `load` needs jobs that fit the workload's pools, and take some time.")
+    rate = source.wanted_load / each_s if source.wanted_load else source.rate
+    if rate is None and isinstance(source, Workflows):
+        return np.sort(source.at or [0.0] * (source.count or len(source.workflows)))[: source.count]
+    rate = rate or edge_tasks.RATE
+    most = min(rate * until + 10 * math.sqrt(rate * until) + 20, source.count or math.inf)
+    if most > limits.JOBS:
+        raise ContinuumError(f"this takes more than the limit of {limits.JOBS:,} jobs.")
+    times = np.cumsum(-np.log(uniform(seed, f"arrivals of {name}", np.arange(int(most))))) / rate
+    return np.asarray(times[times < until])
+
+
+def history(source: AnyWorkload, trace: Trace | None, time: Time, capacity: Floats) -> pd.DataFrame:
+    """The training tasks that had ended when the run's clock started, as a predictor sees them."""
+    if trace is None:
+        assert isinstance(source, EdgeTasks | Workflows)
+        trace, start = sample(source), 0.0
+        rows = np.arange(len(trace.tasks) if time.train else 0)
+    else:
+        rows, _, start = replay.split(trace, time)
+    past = trace.take(rows)
+    tasks = finished(past.tasks.assign(**past.outcomes()), keys(0, "history", rows), capacity)
+    tasks[["submit_s", "ended_s"]] -= start
+    return tasks[tasks["ended_s"] <= 0].reset_index(drop=True)
+
+
+def submitted(tasks: pd.DataFrame, ids: Ints, capacity: Floats) -> pd.DataFrame:
+    """What a predictor may know of tasks at submission. `capacity` is the mean device's."""
+    listed = {name.removeprefix(FEATURE): tasks[name] for name in tasks.columns if name.startswith(FEATURE)}
+    known = tasks.assign(id=ids, cpu_capacity=capacity[0], memory_capacity=capacity[1])[list(SUBMITTED)]
+    return pd.concat([known, pd.DataFrame(listed)], axis=1) if listed else known
+
+
+def finished(tasks: pd.DataFrame, ids: Ints, capacity: Floats) -> pd.DataFrame:
+    """What it may know of them once they have ended, which is when the trace says, else when their work is done."""
+    ended = tasks["ended_s"].fillna(tasks["submit_s"] + tasks["duration_s"].fillna(0))
+    return submitted(tasks, ids, capacity).assign(**tasks[list(TARGETS)], ended_s=ended, killed=False)

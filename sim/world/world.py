@@ -1,0 +1,44 @@
+"""All that two policies under one seed have in common."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sim.model.arrays import Mask
+from sim.model.devices import Devices
+from sim.model.topology import Topology
+from sim.scenario.schema import Scenario
+from sim.world.owners import Owners
+from sim.world.workload import Workload
+
+
+@dataclass(frozen=True, eq=False)
+class World:
+    scenario: Scenario
+    seed: int
+    devices: Devices
+    topology: Topology
+    owners: Owners
+    workloads: Sequence[Workload]
+
+    @property
+    def last_arrival_s(self) -> float:
+        return max(float(each.trace.tasks["submit_s"].to_numpy().max(initial=0)) for each in self.workloads)
+
+    @property
+    def window_s(self) -> tuple[float, float]:
+        """The measured window. Without `time.measure` it opens at the first arrival and never closes."""
+        time = self.scenario.time
+        if time.measure is not None:
+            return time.warmup, time.warmup + time.measure
+        firsts = [
+            float(each.trace.tasks["submit_s"].iloc[0]) for each in self.workloads if len(each.trace.tasks)
+        ]
+        return max(time.warmup, min(firsts, default=0.0)), math.inf
+
+    def cohort(self, workload: Workload) -> Mask:
+        """The tasks of the jobs that arrive in the measured window."""
+        tasks = workload.trace.tasks
+        return (
+            tasks["submit_s"].between(*self.window_s, inclusive="left") & (tasks["done_s"] == 0)
+        ).to_numpy()
