@@ -1,9 +1,25 @@
 """A policy put together from the parts of others."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
+from functools import cached_property
 
-from sim import Cluster, Greedy, Placement, Queue, Scheduler
+from sim import (
+    Cluster,
+    Floats,
+    Greedy,
+    Ints,
+    Job,
+    Mask,
+    Migrate,
+    Outcome,
+    Placement,
+    Preempt,
+    Queue,
+    Resize,
+    Resources,
+    Scheduler,
+    Task,
+)
 
 
 class Combined(Scheduler):
@@ -15,30 +31,83 @@ class Combined(Scheduler):
         """The `order` policy runs the queue, and also sizes and places unless another is named for that."""
         self.order, self.size, self.place = order or Greedy(), size, place
         _check("order", self.order, ("place",) if place else ())
-        if size:
-            _check("size", size, ("schedule", "serve"))
-            _lend(size, self.order, "size")
-        if place:
-            _check("place", place, ("schedule", "serve"))
-            _lend(place, self.order, "allowed", "score", "scatter", "place")
-        parts = [part for part in (self.order, size, place) if part]
-        # Not a closure, which would go on telling these parts from a run's copy of the policy.
-        vars(self.order)["on_arrival"] = partial(_tell_all, [part.on_arrival for part in parts])
+        for role, part in (("size", size), ("place", place)):
+            if part:
+                _check(role, part, ("schedule", "serve", "revise"))
+        self._helpers = [part for part in (size, place) if part]
+        parts = [self.order, *self._helpers]
         self.quantiles = tuple(dict.fromkeys(level for part in parts for level in part.quantiles))
         self.oracle = any(part.oracle for part in parts)
 
+    @cached_property
+    def _whole(self) -> Greedy:
+        """A subclass of the `order` policy, so that its own code, too, sizes and places by the other parts."""
+        roles = [role for role, part in ((SizedBy, self.size), (PlacedBy, self.place)) if part]
+        whole: Greedy = object.__new__(type("Combined", (*roles, Helped, type(self.order)), {}))
+        taken_over = {name for role in roles for name in vars(role)}
+        own = {name: value for name, value in vars(self.order).items() if name not in taken_over}
+        vars(whole).update(own, _sizer=self.size, _placer=self.place, _helpers=self._helpers)
+        return whole
+
+    def needs_call(self, hook: str) -> bool:
+        return hook == "setup" or any(part.needs_call(hook) for part in (self.order, *self._helpers))
+
+    def setup(self, cluster: Cluster) -> None:
+        for part in self._parts_with("setup"):
+            part.setup(cluster)
+        self.period_s = self._whole.period_s
+
+    def revise(self, queue: Queue, cluster: Cluster) -> Iterator[Placement | Preempt | Resize | Migrate]:
+        return self._whole.revise(queue, cluster)
+
     def schedule(self, queue: Queue, cluster: Cluster) -> Iterator[Placement]:
-        return self.order.schedule(queue, cluster)
+        return self._whole.schedule(queue, cluster)
+
+    def on_end(self, job: Job, outcome: Outcome, cluster: Cluster) -> None:
+        for part in self._parts_with("on_end"):
+            part.on_end(job, outcome, cluster)
+
+    def _parts_with(self, hook: str) -> list[Greedy]:
+        return [part for part in (self._whole, *self._helpers) if part.needs_call(hook)]
 
 
-def _lend(lender: Greedy, borrower: Greedy, *names: str) -> None:
-    for name in names:
-        setattr(borrower, name, getattr(lender, name))
+class Helped:
+    """Passes each arrival on to the other parts."""
+
+    _helpers: list[Greedy]
+
+    def on_arrival(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> None:
+        super().on_arrival(job, sizes, cluster)  # type: ignore[misc]
+        for part in self._helpers:
+            part.on_arrival(job, sizes, cluster)
 
 
-def _tell_all(listeners: list[Callable[..., None]], *news: object) -> None:
-    for listener in listeners:
-        listener(*news)
+class SizedBy:
+    """Leaves the sizing to another policy."""
+
+    _sizer: Greedy
+
+    def size(self, task: Task, cluster: Cluster) -> Resources:
+        return self._sizer.size(task, cluster)
+
+
+class PlacedBy:
+    """Leaves the choice of devices to another policy."""
+
+    _placer: Greedy
+
+    @property
+    def scatter(self) -> bool:
+        return self._placer.scatter
+
+    def allowed(self, job: Job, cluster: Cluster) -> Mask | None:
+        return self._placer.allowed(job, cluster)
+
+    def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats | None:
+        return self._placer.score(job, size, devices, cluster)
+
+    def place(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> Placement | None:
+        return self._placer.place(job, sizes, cluster)
 
 
 def _check(role: str, part: Scheduler, unused: tuple[str, ...]) -> None:

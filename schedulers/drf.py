@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from schedulers.shared.measures import inverse, total
+from schedulers.shared.running import ByRunningJob
 from sim import Cluster, Floats, Greedy, Job, Placement, Queue
 
 
@@ -16,7 +17,7 @@ class Drf(Greedy):
 
     def __init__(self) -> None:
         self._per_unit: Floats | None = None
-        self._running: dict[int, tuple[str, Floats]] = {}
+        self._running: ByRunningJob[tuple[str, Floats]] = ByRunningJob()
         self._shares: dict[str, Floats] = defaultdict(lambda: np.zeros(3))
         self._dominant: dict[str, float] = {}
 
@@ -26,10 +27,8 @@ class Drf(Greedy):
     def schedule(self, queue: Queue, cluster: Cluster) -> Iterator[Placement]:
         if self._per_unit is None:
             self._per_unit = inverse(cluster.capacity.sum(axis=0))
-        for stopped in cluster.stopped:
-            if stopped in self._running:
-                user, shares = self._running.pop(stopped)
-                self._charge(user, -shares)
+        for user, shares in self._running.drop_stopped(cluster):
+            self._charge(user, -shares)
         for placement in super().schedule(queue, cluster):
             job = placement.job
             self._running[job.id] = job.user, total(job, placement.sizes or ()) * self._per_unit

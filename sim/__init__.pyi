@@ -3,12 +3,14 @@ from .checks import check
 from .errors import ContinuumError, PluginError
 from .experiments.evaluation import Evaluation
 from .experiments.results import Results
+from .experiments.simulation import Simulation
 from .live.collecting import collect
 from .live.scheduling import kube, kube_rbac
+from .model.actions import Migrate, Placement, Preempt, Resize
 from .model.arrays import Floats, Ints, Mask, kernel
 from .model.columns import REQUESTS, TARGETS, features
 from .model.draws import uniform
-from .model.job import Hold, Job, Placement, Prediction, Resources, Running, Task, Workflow
+from .model.job import Hold, Job, Outcome, Prediction, Resources, Running, Task, Workflow
 from .model.recording import Forecast, Recording
 from .model.space import Space
 from .plugins.saving import load_model, save_model
@@ -18,6 +20,7 @@ from .scenario.catalogue import catalogue
 from .scenario.reference import schema
 from .scheduling.cluster import Cluster, Outlook
 from .scheduling.greedy import Greedy
+from .scheduling.holdback import Holdback
 from .scheduling.scheduler import Queue, Scheduler
 from .scheduling.waitlist import Waiting, Waitlist
 from .traces.fetch import fetch
@@ -34,22 +37,28 @@ __all__ = [
     "Forecaster",
     "Greedy",
     "Hold",
+    "Holdback",
     "Inspection",
     "Ints",
     "Job",
     "Mask",
+    "Migrate",
+    "Outcome",
     "Outlook",
     "Placement",
     "PluginError",
     "Prediction",
     "Predictor",
+    "Preempt",
     "Queue",
     "Recording",
+    "Resize",
     "Resources",
     "Results",
     "Running",
     "RunsFailed",
     "Scheduler",
+    "Simulation",
     "Space",
     "Task",
     "Waiting",

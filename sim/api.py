@@ -11,6 +11,7 @@ from sim.errors import ContinuumError, suggest
 from sim.experiments import evaluation
 from sim.experiments.evaluation import Evaluation
 from sim.experiments.execute import execute
+from sim.experiments.one_run import step_of
 from sim.experiments.plan import PlannedRun
 from sim.experiments.plan import plan as plan_runs
 from sim.experiments.results import Metric, Results
@@ -48,7 +49,7 @@ def _shard(runs: list[PlannedRun], shard: tuple[int, int] | None) -> list[Planne
     index, count = shard or (1, 1)
     if not 1 <= index <= count:
         raise ContinuumError(f"There is no shard {index}/{count}: i/n needs i from 1 to n.")
-    return list({run.step.key: run for run in runs}.values())[index - 1 :: count]
+    return list({run.id: run for run in runs}.values())[index - 1 :: count]
 
 
 def plan(
@@ -62,7 +63,7 @@ def plan(
     base, runs = plan_runs(open_scenario(scenario, settings))
     store = Store(Path(out or default_folder(base)))
     return pd.DataFrame(
-        {"run": run.step.key, **run.labels, "done": store.has(run.step.key)} for run in _shard(runs, shard)
+        {"run": run.id, **run.labels, "done": store.has(run.id)} for run in _shard(runs, shard)
     )
 
 
@@ -92,9 +93,9 @@ def run(
         "policies": list(dict.fromkeys(run.labels["policy"] for run in runs)),
         "baseline": base.baseline or next(iter(base.policies)),
         "swept": list(dict.fromkeys(key for run in runs for key in list(run.labels)[3:])),
-        "runs": [{"run": run.step.key, **run.labels} for run in runs],
+        "runs": [{"run": run.id, **run.labels} for run in runs],
     }
-    missing = [run.step for run in own if not store.has(run.step.key)]
+    missing = [step_of(run) for run in own if not store.has(run.id)]
     with store.locked():
         if not (store.folder / MANIFEST).exists() or missing:
             store.write_manifest(manifest)  # so that a report can be had of a sweep that was broken off
@@ -177,7 +178,7 @@ def validate(scenario: ScenarioLike, *, settings: Settings = None) -> dict[str, 
     checked = document.validate()
     if checked.policies or not (checked.evaluate.predictors or checked.evaluate.forecasters):
         for step in {
-            need.key: need for run in plan_runs(document)[1] for need in run.step.needs.values()
+            need.key: need for run in plan_runs(document)[1] for need in run.needs.values()
         }.values():
             if step.reads_files:
                 step.call()
@@ -215,10 +216,25 @@ def explain(
     )
 
 
+def _with_overheads(results: Results, run: str) -> pd.DataFrame:
+    """The decision log, and from the segments each phase in which a job paid for starting, pausing or moving."""
+    log = results.table(run, "decisions")
+    if not results.records[run]["metrics"]["whole"].get("overhead_h"):
+        return log
+    segments = results.table(run, "segments")
+    paid = segments[segments["phase"].isin(["start", "save", "restore"]) | (segments["migration"] != "")]
+    paid = paid[paid["end_s"] > paid["start_s"]].drop_duplicates(["id", "start_s"])
+    why = [f"for {seconds:.4g} s" for seconds in paid["end_s"] - paid["start_s"]]
+    phases = paid.assign(time_s=paid["start_s"], event=paid["phase"], why=why)[log.columns].astype(
+        log.dtypes.to_dict()
+    )
+    return pd.concat([log, phases]).sort_values("time_s", kind="stable", ignore_index=True)
+
+
 def _decisions(results: Results, run: str) -> pd.DataFrame:
     """A run's log, with each job's id in jobs.parquet. A workflow's stages have ids of their own, but one name."""
     if not results.records[run]["configuration"]["decisions"]:
         raise ContinuumError("These runs kept no decision log. Run them again with --set decisions=true.")
-    log, job = results.table(run, "decisions"), ["workload", "job"]
+    log, job = _with_overheads(results, run), ["workload", "job"]
     first = pd.concat([log, results.table(run)[[*job, "id"]]]).groupby(job)["id"].transform("min")
     return log.assign(job_id=log["id"].where(log["stage"] == "", first.to_numpy()[: len(log)]), run=run)

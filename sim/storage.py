@@ -7,8 +7,9 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -16,11 +17,29 @@ from pathlib import Path
 import platformdirs
 
 NAME = "continuum-sim"
+_CACHING = ContextVar("caching", default=True)
 _FAILED_WRITES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("CONTINUUM_CACHE") or platformdirs.user_cache_dir(NAME))
+
+
+@contextmanager
+def cache_left_as_it_is() -> Iterator[None]:
+    """Within this, what is cached is read, but nothing is added."""
+    token = _CACHING.set(False)
+    try:
+        yield
+    finally:
+        _CACHING.reset(token)
+
+
+def to_cache(write: Callable[..., None], *arguments: object) -> None:
+    """A cache only saves time, so a write to it may be left out, or fail."""
+    if _CACHING.get():
+        with suppress(OSError):
+            write(*arguments)
 
 
 def download_folder() -> Path:
@@ -46,7 +65,7 @@ def code_version() -> str:
 
 @contextmanager
 def writing_to(path: Path | None = None) -> Iterator[None]:
-    """The system does not say where a write failed. Without a `path` it is the temp folder, as for a run's journal."""
+    """The system does not say where a write failed. Without a `path` it is the temp folder, which libraries use."""
     try:
         yield
     except OSError as error:

@@ -2,6 +2,7 @@
 
 import uuid
 
+import numpy as np
 import pandas as pd
 
 import sim
@@ -70,3 +71,54 @@ class Sized(sim.Greedy):
         return sim.Resources(
             *(asked * factor for asked, factor in zip(task.request, self.factors, strict=True))
         )
+
+
+def random_tasks(seed, count=150):
+    rng, rows = np.random.default_rng(seed), []
+    for number, time in enumerate(rng.exponential(12, count).cumsum().round()):
+        for _ in range(rng.choice([1, 2], p=[0.8, 0.2])):
+            cpu, memory, gpu = (
+                rng.choice([0.5, 1, 3, 9]),
+                rng.choice([0.5, 2, 7]),
+                rng.choice([0, 0, 0, 0.3, 0.5, 1, 2]),
+            )
+            peak = memory * rng.lognormal(-0.3, 0.6)
+            request = {
+                "cpu_request": cpu,
+                "memory_request": memory,
+                "gpu_request": gpu,
+                "instances": rng.choice([1, 1, 2, 5]),
+            }
+            use = {
+                "cpu_use": cpu * rng.lognormal(0, 0.6),
+                "memory_peak": peak,
+                "memory_use": peak * rng.uniform(0.3, 1),
+            }
+            use |= {"gpu_use": gpu * rng.uniform(0, 1.5), "gpu_memory_peak": gpu * rng.uniform(0, 18)}
+            job = {
+                "job": f"j{number}",
+                "submit_s": time,
+                "duration_s": rng.integers(0, 120),
+                "group": f"g{rng.integers(5)}",
+            }
+            rows.append(job | request | use | {"input_gb": rng.choice([0, 0.1]), "deadline_s": 300})
+    return rows
+
+
+def random_world(folder, seed):
+    steps = np.repeat(np.random.default_rng(seed).uniform(0, [4, 2], (40, 2)), 6, axis=0)
+    return {
+        "pools": {
+            "pi": {"tier": "edge", "count": 3, "cores": 4, "memory": 4, "owner_load": "o", "speed": 0.5},
+            "gpu": {"count": 3, "cores": 16, "memory": 24, "gpus": 2, "churn": {"up": 900, "down": 60}},
+            "cpu": {"tier": "fog", "cores": 8, "memory": 16, "overcommit": 1.5},
+        },
+        "links": [
+            {"between": pair, "bandwidth": "1 Gbit/s", "latency": "5 ms"}
+            for pair in (["pi", "cpu"], ["cpu", "gpu"])
+        ],
+        "recordings": {"o": owner(folder, steps)},
+        "workload": {"origin": "pi", "checkpoint": 30},
+        "enforcement": ["borrow", "strict"][seed % 2],
+        "seeds": seed,
+    }

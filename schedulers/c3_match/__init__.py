@@ -11,7 +11,7 @@ from schedulers.c3_match.queues import DeviceQueues
 from schedulers.predicted_size import PredictedSize
 from schedulers.shared.measures import expected_s
 from schedulers.shared.usage import UNKNOWN_S, Hosts
-from sim import Cluster, Floats, Ints, Job, Mask, Placement, Queue, Resources, Waiting, Waitlist
+from sim import Cluster, Floats, Holdback, Ints, Job, Mask, Placement, Queue, Resources, Waiting, Waitlist
 
 LATE_S = 1e7
 """Missing a deadline for certain weighs as much as this long a run."""
@@ -74,12 +74,12 @@ class C3Match(PredictedSize):
     def serve(self, waitlist: Waitlist, cluster: Cluster) -> Iterator[Placement]:
         if self._plan:
             self._plan.free_stranded(waitlist, self._queue, cluster)
-        queueing: list[Waiting] = []
+        queueing = Holdback()
         while self._contested and (players := self._players(waitlist, cluster)):
             yield from self._play(players, queueing, waitlist, cluster)
         if not self._contested:  # devices then rank jobs by arrival, so jobs simply choose in turn
             yield from super().serve(waitlist, cluster)
-        for waiting in queueing:
+        for waiting in queueing.take():
             waitlist.add(waiting)
 
     def _players(self, waitlist: Waitlist, cluster: Cluster) -> list[Waiting]:
@@ -97,7 +97,7 @@ class C3Match(PredictedSize):
         return [waiting for waiting in able if level(waiting.job) == lowest]
 
     def _play(
-        self, players: list[Waiting], queueing: list[Waiting], waitlist: Waitlist, cluster: Cluster
+        self, players: list[Waiting], queueing: Holdback, waitlist: Waitlist, cluster: Cluster
     ) -> Iterator[Placement]:
         """One game. At least one player starts or joins `queueing`, and the rest return to the waitlist."""
         matching = self._match(players, cluster)
@@ -107,7 +107,7 @@ class C3Match(PredictedSize):
             if placement is None or (len(matching) > 1 and not cluster.plan().try_hold(placement)):
                 waitlist.add(player)
             elif self._queues.join(placement, cluster):
-                queueing.append(player)
+                queueing.add(player)
             else:
                 yield placement
 

@@ -5,14 +5,17 @@ import math
 import numpy as np
 
 from schedulers.shared.measures import expected_s
+from schedulers.shared.running import ByRunningJob
 from sim import Cluster, Floats, Placement, Space
 
 
 class DeviceQueues:
+    """When each device could take its next stage."""
+
     _vacant: Space | None = None
 
     def __init__(self) -> None:
-        self._ends: dict[int, tuple[int, float]] = {}
+        self._ends: ByRunningJob[tuple[int, float]] = ByRunningJob()
         """Each running stage's device and expected end."""
         self._limits: dict[int, float] = {}
         """When each queueing stage would have ended, had it taken its first offer."""
@@ -20,8 +23,7 @@ class DeviceQueues:
 
     def update(self, cluster: Cluster) -> None:
         """Begin a call of the scheduler, in which the stages line up afresh."""
-        for stopped in cluster.stopped:
-            self._ends.pop(stopped, None)
+        self._ends.drop_stopped(cluster)
         self._turns = None
 
     def started(self, placement: Placement, cluster: Cluster) -> None:

@@ -19,8 +19,7 @@ class EasyBackfill(Greedy):
     def schedule(self, queue: Queue, cluster: Cluster) -> Iterator[Placement]:
         if not hasattr(self, "_calendar"):
             self._calendar = Calendar(cluster)
-        for stopped in cluster.stopped:
-            self._calendar.remove(stopped)
+        self._calendar.drop_stopped()
         for placement in super().schedule(queue, cluster):
             self._calendar.add(placement)
             yield placement
@@ -66,9 +65,9 @@ class EasyBackfill(Greedy):
 
     def _beside(self, reservation: Reservation, wanted: Placement, cluster: Cluster) -> Placement | None:
         """The wanted placement if it leaves the reservation whole, else one in the spare room."""
-        if reservation.admit(self._calendar.stays(wanted)):
+        if reservation.admit(self._calendar.bookings(wanted)):
             return wanted
         score = partial(self.score, wanted.job, cluster=cluster)
         other = reservation.spare(cluster).pack(wanted.job, wanted.sizes, score, self.scatter)
         fits = other and cluster.plan().try_hold(other)  # its shares may fall on other cards there
-        return other if other and fits and reservation.admit(self._calendar.stays(other)) else None
+        return other if other and fits and reservation.admit(self._calendar.bookings(other)) else None

@@ -8,21 +8,22 @@ import math
 import numpy as np
 
 from schedulers.easy_backfill.reservation import EPS, Reservation
-from sim import Cluster, Waiting, Waitlist
+from sim import Cluster, Holdback, Waiting, Waitlist
 
 
-class PassedOver:
+class PassedOver(Holdback):
+    """Takes a job back when the reservation has changed in its favour."""
+
     def __init__(self) -> None:
-        self.jobs: dict[int, Waiting] = {}
-        """By ticket."""
+        super().__init__()
         self._table = np.zeros((0, 4))
         """A job's ticket, and the least cores, GB and cards of its tasks."""
         self._start_s, self._spare = -math.inf, np.zeros((0, 3))
         self._grown = np.zeros(0, np.int64)
         self._hopeful: list[int] = []
 
-    def add(self, waiting: Waiting) -> None:
-        self.jobs[waiting.ticket] = waiting
+    def add(self, waiting: Waiting, rank: float = 0.0) -> None:
+        super().add(waiting, rank)
         self._table = np.vstack([self._table, (waiting.ticket, *np.min(waiting.sizes, axis=0))])
 
     def note(self, reservation: Reservation, cluster: Cluster) -> None:
@@ -30,9 +31,9 @@ class PassedOver:
         self._start_s, self._spare, self._hopeful = reservation.start_s, reservation.spare(cluster).free, []
 
     def restore_all(self, waitlist: Waitlist) -> None:
-        for waiting in self.jobs.values():
+        for waiting in self.take():
             waitlist.add(waiting)
-        self.jobs, self._table = {}, self._table[:0]
+        self._table = self._table[:0]
 
     def review(self, reservation: Reservation, waitlist: Waitlist, cluster: Cluster) -> None:
         """Restore all if the reservation is now later, else those for whom the spare room has grown."""

@@ -3,18 +3,19 @@
 import math
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
-from itertools import count, groupby
+from itertools import chain, count, groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from schedulers.shared.measures import expected_s
+from schedulers.shared.running import ByRunningJob
 from sim import Cluster, Hold, Job, Placement, Resources, Space
 
 EPS = 1e-9
 
 
-class Stay(NamedTuple):
+class Booking(NamedTuple):
     """A running task."""
 
     end_s: float
@@ -23,6 +24,8 @@ class Stay(NamedTuple):
 
 
 class Reservation:
+    """The room that the head of the queue will need, and when."""
+
     def __init__(self, start_s: float, room: Space, placement: Placement | None) -> None:
         """A `start_s` that is unknown is minus infinity, so that no job counts as ending before it."""
         self.start_s, self._placement = start_s, placement
@@ -36,9 +39,9 @@ class Reservation:
             self._spare = Space(np.minimum(left.free, cluster.free), np.minimum(left.cards, cluster.cards))
         return self._spare
 
-    def admit(self, stays: Iterable[Stay]) -> bool:
+    def admit(self, bookings: Iterable[Booking]) -> bool:
         """Take the room of those that will still be there, unless it is needed for the reservation."""
-        holds = [hold for stay in stays if stay.end_s > self.start_s + EPS for hold in stay.holds]
+        holds = [hold for booking in bookings if booking.end_s > self.start_s + EPS for hold in booking.holds]
         devices, left = [hold.device for hold in holds], self._left
         _take(left, holds)
         enough = (left.free[devices] >= -EPS).all()
@@ -68,37 +71,37 @@ class Calendar:
     def __init__(self, cluster: Cluster) -> None:
         """Nothing may be running yet."""
         self._cluster, self._all_cards = cluster, cluster.cards.copy()
-        self._stays: list[Stay] = []
-        self._of_job: dict[int, list[Stay]] = {}
+        self._bookings: list[Booking] = []
+        self._of_job: ByRunningJob[list[Booking]] = ByRunningJob()
         self._serials, self._cursor = count(), 0
         self._staying = Space(np.zeros_like(cluster.free), np.zeros_like(cluster.cards))
 
-    def stays(self, placement: Placement) -> list[Stay]:
+    def bookings(self, placement: Placement) -> list[Booking]:
         """What a job would hold, and until when, if it started now."""
         cluster, job, devices = self._cluster, placement.job, placement.devices
         start_s = cluster.now + (cluster.transfer_s(job.inputs)[devices].max() if job.inputs else 0.0)
         speed = min(map(job.tasks[0].speeds.item, devices))  # a gang goes at the pace of its slowest
         return [
-            Stay(start_s + expected_s(job.tasks[task]) / speed, next(self._serials), list(holds))
+            Booking(start_s + expected_s(job.tasks[task]) / speed, next(self._serials), list(holds))
             for task, holds in groupby(cluster.plan().hold(placement), lambda hold: hold.task)
         ]
 
     def add(self, placement: Placement) -> None:
-        self._of_job[placement.job.id] = stays = self.stays(placement)
-        for stay in stays:
-            self._stays.insert(index := bisect_left(self._stays, stay), stay)
+        self._of_job[placement.job.id] = bookings = self.bookings(placement)
+        for booking in bookings:
+            self._bookings.insert(index := bisect_left(self._bookings, booking), booking)
             if index < self._cursor:
                 self._cursor += 1
             else:
-                self._staying.release(stay.holds)
+                self._staying.release(booking.holds)
 
-    def remove(self, job: int) -> None:
-        for stay in self._of_job.pop(job, ()):
-            del self._stays[index := bisect_left(self._stays, stay)]
+    def drop_stopped(self) -> None:
+        for booking in chain.from_iterable(self._of_job.drop_stopped(self._cluster)):
+            del self._bookings[index := bisect_left(self._bookings, booking)]
             if index < self._cursor:
                 self._cursor -= 1
             else:
-                _take(self._staying, stay.holds)
+                _take(self._staying, booking.holds)
 
     def reserve(self, job: Job, sizes: Sequence[Resources]) -> Reservation:
         """The earliest start. A job that lacks devices even once all have ended reserves nothing."""
@@ -116,22 +119,27 @@ class Calendar:
         def fits(ended: int) -> bool:
             return room(ended).pack(job, sizes) is not None
 
-        low, high, step, last = self._cursor, self._cursor, 1, len(self._stays)
+        low, high, step, last = self._cursor, self._cursor, 1, len(self._bookings)
         while high < last and not fits(high):
             low, high, step = high + 1, min(high + step, last), 2 * step
         while low > 0 and fits(low - 1):
             low, high, step = max(low - step, 0), low - 1, 2 * step
         ended = bisect_left(range(last), True, low, high, key=fits)
-        start_s = self._stays[ended - 1].end_s if ended else math.inf
+        start_s = self._bookings[ended - 1].end_s if ended else math.inf
         if start_s < math.inf:
-            ended = bisect_left(self._stays, (start_s + EPS, math.inf))  # all that end at that moment
+            ended = bisect_left(self._bookings, (start_s + EPS, math.inf))  # all that end at that moment
         left = room(ended)
         placement = left.pack(job, sizes)
         return Reservation(start_s if placement and start_s < math.inf else -math.inf, left, placement)
 
     def _move(self, cursor: int) -> None:
-        _take(self._staying, (hold for stay in self._stays[self._cursor : cursor] for hold in stay.holds))
-        self._staying.release(hold for stay in self._stays[cursor : self._cursor] for hold in stay.holds)
+        _take(
+            self._staying,
+            (hold for booking in self._bookings[self._cursor : cursor] for hold in booking.holds),
+        )
+        self._staying.release(
+            hold for booking in self._bookings[cursor : self._cursor] for hold in booking.holds
+        )
         self._cursor = cursor
 
 

@@ -57,7 +57,7 @@ class ForecastDriven(Greedy):
             return
         if cluster.now - job.submit_s > max(self._work_s(job, UNKNOWN_S), PATIENCE_S):
             self._sizer.waive(job)
-        self._held.add(waiting)
+        self._held.hold(waiting)
 
     def size(self, task: Task, cluster: Cluster) -> Resources:
         return self._sizer.size(task, cluster)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from schedulers.shared.running import ByRunningJob
 from sim import Cluster, Floats, Ints, Job, Mask, Placement, Resources, Space, kernel
 
 Margin = tuple[float, float]
@@ -29,7 +30,7 @@ class Margins:
         self._everywhere, self._table = np.arange(len(cluster)), np.zeros((len(cluster), 8))
         # Read-only, as tasks' devices are, so that one compiled loop serves both.
         self._everywhere.flags.writeable = False
-        self._running: dict[int, list[tuple[Ints, Margin]]] = {}
+        self._running: ByRunningJob[list[tuple[Ints, Margin]]] = ByRunningJob()
         for job, _, holds in cluster.running():  # on a live cluster, which has only their use to go by
             devices = np.sort([hold.device for hold in holds])
             self._running[job.id] = [(devices, (0.0, 0.0))]
@@ -38,9 +39,9 @@ class Margins:
     def update(self) -> None:
         """At each call of the scheduler."""
         cluster = self._cluster
-        self._step = int(cluster.now / cluster.step_s + 1e-9)
-        for job in cluster.stopped:
-            for devices, margin in self._running.pop(job, ()):
+        self._step = cluster.step
+        for parts in self._running.drop_stopped(cluster):
+            for devices, margin in parts:
                 _count(self._table, devices, margin, (0.0, 0.0), self._step, -1)
 
     def add(self, placement: Placement, sizes: Sequence[Resources], margins: Sequence[Margin]) -> None:

@@ -24,6 +24,8 @@ LEAST_CAUTION, MOST_CAUTION = 0.25, 8.0
 
 
 class Sizer:
+    """Sizes tasks, and learns from the kills how cautious to be."""
+
     def __init__(self, risk: float) -> None:
         self.risk, self.caution = risk, 1.0
         """Margins are multiplied by `caution`, which follows the kills that really happen."""

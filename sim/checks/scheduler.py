@@ -1,5 +1,6 @@
 """Checks of a scheduler, each by small runs of the real engine."""
 
+import inspect
 import io
 import math
 import tempfile
@@ -10,11 +11,14 @@ from typing import Any
 import pandas as pd
 
 from sim.checks.common import UNSEEDED, require
-from sim.experiments.execute import Shared
+from sim.experiments.one_run import simulate
 from sim.experiments.plan import plan
+from sim.experiments.steps import inputs_of
+from sim.plugins.fingerprint import names_in
 from sim.plugins.spec import PluginSpec
 from sim.scenario.document import open_scenario
 from sim.scenario.sources import TASK_COLUMNS, SyntheticAlibaba
+from sim.scheduling.scheduler import HOOKS, takes_its_arguments
 from sim.traces.generators import synthetic_alibaba
 
 CUT_S = 450.0
@@ -33,7 +37,13 @@ CONTINUUM: dict[str, Any] = {
     },
     "links": [{"between": ends, "bandwidth": "900 Mbit/s"} for ends in (["pis", "fog"], ["fog", "cloud"])],
     "workloads": {
-        "edge": {"source": "edge-tasks", "origin": "pis", "count": 15, "rate": "1 / min"},
+        "edge": {
+            "overheads": {"start": 1, "save": 2, "restore": 1},
+            "source": "edge-tasks",
+            "origin": "pis",
+            "count": 15,
+            "rate": "1 / min",
+        },
         "flow": {"source": "workflows", "workflows": "road-sign", "origin": "pis", "at": [0, 100]},
     },
 }
@@ -46,7 +56,8 @@ def _jobs() -> pd.DataFrame:
     source = SyntheticAlibaba(source="synthetic-alibaba", days=1, rate=100 / 86_400)
     tasks = synthetic_alibaba.generate(source, 0).tasks
     small = {"instances": tasks["instances"].clip(upper=6), "duration_s": tasks["duration_s"] % 600 + 30}
-    return tasks.assign(**small, submit_s=pd.factorize(tasks["job"])[0] * 15.0)[list(TASK_COLUMNS)]
+    number = pd.factorize(tasks["job"])[0]
+    return tasks.assign(**small, submit_s=number * 15.0, priority=number % 3)[list(TASK_COLUMNS)]
 
 
 def _decisions(
@@ -57,24 +68,54 @@ def _decisions(
         scenario = world | {
             "time": {"train": "750 s", "drain": "5 min", "batch": "10 min"},
             "decisions": True,
-            "workloads": world.get("workloads", {}) | {"jobs": {"source": "table", "path": path}},
+            "workloads": world.get("workloads", {})
+            | {"jobs": {"source": "table", "path": path, "overheads": {"save": 5, "restore": 3}}},
             "policies": {"checked": {"scheduler": spec, "predictor": "history", "forecaster": "last-value"}},
         }
-        run = plan(open_scenario(scenario))[1][0].step
-        files = run.call(**Shared([run], lambda step, inputs: step.call(**inputs)).inputs(run))
-    log = pd.read_parquet(io.BytesIO(files["decisions.parquet"]))
-    return log[log["time_s"] < until_s]
+        run = plan(open_scenario(scenario))[1][0]
+        files = simulate(run.setup, **inputs_of(run.needs))
+    # What it records is checked with its decisions.
+    tables = [
+        pd.read_parquet(io.BytesIO(files[name]))
+        for name in ("decisions.parquet", "recorded.parquet")
+        if name in files
+    ]
+    return pd.concat([table[table["time_s"] < until_s] for table in tables], ignore_index=True).dropna(
+        axis=1, how="all"
+    )
+
+
+def hooks(spec: PluginSpec) -> None:
+    scheduler = spec.build()
+    for hook, arguments in HOOKS.items():
+        if callable(method := getattr(scheduler, hook)) and not takes_its_arguments(scheduler, hook):
+            own = (
+                it for cls in type(scheduler).__mro__ for it in vars(cls).values() if inspect.isfunction(it)
+            )
+            called = any(hook in names_in(it.__code__) for it in own if not it.__module__.startswith("sim."))
+            require(
+                called, f"nothing calls its {method.__name__}(), which must take ({', '.join(arguments)})."
+            )
+    require(
+        not (inspect.isgeneratorfunction(scheduler.on_end) and takes_its_arguments(scheduler, "on_end")),
+        "its on_end() yields, but only revise() and schedule() can act.",
+    )
 
 
 def legal_and_repeatable(spec: PluginSpec) -> None:
     first = _decisions(spec, _jobs(), CONTINUUM)
     require((first["event"] == "placed").any(), "it never placed a job, though many fit.")
+    paused = first.loc[first["event"].isin(["preempted", "migrated"]), "id"]
+    require(
+        (first["event"] == "completed").any() or paused.empty,
+        "it keeps preempting or moving jobs, so that none ends.",
+    )
     require(first.equals(_decisions(spec, _jobs(), CONTINUUM)), f"two runs of one seed differ. {UNSEEDED}")
 
 
 def unusual_input(spec: PluginSpec) -> None:
     """One device with no GPU, owner or link, under strict enforcement; and jobs with no names."""
-    _decisions(spec, _jobs().assign(user="", group="", role="", gpu_request=0.0), ONE_DEVICE)
+    _decisions(spec, _jobs().assign(user="", group="", role="", gpu_request=0.0, priority=0.0), ONE_DEVICE)
 
 
 def no_future(spec: PluginSpec) -> None:
@@ -96,6 +137,7 @@ def no_future(spec: PluginSpec) -> None:
 
 
 CHECKS = {
+    "has methods that can be called": hooks,
     "makes legal and repeatable decisions": legal_and_repeatable,
     "copes with unusual input": unusual_input,
     "does not use the future": no_future,

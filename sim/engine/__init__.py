@@ -1,1 +1,1 @@
-"""The simulation itself, on SimPy."""
+"""The state of one run, its transitions, and the SimPy clock. Start with `engine.py`, then `lifecycle.py`."""

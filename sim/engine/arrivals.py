@@ -7,79 +7,86 @@ from typing import Any
 
 import numpy as np
 from simpy import Environment, Event
+from simpy.events import EventPriority
 
-from sim.engine.instants import ARRIVALS, Last
 from sim.engine.predictions import Predictions
-from sim.engine.state import Gang
-from sim.engine.workflows import Stages
-from sim.model.arrays import Mask
-from sim.model.job import SMALLEST_SHARE, Job, Resources, Task
-from sim.world.allowed_devices import Reach
+from sim.engine.state import JobState, WorkloadState
+from sim.engine.workflows import first_stages
+from sim.model.job import SMALLEST_SHARE, Job, Resources, Task, with_priority
+from sim.world.allowed_devices import AllowedDevices
 from sim.world.demands import Demands
 from sim.world.jobs import job_columns, task_columns
 from sim.world.workload import Workload
+from sim.world.world import World
 
 BATCH = 200
 """Jobs built at once where no predictor sets the pace."""
 
 
-class Feed:
-    def __init__(
-        self,
-        index: int,
-        first_id: int,
-        workload: Workload,
-        reach: Reach,
-        predictions: Predictions | None,
-        awaited: Mask,
-    ) -> None:
-        """`awaited` says for each task whether the run waits for it."""
-        self.index, self.first_id, self.workload, self.reach = index, first_id, workload, reach
-        self.predictions, self.checkpoint_s = predictions, workload.source.checkpoint
-        trace = workload.trace
+class ArrivalTime(Event):
+    """A timeout that fires after all else at its time, so that jobs end and devices go before others arrive."""
+
+    def __init__(self, env: Environment, at_s: float) -> None:
+        super().__init__(env)
+        self._ok, self._value = True, None
+        env.schedule(self, EventPriority(2), max(at_s - env.now, 0))
+
+
+class Arrivals:
+    """The SimPy process of one workload."""
+
+    def __init__(self, world: World, workload: Workload, predictions: Predictions | None) -> None:
+        trace, settings = workload.trace, workload.source
+        self.workload, self.predictions, self.batch_s = workload, predictions, world.scenario.time.batch
+        self.allowed, self.first_id = (
+            AllowedDevices(workload, world.devices, world.topology),
+            world.first_id(workload),
+        )
+        has_overheads = any(settings.overheads.model_dump().values())
+        self._shared = WorkloadState(
+            settings, self.allowed, Demands(trace), predictions, world.first_row(workload), has_overheads
+        )
+        awaited = world.cohort(workload) | (world.scenario.time.measure is None)
         self._first_task = np.flatnonzero(np.diff(trace.tasks["number"], prepend=-1, append=-1))
-        self.jobs = job_columns(workload, self._first_task[:-1], reach, awaited)
-        self.awaited = int((awaited if trace.workflows else self.jobs.awaited).sum())
-        """How many gangs the run waits for: one a job, or one a stage."""
-        self.demands = Demands(trace)
+        self._jobs = job_columns(workload, self._first_task[:-1], self.allowed, awaited)
+        self.awaited = int((awaited if trace.workflows else self._jobs.awaited).sum())
+        """How many of its jobs, or stages, the run waits for."""
         self._kind, self._kinds = task_columns(trace.tasks)
         self._alone = lru_cache(4096)(self._new_task)
 
-    def arrivals(
-        self, env: Environment, batch_s: float, submit: Callable[[Gang], None], wake: Callable[[], None]
-    ) -> Generator[Event, Any, None]:
-        """The scheduler is woken only before time moves on, so that it sees jobs that arrive together at once."""
-        times, start, last_s = self.jobs.submit_s, 0, 0.0
+    def follow(self, env: Environment, submit: Callable[[JobState], None]) -> Generator[Event, Any, None]:
+        times, start, last_s = self._jobs.submit_s, 0, 0.0
         while start < len(times):
             if times[start] > last_s:  # a batch is predicted when its first job is due
-                wake()
-                last_s = float(times[start])
-                yield Last(env, ARRIVALS, max(last_s - env.now, 0))
-            stop = int(times.searchsorted(last_s + batch_s, "right")) if self.predictions else start + BATCH
-            for gang in self._gangs(start, stop):
-                if gang.job.submit_s > last_s:
-                    wake()
-                    last_s = gang.job.submit_s
-                    yield Last(env, ARRIVALS, max(last_s - env.now, 0))
-                submit(gang)
+                yield ArrivalTime(env, last_s := float(times[start]))
+            stop = (
+                int(times.searchsorted(last_s + self.batch_s, "right")) if self.predictions else start + BATCH
+            )
+            for state in self._batch(start, stop):
+                if state.job.submit_s > last_s:
+                    yield ArrivalTime(env, last_s := state.job.submit_s)
+                submit(state)
             start = stop
-        wake()
 
-    def _gangs(self, start: int, stop: int) -> Iterator[Gang]:
-        rows, name = self._first_task[start : stop + 1].tolist(), self.workload.name
-        columns = zip(*(column[start:stop].tolist() for column in self.jobs), strict=True)
-        for row, tasks, fields in zip(rows[:-1], self._tasks_by_job(rows), columns, strict=True):
-            submit_s, user, group, workflow, deadline_s, origin, gb, key, done_s, awaited, fits = fields
-            job = Job(self.first_id + row, name, submit_s, tasks, user, group, deadline_s, (), key)
+    def _batch(self, start: int, stop: int) -> Iterator[JobState]:
+        firsts, name, shared = self._first_task[start : stop + 1].tolist(), self.workload.name, self._shared
+        columns = zip(*(column[start:stop].tolist() for column in self._jobs), strict=True)
+        for first, tasks, fields in zip(firsts[:-1], self._tasks_by_job(firsts), columns, strict=True):
+            submit_s, user, group, workflow, deadline_s, origin, gb, key, priority, done_s, awaited, fits = (
+                fields
+            )
+            job = Job(self.first_id + first, name, submit_s, tasks, user, group, deadline_s, (), key)
+            state = JobState(
+                with_priority(job, priority) if priority else job, shared, first, awaited, done_s, done_s
+            )
             if workflow:
-                whole = Gang(job, self, row, awaited, done_s, done_s, False)
-                yield from Stages(whole, self.workload.trace.workflows[workflow], origin, self.reach).ready()
-            elif gb and origin >= 0:
-                yield Gang(
-                    self.reach.with_inputs(job, ((origin, gb),)), self, row, awaited, done_s, done_s, False
-                )
+                yield from first_stages(state, self.workload.trace.workflows[workflow], origin)
+                continue
+            if gb and origin >= 0:
+                state.job = self.allowed.with_inputs(state.job, ((origin, gb),))
             else:
-                yield Gang(job, self, row, awaited, done_s, done_s, fits)
+                state.sure_to_fit = fits
+            yield state
 
     def _tasks_by_job(self, rows: list[int]) -> list[tuple[Task, ...]]:
         """For the jobs between these first tasks."""
@@ -96,6 +103,6 @@ class Feed:
         """As the tasks of a job that has no other. Like jobs share them."""
         role, types, instances, cpu, memory, gpu, duration_s = [column.item(kind) for column in self._kinds]
         request = Resources(cpu, memory, gpu)
-        devices = self.reach.with_gpu_types(types) if types and gpu else self.workload.devices
+        devices = self.allowed.with_gpu_types(types) if types and gpu else self.workload.devices
         minimum = request.scaled(SMALLEST_SHARE)
-        return (Task(role, instances, request, minimum, devices, self.reach.speed, duration_s),)
+        return (Task(role, instances, request, minimum, devices, self.allowed.speed, duration_s),)

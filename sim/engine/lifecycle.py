@@ -1,213 +1,319 @@
-"""The life of each job, from submission to one counted state."""
+"""A job's states, and every transition between them. docs/architecture.md draws them.
+
+    submit ──▶ waiting ──▶ transfer ─▶ start ─▶ restore ─▶ run ──▶ completed
+      │          ▲                                         │ ├─ resize ───────────────────────▶ run
+      ▼          ├───────────────── save ◀── preempt ──────┘ └─ migrate ─▶ save ─▶ transfer ─▶ restore ─▶ run
+    rejected     └── killed, evicted or interrupted ──▶ failed, once that has happened too often
+
+A phase that would take no time is skipped.
+"""
 
 import math
+from collections import defaultdict
+from collections.abc import Hashable
+from functools import partial
 
-from simpy import Environment
+from simpy import Environment, Event
 
+from sim.engine import retries, workflows
 from sim.engine.decisions import Decisions
 from sim.engine.devices import memory
 from sim.engine.devices.execution import Execution
 from sim.engine.devices.memory import Victim
 from sim.engine.devices.monitor import Monitor
-from sim.engine.dispatch import Dispatch
-from sim.engine.instants import Instants
-from sim.engine.logs import Journal
-from sim.engine.state import Gang, Run
+from sim.engine.jobs import Jobs
+from sim.engine.logs import Logs
+from sim.engine.state import PHASES, RESTORE, RUN, SAVE, START, TRANSFER, Attempt, Flow, JobState, Migration
 from sim.engine.transfers import Transfers
-from sim.engine.unfinished import least_left_s
-from sim.model.job import Job, Running, requested
-from sim.model.space import Space
-from sim.prediction.outlooks import Outlooks
-from sim.scheduling.cluster import Cluster
-from sim.scheduling.rules import Rules, shortage
-from sim.scheduling.scheduler import Scheduler
+from sim.model.job import Hold, Job, Outcome, requested
+from sim.model.room import Room
+from sim.scheduling.rules import shortage
+from sim.scheduling.waitlist import shape_of
+from sim.world.demands import deal
 from sim.world.world import World
 
 MOST_RESTARTS = 100
 """Evictions and lost devices are not a job's fault, but one that can never finish must not hang the run."""
+MOST_PAUSES_IN_VAIN = 100
+"""Nor must a policy that preempts or moves a job again and again before it has done any work."""
 
 
 class Lifecycle:
+    """Each public method is a transition. Whoever calls it has already checked it and taken any room."""
+
     def __init__(
         self,
         env: Environment,
         world: World,
-        journal: Journal,
-        scheduler: Scheduler,
-        label: str,
-        outlooks: Outlooks | None,
+        room: Room,
+        jobs: Jobs,
+        logs: Logs,
+        monitor: Monitor,
+        decisions: Decisions | None,
     ) -> None:
-        scenario, devices = world.scenario, world.devices
-        self.env, self.devices, self.journal, self.retries = env, devices, journal, scenario.retries
-        self.space, self.empty = Space.empty(devices), Space.empty(devices)
-        self.monitor = Monitor(devices, self.space, world.owners, outlooks)
-        self.execution = Execution(env, world, self.space, journal, self.monitor.news, self)
-        self.transfers = Transfers(env, world.topology, scenario.network.sharing, self._input_arrived)
-        self.decisions = Decisions() if scenario.decisions else None
-        cluster = Cluster(
-            devices, world.topology, self.space, self.monitor, self._running, scenario.enforcement
-        )
-        cluster.explaining = scenario.decisions
-        self.dispatch = Dispatch(
-            scheduler, label, cluster, Rules(devices, self.space), self.decisions, journal
-        )
-        self.wake = Instants(self.execution, self.dispatch, self.monitor, self._start).wake
+        self.env, self.world, self.room, self.jobs, self.logs = env, world, room, jobs, logs
+        self.monitor, self.decisions = monitor, decisions
+        self.execution = Execution(env, world, room, logs, monitor, self._complete)
+        self.transfers = Transfers(env, world.topology, world.scenario.network.sharing)
+        self.keeps_outcomes = False
         self.awaited = 0
         """How many of the jobs that the run waits for have not ended."""
         self.all_ended = env.event()
         self.last_event_s = 0.0
-        self._admitted: dict[object, bool] = {}
+        self._placed: dict[Attempt, None] = {}
+        self._admitted: dict[Hashable, bool] = {}
 
-    def submit(self, gang: Gang) -> None:
-        job, now = gang.job, self.env.now
+    # From submission to running
+
+    def submit(self, state: JobState) -> None:
+        job, now = state.job, self.env.now
         if self.decisions:
             self.decisions.note(now, job, "submitted")
-        if gang.sure_to_fit or self._fits(job):
-            self.last_event_s = now
-            self.dispatch.enter(gang, now)
+        if state.sure_to_fit or self._fits(job):
+            self.last_event_s = state.entered_s = now
+            self.jobs.enqueue(state, now)
         else:
-            self._end(gang, now, "rejected", shortage(job, list(map(requested, job.tasks)), self.empty) or "")
+            self._end(
+                state, now, "rejected", shortage(job, list(map(requested, job.tasks)), self.room.empty) or ""
+            )
 
     def _fits(self, job: Job) -> bool:
-        shape = tuple([(task.instances, task.request, id(task.devices)) for task in job.tasks])
-        if shape not in self._admitted:
-            self._admitted[shape] = self.empty.pack(job) is not None
+        if (shape := shape_of(job, tuple(map(requested, job.tasks)))) not in self._admitted:
+            self._admitted[shape] = self.room.empty.pack(job) is not None
         return self._admitted[shape]
 
-    def _start(self, run: Run) -> None:
-        gang = run.gang
-        gang.device = run.slots[0].device.index
-        if predictions := gang.feed.predictions:
-            for task in range(len(gang.job.tasks)):
-                predictions.started(gang.row + task, run.placed_s)
-        if math.isnan(gang.first_start_s):
-            gang.first_start_s = run.placed_s
-        if gang.job.inputs:
-            sites = dict.fromkeys(self.devices.site.item(slot.device.index) for slot in run.slots)
-            if self.transfers.fetch(run, list(sites)):
+    def place(self, state: JobState, holds: list[Hold], now: float) -> None:
+        attempt = self.jobs.start_attempt(state, now)
+        attempt.instances = self.execution.put(attempt, state.workload.demands.deal(state.first_task, holds))
+        state.device, self._placed[attempt] = holds[0].device, None
+        if state.attempts == 1:
+            state.first_start_s = now
+
+    def begin_placed(self, now: float) -> None:
+        """Only once the scheduler has returned, so that it cannot watch a job's fate within its call."""
+        for attempt in self._placed:
+            self._begin(attempt, now)
+        self._placed.clear()
+
+    def _begin(self, attempt: Attempt, now: float) -> None:
+        state = attempt.state
+        if predictions := state.workload.predictions:
+            predictions.started(state.tasks, now)
+        if state.job.inputs or state.workload.has_overheads:
+            under_way, resumes = (
+                state.prior_work_s > 0 and state.attempts == 1,
+                attempt.progress > state.prior_work_s,
+            )
+            attempt.phases_ahead = (TRANSFER, *[START] * (not under_way), *[RESTORE] * resumes)
+            self._next_phase(attempt, now)
+        else:
+            self._run(attempt, now)
+
+    def _next_phase(self, attempt: Attempt, now: float) -> None:
+        while attempt.phases_ahead:
+            attempt.phase, attempt.phases_ahead = attempt.phases_ahead[0], attempt.phases_ahead[1:]
+            if attempt.phase == TRANSFER:
+                attempt.awaits = self.transfers.send(self._flows(attempt), partial(self._phase_over, attempt))
+            elif seconds := getattr(attempt.state.workload.settings.overheads, PHASES[attempt.phase]):
+                attempt.awaits = timer = self.env.timeout(seconds)
+                timer.callbacks.append(partial(self._phase_over, attempt))
+            if attempt.awaits:
                 return
-        self.execution.start(run, run.placed_s)
-
-    def _input_arrived(self, run: Run) -> None:
-        self.execution.start(run, self.env.now)
-        self.wake()
-
-    def completed(self, run: Run, now: float) -> None:
-        gang = run.gang
-        gang.stretch = _stretch(run, now)
-        self.dispatch.stopped.append(gang.job.id)
-        if predictions := gang.feed.predictions:
-            for task in range(len(gang.job.tasks)):
-                predictions.ended(gang.row + task, now)
-        self._end(gang, now, "completed")
-
-    def out_of_memory(self, victim: Victim) -> None:
-        slot, gang = victim.slot, victim.slot.run.gang
-        name = self.devices.name[slot.device.index]
-        if victim.cause in ("owner", "overcommit") and slot.device.overcommitted:
-            self.monitor.pressure.add(gang, slot.device, victim.card, memory.used_by_job(slot, victim.card))
-        if victim.cause == "overcommit":
-            gang.overcommit_evictions += 1
-            self._restart(slot.run, "evicted", f"{name} is overcommitted, and has run out of memory")
-            return
-        if victim.cause == "owner":
-            gang.owner_evictions += 1
-            self.execution.freed.update(dict.fromkeys(self.monitor.saw_owner_grow(slot.device.index)))
-            self._restart(slot.run, "evicted", f"the owner of {name} needs the memory")
-            return
-        if victim.cause == "memory" and gang.feed.predictions:
-            gang.feed.predictions.ended(gang.row + slot.hold.task, self.env.now, memory.use(slot))
-        vacant = self.empty.copy()
-        vacant.free[:, 1] -= self.monitor.owners_gb
-        gang.job = memory.after_kill(victim, vacant, self.empty)
-        self._restart(slot.run, "killed", f"out of {victim.cause} on {name}")
-
-    def _restart(self, run: Run, event: str, why: str, checkpoint_s: float | None = None) -> None:
-        """Stop a run, count the work that it loses, and queue its job again. A `checkpoint_s` of 0 saves all.
-
-        Without one, its earlier checkpoints are lost too.
-        """
-        gang, now = run.gang, self.env.now
-        self.transfers.cancel(run)
-        self.execution.stop(run)
-        self.dispatch.stopped.append(gang.job.id)
-        if predictions := gang.feed.predictions:
-            for task in range(len(gang.job.tasks)):
-                predictions.stopped(gang.row + task)
-        self.last_event_s, gang.stretch = now, _stretch(run, now)
-        if checkpoint_s is None:
-            gang.done_s = gang.begun_s
+        if attempt.preempted:
+            attempt.state.saved_work_s = attempt.progress
+            self._vacate(attempt, now)
+            self._queue_again(attempt.state, now)
         else:
-            saved_s = (run.progress + 1e-9) // checkpoint_s * checkpoint_s if checkpoint_s else run.progress
-            gang.done_s = max(gang.done_s, saved_s)
-        rows = gang.feed.demands.durations(gang.row, len(gang.job.tasks))
-        gang.lost_s += sum(count * max(min(run.progress, work_s) - gang.done_s, 0) for count, work_s in rows)
+            self._leave_sources(attempt)
+            self._run(attempt, now)
+
+    def _flows(self, attempt: Attempt) -> list[Flow]:
+        """A migration's memory, or else each input once to each of the job's sites."""
+        if attempt.migration:
+            return attempt.migration.flows
+        sites = dict.fromkeys(self.world.devices.site.item(each.device.index) for each in attempt.instances)
+        return [(source, site, gb) for source, gb in attempt.state.job.inputs for site in sites]
+
+    def _phase_over(self, attempt: Attempt, cause: object) -> None:
+        if cause is attempt.awaits:
+            self.execution.end_phase(attempt, self.env.now, "next phase")
+            self._next_phase(attempt, self.env.now)
+
+    def _run(self, attempt: Attempt, now: float) -> None:
+        state = attempt.state
+        if state.workload.settings.kill_at_limit:
+            limits = [task.duration_request for task in state.job.tasks]
+            if not math.isnan(sum(limits)):
+                left_s = max(limits) - (state.ran_s - state.wasted_s + attempt.ran_s)
+                attempt.awaits = timer = self.env.timeout(max(left_s, 0.0))
+                timer.callbacks.append(partial(self._time_is_up, attempt))
+        self.execution.run(attempt, now)
+
+    # What a scheduler does to a running job
+
+    def preempt(self, attempt: Attempt, now: float) -> None:
+        """Only a job that was running has anything new to save."""
+        attempt.state.preemptions += 1
+        attempt.preempted, attempt.phases_ahead = True, (SAVE,) * (attempt.phase == RUN)
+        self._pause(attempt, now, "preempted")
+        self._placed.pop(attempt, None)
+        self._next_phase(attempt, now)
+
+    def resize(self, attempt: Attempt, holds: list[Hold], now: float) -> None:
+        attempt.state.resizes += 1
+        awaits = attempt.awaits  # its phase goes on
+        self.execution.end_phase(attempt, now, "resized")
+        attempt.awaits = awaits
+        for each, hold in zip(attempt.instances, holds, strict=True):
+            each.hold = hold
+        if attempt.phase == RUN:
+            self.execution.run(attempt, now)
+
+    def migrate(self, attempt: Attempt, holds: list[Hold], moves: list[list[int]], now: float) -> None:
+        """`moves` has, for each of its `instances`, the other devices that they go to."""
+        state, site, sources = attempt.state, self.world.devices.site, attempt.instances
+        gb: dict[tuple[int, int], float] = defaultdict(float)
+        for each, targets in zip(sources, moves, strict=True):
+            for target in targets:
+                gb[site.item(each.device.index), site.item(target)] += memory.use(each)
+        self._pause(attempt, now, "migrated")
+        state.migrations, state.device = state.migrations + 1, holds[0].device
+        attempt.instances = self.execution.put(
+            attempt, deal(((it.row, it.hold.number) for it in sources), holds)
+        )
+        for each, targets in zip(sources, moves, strict=True):
+            each.hold = each.hold._replace(number=len(targets))
+            if not targets:
+                each.device.instances.remove(each)
+        attempt.migration = Migration(
+            [it for it in sources if it.hold.number], [(*ends, n) for ends, n in gb.items()]
+        )
+        if state.pauses_in_vain > MOST_PAUSES_IN_VAIN:
+            self._vacate(attempt, now)
+            self._queue_again(state, now)
+        elif attempt.phase == RUN:
+            attempt.phases_ahead = SAVE, TRANSFER, RESTORE
+            self._next_phase(attempt, now)
+        else:  # it has nothing in memory yet, and simply begins again there
+            self._leave_sources(attempt)
+            self._placed[attempt] = None
+
+    def _pause(self, attempt: Attempt, now: float, ended_by: str) -> None:
+        self._end_phase(attempt, now, ended_by)
+        state = attempt.state
+        state.pauses_in_vain = 0 if attempt.progress > state.paused_at_s + 1e-6 else state.pauses_in_vain + 1
+        state.paused_at_s = attempt.progress
+
+    def _leave_sources(self, attempt: Attempt) -> None:
+        for each in attempt.migration.sources if attempt.migration else ():
+            self.execution.take_off(each)
+        attempt.migration = None
+
+    # What befalls it
+
+    def run_out_of_memory(self, victim: Victim, now: float) -> None:
+        each, cause, card = victim
+        attempt, state, name = each.attempt, each.attempt.state, self.world.devices.name[each.device.index]
+        if cause in ("owner", "overcommit"):
+            self.monitor.saw_eviction(
+                state, each.device, card, memory.used_by_job(each, card), cause == "owner"
+            )
+        if cause == "owner":
+            state.owner_evictions += 1
+            self._lose(attempt, now, "evicted", f"the owner of {name} needs the memory")
+        elif cause == "overcommit":
+            state.overcommit_evictions += 1
+            self._lose(attempt, now, "evicted", f"{name} is overcommitted, and has run out of memory")
+        else:
+            if cause == "memory" and state.workload.predictions:
+                state.workload.predictions.ended(state.first_task + each.hold.task, now, memory.use(each))
+            state.job = retries.after_kill(victim, self.room)
+            self._lose(attempt, now, "killed", f"out of {cause} on {name}")
+
+    def lose_device(self, device: int, notice: bool) -> None:
+        why = f"{self.world.devices.name[device]} {'left' if notice else 'failed'}"
+        for attempt in dict.fromkeys(each.attempt for each in self.execution.devices[device].instances):
+            attempt.state.interruptions += 1
+            self._lose(attempt, self.env.now, "interrupted", why, notice)
+
+    def _time_is_up(self, attempt: Attempt, timer: Event) -> None:
+        if timer is attempt.awaits:
+            self.execution.catch_up([attempt])
+            if (
+                attempt.milestones[0][0] > attempt.progress + 1e-6
+            ):  # one that ends at this very time gets to end
+                self._lose(attempt, self.env.now, "time limit", "it has run for the time that it requested")
+
+    def _lose(self, attempt: Attempt, now: float, event: str, why: str, notice: bool = False) -> None:
+        """An attempt ends before its work is done. The job loses what it has not saved, and queues again or fails."""
+        state = attempt.state
+        self._end_phase(attempt, now, event)
+        self._vacate(attempt, now)
+        retries.lose_work(attempt, event == "interrupted", notice)
         if self.decisions:
-            self.decisions.note(now, gang.job, event, why)
-        if gang.job.kills > self.retries:
-            self._end(gang, now, "failed", "killed for memory, with no retry left")
-        elif gang.owner_evictions + gang.overcommit_evictions + gang.interruptions > MOST_RESTARTS:
-            self._end(gang, now, "failed", f"lost its devices more than {MOST_RESTARTS} times")
+            self.decisions.note(now, state.job, event, why)
+        if event == "time limit":
+            self._end(state, now, "failed", "reached its time limit")
+        elif state.job.kills > self.world.scenario.retries:
+            self._end(state, now, "failed", "killed for memory, with no retry left")
+        elif state.owner_evictions + state.overcommit_evictions + state.interruptions > MOST_RESTARTS:
+            self._end(state, now, "failed", f"lost its devices more than {MOST_RESTARTS} times")
         else:
-            self.dispatch.enter(gang, now)
+            self._queue_again(state, now)
 
-    def _end(self, gang: Gang, now: float, state: str, reason: str = "") -> None:
-        gang.ended = True
-        if state != "rejected":
+    def _end_phase(self, attempt: Attempt, now: float, ended_by: str) -> None:
+        """Before its time."""
+        self.transfers.cancel(attempt.awaits)
+        self.execution.end_phase(attempt, now, ended_by)
+
+    def _vacate(self, attempt: Attempt, now: float) -> None:
+        self._leave_sources(attempt)
+        for each in attempt.instances:
+            self.execution.take_off(each)
+        self._placed.pop(attempt, None)
+        self.jobs.end_attempt(attempt, now)
+        self.last_event_s = now
+        if predictions := attempt.state.workload.predictions:
+            predictions.stopped(attempt.state.tasks)
+
+    def _queue_again(self, state: JobState, now: float) -> None:
+        if state.pauses_in_vain <= MOST_PAUSES_IN_VAIN:
+            self.jobs.enqueue(state, now)
+        else:  # not failed, since a policy must not gain by having jobs left out of the means
+            state.queued_s = now
+            self.jobs.set_aside.append(state)
+
+    # Its end
+
+    def _complete(self, attempt: Attempt, now: float) -> None:
+        state = attempt.state
+        self.jobs.end_attempt(attempt, now)
+        if predictions := state.workload.predictions:
+            for task in state.tasks:
+                predictions.ended(task, now)
+        self._end(state, now, "completed")
+
+    def _end(self, state: JobState, now: float, final: str, reason: str = "") -> None:
+        state.ended = True
+        if final != "rejected":
             self.last_event_s = now
-        self.journal.ending(gang, now, state, reason)
+        self.logs.job(state, now, final, reason)
         if self.decisions:
-            self.decisions.note(now, gang.job, state, reason)
-        if gang.stages and state == "completed":
-            for later in gang.stages.completed(gang):
-                self.submit(later)
-        elif gang.stages:
-            for later in gang.stages.abandoned(gang):
-                self._end(later, now, state, reason)
-        if gang.awaited:
+            self.decisions.note(now, state.job, final, reason)
+        if self.keeps_outcomes:
+            self.jobs.ended.append((state.job, outcome(state, now, final, reason)))
+        if state.workflow and final == "completed":
+            for stage in workflows.ready_after(state):
+                self.submit(stage)
+        elif state.workflow:
+            for stage in workflows.abandoned_after(state):
+                self._end(stage, now, final, reason)
+        if state.awaited:
             self.awaited -= 1
             if not self.awaited:
                 self.all_ended.succeed()
 
-    def give_up(self, gone: list[int]) -> None:
-        """Count what is still running or waiting as unfinished. The devices `gone` will not return."""
-        now, speeds, reasons = self.env.now, {}, {}
-        for run in list(self.execution.runs.values()):
-            speeds[run.gang], reasons[run.gang] = min(slot.speed for slot in run.slots), "still running"
-            self.execution.stop(run)
-            run.gang.done_s, run.gang.stretch = run.progress, _stretch(run, now)
-        for gang in list(self.dispatch.gangs.values()):
-            speeds[gang], reasons[gang] = 0.0, "still waiting"
-            self.dispatch.leave(gang, now)
-        usable = self.empty.copy()
-        usable.free[gone] = -1
-        for gang, left_s in least_left_s(speeds, usable).items():
-            self.journal.ending(gang, now, "unfinished", reasons.get(gang, ""), left_s)
 
-    def device_went(self, index: int, notice: bool) -> None:
-        for run in dict.fromkeys(slot.run for slot in self.execution.devices[index].slots):
-            every_s = run.gang.feed.checkpoint_s
-            run.gang.interruptions += 1
-            why = f"{self.devices.name[index]} {'left' if notice else 'failed'}"
-            self._restart(run, "interrupted", why, 0.0 if every_s and notice else every_s)
-        self.monitor.pressure.lift(self.execution.devices[index])
-        self.space.free[index] = -1
-        self.wake()
-
-    def device_returned(self, index: int) -> None:
-        self.space.free[index] = self.empty.free[index] - [0, self.monitor.owners_gb[index], 0]
-        self.execution.freed[index] = None
-        self.wake()
-
-    def _running(self) -> list[Running]:
-        return [
-            Running(run.gang.job, run.placed_s, [slot.hold for slot in run.slots])
-            for run in self.execution.runs.values()
-        ]
-
-
-def _stretch(run: Run, now: float) -> float:
-    """How many times longer its work has taken than on idle devices."""
-    if not now > run.started_s:  # it has only just started, or its input is still on the way
-        return 1.0
-    return (now - run.started_s) / run.idle_s if run.idle_s else math.inf
+def outcome(state: JobState, now: float, final: str, reason: str) -> Outcome:
+    use = tuple(map(state.workload.demands.use, state.tasks)) if final == "completed" else ()
+    return Outcome(final, reason, state.first_start_s, now, state.wait_s, state.ran_s, use)

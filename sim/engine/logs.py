@@ -1,86 +1,118 @@
-"""What happened in a run, written to disk as it goes. All metrics are worked out from it afterwards."""
+"""What happened in a run: its segments, and what became of each job. All metrics are worked out from these."""
 
-import math
-import os
+import io
 import struct
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sim.engine.state import Gang, Slot
-from sim.model.devices import RESOURCES
-from sim.world.demands import DEMAND
+from sim.engine.state import RUN, Attempt, Instances, JobState
 
+Rows = NDArray[Any]
 STATES = ("completed", "unfinished", "failed", "rejected")
-CHUNK = 30_000
-
-STAY = (
-    *("workload", "device", "number", "placed_s", "started_s", "stepped_s", "ended_s", "busy_s"),
-    *(f"{resource}_{figure}" for figure in ("request", "allocation") for resource in RESOURCES),
+ENDINGS = (
+    *("next phase", "completed", "killed", "evicted", "interrupted", "time limit"),
+    *("preempted", "resized", "migrated", "end of run"),
 )
-"""Like instances' stay on a device, which their row of `DEMAND` follows.
-
-`busy_s` is the measured time that their work would take there at full pace."""
-ENDING = (
-    *("id", "state", "reason", "start_s", "end_s", "wait_s", "device", "stretch", "lost_s", "left_s"),
+"""What a segment can be ended by."""
+MIGRATION = ("", "source", "target")
+COUNTS = (
     *("memory_kills", "owner_evictions", "overcommit_evictions", "interruptions"),
+    *("preemptions", "resizes", "migrations"),
 )
 
+SEGMENT = {
+    **dict.fromkeys(("id", "attempt", "row", "device", "instances"), "i"),
+    **dict.fromkeys(("phase", "ended_by", "migration"), "b"),
+    **dict.fromkeys(("start_s", "end_s", "peak_from_s", "work_s", "busy_s", "cpu", "memory", "gpu"), "d"),
+}
+"""A stretch in which like instances hold one allocation on one device, in one phase. `row` gives their demands.
 
-class Spool:
-    """Rows of numbers in a temporary file."""
-
-    def __init__(self, packed: Sequence[str], copied: Sequence[str] = ()) -> None:
-        """To add a row, `write` what `pack` makes of its first columns, and then the bytes of the others."""
-        self._type = np.dtype([(name, float) for name in (*packed, *copied)])
-        self.file = tempfile.TemporaryFile(buffering=2**20)  # noqa: SIM115 (it lives as long as the spool)
-        self.pack, self.write = struct.Struct("d" * len(packed)).pack, self.file.write
-
-    @property
-    def rows(self) -> int:
-        return self.file.seek(0, os.SEEK_END) // self._type.itemsize
-
-    def chunks(self) -> Iterator[np.ndarray]:
-        """At least one, though it may be empty."""
-        count = max(math.ceil(self.rows / CHUNK), 1)
-        self.file.seek(0)
-        for _ in range(count):
-            yield np.frombuffer(self.file.read(CHUNK * self._type.itemsize), self._type)
+`busy_s` is the time that their work in the measured window would take there at full pace."""
+JOB = {
+    **dict.fromkeys(("id", "state", "reason", "device", *COUNTS), "i"),
+    **dict.fromkeys(
+        ("entered_s", "start_s", "end_s", "deadline_s", "wait_s", "stretch", "lost_s", "left_s"), "d"
+    ),
+}
+_ENDINGS, _STATES = ({name: code for code, name in enumerate(names)} for names in (ENDINGS, STATES))
 
 
-class Journal:
-    def __init__(self, start_s: float, end_s: float) -> None:
-        self.start_s, self.end_s = start_s, end_s
-        """The measured window."""
-        self.stays, self.endings = Spool(STAY, DEMAND), Spool(ENDING)
-        self.waits = Spool(("since_s", "until_s"))
+class Log:
+    """Rows of numbers, packed in memory."""
+
+    def __init__(self, columns: Mapping[str, str]) -> None:
+        self._type, self._bytes = np.dtype(list(columns.items())), io.BytesIO()
+        self.pack, self.write = struct.Struct("=" + "".join(columns.values())).pack, self._bytes.write
+
+    def rows(self) -> Rows:
+        return np.frombuffer(self._bytes.getvalue(), self._type)
+
+
+class Logs:
+    """The segment log and the job log."""
+
+    def __init__(self) -> None:
+        self.segments, self.jobs = Log(SEGMENT), Log(JOB)
         self.reasons = {"": 0}
+        """The code of each reason for a job's state."""
 
-    def stay(self, slot: Slot, now: float) -> None:
-        run = slot.run
-        if now <= self.start_s or run.placed_s >= self.end_s:
-            return
-        gang, hold, spool = run.gang, slot.hold, self.stays
-        started = run.started_s if run.started_s <= now else now  # NaN while its input is on the way
-        stepped = slot.stepped_s if slot.stepped_s < now else now
-        work = (run.progress if run.progress < run.measured_to else run.measured_to) - run.measured_from
-        busy_s = work / slot.speed if work > 0.0 else 0.0
-        stay = gang.feed.index, hold.device, hold.number, run.placed_s, started, stepped, now, busy_s
-        spool.write(spool.pack(*(stay + gang.job.tasks[hold.task].request + hold.size)))
-        spool.write(gang.feed.demands.table[slot.row].tobytes())
+    def segment(
+        self, attempt: Attempt, each: Instances, now: float, ended_by: str, migration: int = 0
+    ) -> None:
+        """From the start of the attempt's current segments until `now`."""
+        state, (_, device, number, size, _), log = attempt.state, each.hold, self.segments
+        work_s = busy_s = 0.0
+        if attempt.phase == RUN:
+            progress, closed = attempt.progress, attempt.measured_to
+            work_s = progress - attempt.segment_from
+            measured_s = (progress if progress < closed else closed) - attempt.measured_from
+            busy_s = measured_s / each.speed if measured_s > 0.0 else 0.0
+        peak_s = each.peak_from_s if each.peak_from_s < now else now
+        who = state.job.id, state.attempts, state.workload.first_row + each.row, device, number
+        what = (
+            attempt.phase,
+            _ENDINGS[ended_by],
+            migration,
+            attempt.phase_since_s,
+            now,
+            peak_s,
+            work_s,
+            busy_s,
+        )
+        log.write(log.pack(*(who + what + size)))
 
-    def ending(self, gang: Gang, now: float, state: str, reason: str, left_s: float = 0.0) -> None:
-        job, spool = gang.job, self.endings
-        outcome = job.id, STATES.index(state), self.reasons.setdefault(reason, len(self.reasons))
-        times = gang.first_start_s, now, gang.wait_s, gang.device, gang.stretch, gang.lost_s, left_s
-        counts = job.kills, gang.owner_evictions, gang.overcommit_evictions, gang.interruptions
-        spool.write(spool.pack(*(outcome + times + counts)))
+    def segments_of(self, attempt: Attempt, now: float, ended_by: str) -> None:
+        """All of an attempt's, at both ends of a migration."""
+        for each in attempt.migration.sources if attempt.migration else ():
+            self.segment(attempt, each, now, ended_by, MIGRATION.index("source"))
+        for each in attempt.instances:
+            self.segment(attempt, each, now, ended_by, MIGRATION.index("target") if attempt.migration else 0)
 
-    def wait(self, since_s: float, until_s: float) -> None:
-        self.waits.write(self.waits.pack(since_s, until_s))
-
-    def close(self) -> None:
-        self.stays.file.close()
-        self.endings.file.close()
-        self.waits.file.close()
+    def job(self, state: JobState, now: float, final: str, reason: str, left_s: float = 0.0) -> None:
+        job, log = state.job, self.jobs
+        log.write(
+            log.pack(
+                job.id,
+                _STATES[final],
+                self.reasons.setdefault(reason, len(self.reasons)),
+                state.device,
+                job.kills,
+                state.owner_evictions,
+                state.overcommit_evictions,
+                state.interruptions,
+                state.preemptions,
+                state.resizes,
+                state.migrations,
+                state.entered_s,
+                state.first_start_s,
+                now,
+                job.deadline_s,
+                state.wait_s,
+                state.stretch,
+                state.lost_work_s,
+                left_s,
+            )
+        )

@@ -14,6 +14,8 @@ from sim.world.workload import Workload, submitted
 
 
 class Predictions:
+    """Keeps every prediction, so that the run can score them."""
+
     def __init__(
         self, predictor: Calibrated, asked: Sequence[float | None], workload: Workload, capacity: Floats
     ) -> None:
@@ -32,16 +34,18 @@ class Predictions:
         self._shown: dict[int, int] = {}
         self._ids, self._number = ids, tasks["number"].to_numpy()
         self._predicted, self._learns = 0, predictor.learns
-        self._news: list[tuple[int, float, float]] = []
+        self._outcomes: list[tuple[int, float, float]] = []
 
-    def started(self, task: int, now: float) -> None:
+    def started(self, tasks: range, now: float) -> None:
         if calibration := self.predictor.calibration:
-            calibration.started(self._ids.item(task), now)
+            for task in tasks:
+                calibration.started(self._ids.item(task), now)
 
-    def stopped(self, task: int) -> None:
-        """It has lost its devices, and may start again."""
+    def stopped(self, tasks: range) -> None:
+        """Their job has lost its devices, and may start again."""
         if calibration := self.predictor.calibration:
-            calibration.stopped(self._ids.item(task))
+            for task in tasks:
+                calibration.stopped(self._ids.item(task))
 
     def ended(self, task: int, now: float, memory_at_kill: float = np.nan) -> None:
         if not self._learns:
@@ -51,14 +55,14 @@ class Predictions:
             self._number[task],
         )
         if fair and self._shown.setdefault(self._source[task], number) == number:
-            self._news.append((task, now, memory_at_kill))
+            self._outcomes.append((task, now, memory_at_kill))
         elif np.isnan(memory_at_kill):
             self.predictor.forget([self._ids.item(task)])
 
     def batch(self, start: int, stop: int) -> list[dict[float | None, Prediction]]:
         """Predict the tasks in this range, with the model as it stands after all that has ended so far."""
-        if self._news:
-            rows, ended_s, memory = map(np.array, zip(*self._news, strict=True))
+        if self._outcomes:
+            rows, ended_s, memory = map(np.array, zip(*self._outcomes, strict=True))
             killed = ~np.isnan(memory)
             tasks = self.tasks.take(rows).assign(ended_s=ended_s, killed=killed)
             if killed.any():
@@ -66,7 +70,7 @@ class Predictions:
                 tasks.loc[killed, list(TARGETS)] = np.nan
                 tasks.loc[killed, "memory_peak"] = memory[killed]
             self.predictor.observe(tasks)
-            self._news = []
+            self._outcomes = []
         self.made[start:stop] = self.predictor.predict(self.tasks.take(np.arange(start, stop)))
         self.own[start:stop], self._predicted = self.predictor.own, stop
         return [

@@ -1,52 +1,100 @@
 """What the engine knows about jobs and devices while they run. Plugins see none of it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from simpy import Event
 
+from sim.engine.predictions import Predictions
 from sim.model.arrays import Floats
-from sim.model.job import Hold, Job
+from sim.model.job import Hold, Job, Workflow
+from sim.scenario.sources import AnyWorkload
+from sim.world.allowed_devices import AllowedDevices
+from sim.world.demands import Demands
 
-if TYPE_CHECKING:
-    from sim.engine.arrivals import Feed
-    from sim.engine.workflows import Stages
+PHASES = ("transfer", "start", "run", "save", "restore")
+TRANSFER, START, RUN, SAVE, RESTORE = range(len(PHASES))
 
 
 @dataclass(slots=True, eq=False)
-class Gang:
-    """A job, or a stage of a workflow, through all its attempts."""
+class WorkloadState:
+    """What the jobs of one workload share."""
+
+    settings: AnyWorkload
+    allowed: AllowedDevices
+    demands: Demands
+    predictions: Predictions | None
+    first_row: int
+    """The number of its first row of demands, among those of all workloads."""
+    has_overheads: bool
+
+
+@dataclass(slots=True, eq=False)
+class WorkflowState:
+    """One submission of a workflow, whose stages are jobs."""
+
+    workflow: Workflow
+    later: "dict[str, JobState]"
+    """The stages that have not been submitted."""
+    unmet: dict[str, int]
+    """For each stage, how many of those before it have yet to complete."""
+    sites: dict[str, int] = field(default_factory=dict)
+    """Where each completed stage left its output: at its first instance's site."""
+
+
+@dataclass(slots=True, eq=False)
+class JobState:
+    """A job through all its attempts. Work is in seconds at speed 1."""
 
     job: Job
-    feed: "Feed"
-    row: int
-    """Its first task in the workload's table."""
+    workload: WorkloadState
+    first_task: int
+    """In its workload's table."""
     awaited: bool
     """The run goes on until it has ended."""
-    begun_s: float
-    """The work that it had done when the run began."""
-    done_s: float
+    prior_work_s: float
+    """The work that it had done before the run began."""
+    saved_work_s: float
     """The work that its next attempt starts from."""
-    sure_to_fit: bool
+    sure_to_fit: bool = False
     """Whether the empty cluster is known to hold it. If not, that is tried when it is submitted."""
-    stages: "Stages | None" = None
+    workflow: WorkflowState | None = None
+    ended: bool = False
+    entered_s: float = math.nan
+    """When it first entered the queue."""
     queued_s: float = math.nan
     """Since when it has been waiting. NaN while it is not."""
-    ended: bool = False
-    wait_s: float = 0.0
     first_start_s: float = math.nan
+    wait_s: float = 0.0
+    ran_s: float = 0.0
+    wasted_s: float = 0.0
+    """The part of `ran_s` that it had when it last started from nothing. It does not count towards its time limit."""
     device: int = -1
+    """That of its first instance, the last time it had one."""
     stretch: float = math.nan
     """How many times longer its last attempt's work took than on idle devices."""
-    lost_s: float = 0.0
+    lost_work_s: float = 0.0
+    attempts: int = 0
     owner_evictions: int = 0
     overcommit_evictions: int = 0
     interruptions: int = 0
+    preemptions: int = 0
+    resizes: int = 0
+    migrations: int = 0
+    paused_at_s: float = -1.0
+    pauses_in_vain: int = 0
+    """How often in a row it has been preempted or moved with that same work done."""
+
+    @property
+    def tasks(self) -> range:
+        return range(self.first_task, self.first_task + len(self.job.tasks))
 
 
 @dataclass(slots=True, eq=False)
-class Device:
+class DeviceState:
+    """A device, and what the instances on it ask of it."""
+
     index: int
     cores: float
     memory: float
@@ -54,15 +102,16 @@ class Device:
     gpu_memory: float
     overcommitted: bool
     has_owner: bool
-    slots: "list[Slot]" = field(default_factory=list)
+    instances: "list[Instances]" = field(default_factory=list)
+    """Oldest first."""
     cpu_asked: float = 0.0
     memory_asked: float = 0.0
     gpu_asked: float = 0.0
     """By all its running instances together."""
     overreaching: int = 0
-    """How many of its slots ask more of their cards than they were allocated."""
+    """How many of them ask more of their cards than they were allocated."""
     reshuffled: bool = False
-    """Whether a slot has started or ended since it was last settled. A step in memory changes nobody's pace."""
+    """Whether some have started or stopped since it was last settled. A step in memory changes nobody's pace."""
     changed_cards: int = 0
     """One bit for each card on which that has happened."""
     short_cards: int = 0
@@ -71,76 +120,86 @@ class Device:
     watch: Event | None = None
     """Fires when its owner's memory will no longer fit beside its jobs'."""
 
-    def add(self, slot: "Slot") -> None:
-        """Count what one of its slots asks for, now that it has started."""
-        self.cpu_asked += slot.cpu
-        self.memory_asked += slot.memory
-        self.gpu_asked += slot.gpu
-        self.overreaching += slot.overreaches
-        self.changed_cards |= slot.hold.cards
-        self.reshuffled = True
-
-    def remove(self, slot: "Slot") -> None:
-        self.slots.remove(slot)
-        if self.slots:
-            self.cpu_asked -= slot.cpu
-            self.memory_asked -= slot.memory
-            self.gpu_asked -= slot.gpu
+    def count(self, instances: "Instances", sign: int) -> None:
+        """Add what some of its instances ask for, or with a `sign` of -1 take it away."""
+        if self.instances:
+            self.cpu_asked += sign * instances.cpu
+            self.memory_asked += sign * instances.memory
+            self.gpu_asked += sign * instances.gpu
         else:
             self.cpu_asked = self.memory_asked = self.gpu_asked = 0.0  # without what rounding has left
-        self.overreaching -= slot.overreaches
-        self.changed_cards |= slot.hold.cards
+        self.overreaching += sign * instances.overreaches
+        self.changed_cards |= instances.hold.cards
         self.reshuffled = True
 
 
 @dataclass(slots=True, eq=False)
-class Run:
-    """One attempt of a gang. All its instances advance together."""
+class Attempt:
+    """A job from its placement until it gives up its devices. All its instances advance together."""
 
-    gang: Gang
+    state: JobState
     placed_s: float
     progress: float
-    slots: "list[Slot]"
-    milestones: "list[tuple[float, bool, int, Slot]]"
-    """The progress at which a slot's memory steps up (False) or it ends (True), the next one last."""
-    started_s: float = math.nan
-    """When its input had arrived."""
-    since_s: float = 0.0
+    """The work that it has done, from its job's start."""
+    phase_since_s: float
+    """When its current segments began."""
+    instances: "list[Instances]"
+    phase: int = START
+    phases_ahead: tuple[int, ...] = ()
+    """Those that follow the current one. After them it runs or, if it was `preempted`, queues."""
+    awaits: object = None
+    """What ends the current phase, other than its work: a timer, a shipment or its time limit."""
+    preempted: bool = False
+    migration: "Migration | None" = None
+    milestones: "Sequence[tuple[float, bool, int, Instances]]" = ()
+    """The progress at which instances' memory steps up (False) or they end (True), the next one last."""
+    progress_at_s: float = 0.0
     """The time at which `progress` was true."""
     pace: float = 0.0
     curve: Floats | None = None
     """Its pace at each step from `curve_from_s`, where an owner's load makes it vary."""
     curve_from_s: float = 0.0
     timer: Event | None = None
+    """Fires at its next milestone."""
+    segment_from: float = 0.0
     measured_from: float = math.inf
     measured_to: float = math.inf
-    """Its progress when the measured window opened and closed."""
+    """Its progress when its current segments began, and when the measured window opened and closed within them."""
+    ran_s: float = 0.0
     idle_s: float = 0.0
-    """How long its work so far would have taken on idle devices."""
+    """How long its work took up to its last pause, and how long all of it would have taken on idle devices."""
     idle_pace: float = math.inf
     even: bool = False
-    """Whether all its slots are known to be equally fast, so that one's end leaves its pace as it is."""
+    """Whether all its instances are known to be equally fast, so that one's end leaves its pace as it is."""
     paced: bool = False
-    """Whether `pace` and `curve` follow its slots' current rates."""
+    """Whether `pace` and `curve` follow its instances' current rates."""
+
+    def running_s(self, now: float) -> float:
+        """The time that it has run since its last pause."""
+        return now - self.phase_since_s if self.phase == RUN else 0.0
+
+    def stretch(self, now: float) -> float:
+        ran_s = self.ran_s + self.running_s(now)
+        return 1.0 if not ran_s else ran_s / self.idle_s if self.idle_s else math.inf
 
 
 @dataclass(slots=True, eq=False)
-class Slot:
-    """Like instances of one run on one device, and on the same cards."""
+class Instances:
+    """Like instances of one attempt on one device, and on the same cards."""
 
-    run: Run
-    device: Device
+    attempt: Attempt
+    device: DeviceState
     hold: Hold
     row: int
     """In its workload's table of demands."""
     speed: float
     rate: float
-    """How fast it could advance, if its gang did not hold it back."""
+    """How fast they could advance, if the job's other instances did not hold them back."""
     curve: Floats | None = None
     cpu: float = 0.0
     gpu: float = 0.0
     memory: float = 0.0
-    """What all its instances together ask of the device now: nothing until they start."""
+    """What they ask of the device together now: nothing unless they are running."""
     cpu_demand: float = 0.0
     gpu_demand: float = 0.0
     peak_memory: float = 0.0
@@ -148,7 +207,19 @@ class Slot:
     gpu_memory: float = 0.0
     """For each instance."""
     limit: float = 1.0
-    """The share of its demand that strict enforcement lets it have."""
+    """The share of their demand that strict enforcement lets them have."""
     overreaches: bool = False
-    """Whether it asks more of its cards, or their memory, than it was allocated."""
-    stepped_s: float = math.inf
+    """Whether they ask more of their cards, or the cards' memory, than they were allocated."""
+    peak_from_s: float = math.inf
+
+
+Flow = tuple[int, int, float]
+"""Data to send: from which site, to which, and how many GB."""
+
+
+@dataclass(slots=True, eq=False)
+class Migration:
+    """The end that a migrating attempt leaves. The attempt's own `instances` are at the other."""
+
+    sources: list[Instances]
+    flows: list[Flow]

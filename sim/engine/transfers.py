@@ -7,50 +7,58 @@ from dataclasses import dataclass
 
 from simpy import Environment, Event
 
-from sim.engine.state import Run
+from sim.engine.state import Flow
 from sim.model.topology import BITS_PER_GB, Route, Topology
 
 
 @dataclass(slots=True, eq=False)
-class Flow:
-    run: Run
+class Shipment:
+    """Some flows that an attempt waits for together."""
+
+    under_way: int
+    arrived: "Callable[[Shipment], None]"
+
+
+@dataclass(slots=True, eq=False)
+class Sending:
+    """A flow that is using its links."""
+
+    shipment: Shipment
     bits: float
 
 
 class Transfers:
-    def __init__(
-        self, env: Environment, topology: Topology, sharing: bool, arrived: Callable[[Run], None]
-    ) -> None:
-        self.env, self.topology, self.sharing, self.arrived = env, topology, sharing, arrived
+    """All flows on the network."""
+
+    def __init__(self, env: Environment, topology: Topology, sharing: bool) -> None:
+        self.env, self.topology, self.sharing = env, topology, sharing
         self._bandwidth = {(a, b): link["bandwidth"] for a, b, link in topology.graph.edges(data=True)}
-        self._flows: dict[Route, list[Flow]] = {}
+        self._flows: dict[Route, list[Sending]] = {}
         self._rates: dict[Route, float] = {}
         self._since_s = 0.0
         self._timer: Event | None = None
-        self._awaited: dict[Run, int] = {}
 
-    def fetch(self, run: Run, sites: list[int]) -> bool:
-        """Send each of a run's inputs once to each of its sites. False if nothing has to travel."""
-        sent = [
-            (self.topology.routes(source)[site], gb) for source, gb in run.gang.job.inputs for site in sites
-        ]
+    def send(self, flows: list[Flow], arrived: Callable[[Shipment], None]) -> Shipment | None:
+        """None if nothing has to travel."""
+        sent = [(self.topology.routes(source)[target], gb) for source, target, gb in flows]
         routes = [(route, gb * BITS_PER_GB) for route, gb in sent if route is not None and route.links]
         if not routes:
-            return False
-        self._awaited[run] = len(routes)
+            return None
+        shipment = Shipment(len(routes), arrived)
         self._advance()
         for route, bits in routes:
             if self.sharing:
-                self._flows.setdefault(route, []).append(Flow(run, bits))
+                self._flows.setdefault(route, []).append(Sending(shipment, bits))
             else:
-                self._land(run, route.latency_s + bits / route.bandwidth)
+                self._land(shipment, route.latency_s + bits / route.bandwidth)
         self._share()
-        return True
+        return shipment
 
-    def cancel(self, run: Run) -> None:
-        if self._awaited.pop(run, None):
+    def cancel(self, shipment: object) -> None:
+        """Free its links, if it is one."""
+        if isinstance(shipment, Shipment):
             self._advance()
-            self._keep(lambda flow: flow.run is not run)
+            self._keep(lambda flow: flow.shipment is not shipment)
 
     def _advance(self) -> None:
         elapsed, self._since_s = self.env.now - self._since_s, self.env.now
@@ -58,7 +66,7 @@ class Transfers:
             for flow in flows:
                 flow.bits -= self._rates[route] * elapsed
 
-    def _keep(self, wanted: Callable[[Flow], bool]) -> None:
+    def _keep(self, wanted: Callable[[Sending], bool]) -> None:
         self._flows = {
             route: kept for route, flows in self._flows.items() if (kept := list(filter(wanted, flows)))
         }
@@ -97,20 +105,18 @@ class Transfers:
         if timer is not self._timer:
             return
         self._advance()
-        assert isinstance(timer.value, Flow)
+        assert isinstance(timer.value, Sending)
         timer.value.bits = 0  # whatever rounding left
         for route, flows in self._flows.items():
             for flow in flows:
                 if flow.bits < 1e-3:
-                    self._land(flow.run, route.latency_s)
+                    self._land(flow.shipment, route.latency_s)
         self._keep(lambda flow: flow.bits >= 1e-3)
 
-    def _land(self, run: Run, delay: float) -> None:
+    def _land(self, shipment: Shipment, delay: float) -> None:
         def landed(_: Event) -> None:
-            if run in self._awaited:
-                self._awaited[run] -= 1
-                if not self._awaited[run]:
-                    del self._awaited[run]
-                    self.arrived(run)
+            shipment.under_way -= 1
+            if not shipment.under_way:
+                shipment.arrived(shipment)
 
         self.env.timeout(delay).callbacks.append(landed)

@@ -1,12 +1,13 @@
 """Small summaries that are stored with each run, so that a report on many need not open their tables."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sim.engine.simulation import Simulation
+from sim.engine.predictions import Predictions
 from sim.experiments.scores import scored
 from sim.world.world import World
 
@@ -15,27 +16,25 @@ GANG_SIZES = {"1": 1, "2-8": 8, "9-64": 64, "65+": np.inf}
 MOST_SITES = 500
 
 
-def predictor_errors(simulation: Simulation) -> list[dict[str, Any]]:
+def predictor_errors(world: World, predicting: Mapping[str, Predictions]) -> list[dict[str, Any]]:
     """For the window's tasks, against the use that was replayed, whatever that rests on."""
     rows = []
-    for feed in simulation.feeds:
-        if (made := feed.predictions) is None:
-            continue
-        cohort = simulation.world.cohort(feed.workload)
+    for workload in world.workloads if predicting else ():
+        made, cohort = predicting[workload.name], world.cohort(workload)
         for i, quantile in enumerate(made.predictor.levels):
             for target, each in scored(made.tasks[cohort], made.made[cohort, i], made.own[cohort]).items():
                 if each.actual.any():
-                    labels = {"workload": feed.workload.name, "target": target, "quantile": quantile}
+                    labels = {"workload": workload.name, "target": target, "quantile": quantile}
                     rows.append(labels | each.row())
     return rows
 
 
-def answered(simulation: Simulation) -> dict[str, bool]:
+def answered(world: World, predicting: Mapping[str, Predictions]) -> dict[str, bool]:
     """By workload with jobs in the window: whether the predictor gave any of them a figure of its own."""
     return {
-        feed.workload.name: bool(feed.predictions.own[cohort].any())
-        for feed in simulation.feeds
-        if feed.predictions and (cohort := simulation.world.cohort(feed.workload)).any()
+        workload.name: bool(predicting[workload.name].own[cohort].any())
+        for workload in world.workloads
+        if predicting and (cohort := world.cohort(workload)).any()
     }
 
 

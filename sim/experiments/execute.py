@@ -1,38 +1,14 @@
 """Doing the runs that are missing: here one by one, or on Dask workers."""
 
 import os
-from collections import Counter
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from functools import partial
 from typing import Any
 
-from sim.experiments.plan import Step
+from sim.experiments.steps import Finished, Shared, Step
 from sim.experiments.store import Store
 from sim.guard import describe
-
-Outcome = tuple[Step, dict[str, bytes] | BaseException]
-
-
-class Shared:
-    """The results of steps, each made once and kept for as long as some run still needs it."""
-
-    def __init__(self, runs: Sequence[Step], make: Callable[[Step, dict[str, Any]], Any]) -> None:
-        self.make = make
-        self._results: dict[str, Any] = {}
-        self._users = Counter(step.key for run in runs for step in run.needs.values())
-
-    def inputs(self, step: Step) -> dict[str, Any]:
-        for need in step.needs.values():
-            if need.key not in self._results:
-                self._results[need.key] = self.make(need, self.inputs(need))
-        return {name: self._results[need.key] for name, need in step.needs.items()}
-
-    def release(self, run: Step) -> None:
-        for need in run.needs.values():
-            self._users[need.key] -= 1
-            if not self._users[need.key]:
-                del self._results[need.key]
 
 
 def execute(
@@ -54,7 +30,7 @@ def execute(
             progress(done)
 
 
-def _in_turn(runs: Sequence[Step], progress: Callable[[float], None]) -> Generator[Outcome, None, None]:
+def _in_turn(runs: Sequence[Step], progress: Callable[[float], None]) -> Generator[Finished, None, None]:
     shared = Shared(runs, _attempt)
     for done, run in enumerate(runs):
         within = partial(lambda before, share: progress(before + share), done)

@@ -23,7 +23,7 @@ from sim.prediction.calibrated import Calibrated
 from sim.prediction.forecaster import Forecaster
 from sim.prediction.outlooks import Outlooks
 from sim.prediction.predictor import Predictor
-from sim.storage import cache_folder, code_version, digest
+from sim.storage import cache_folder, code_version, digest, to_cache
 from sim.world.owners import held_out
 
 HELD_BACK, MOST_HELD_BACK, CHUNKS = 0.2, 2000, 20
@@ -45,8 +45,7 @@ def _fitted(spec: PluginSpec, data: Any, data_hash: str) -> tuple[Any, float]:
             model.fit(data)
             cached = {"fit_s": time.process_time() - began, "state": model.state()}
             if cached["state"] is not None:
-                with suppress(OSError):
-                    write_archive(path, cached)
+                to_cache(write_archive, path, cached)
         else:
             model.restore(cached["state"])
     return model, cached["fit_s"]
@@ -95,6 +94,5 @@ def forecast_all(
     with blame(str(spec), "to forecast"), threadpool_limits(1):
         made = outlooks.build(forecaster, held_out(recordings, split), horizon_s)
     if forecaster.state() is not None:  # only a model that can be saved is known to be all in its state
-        with suppress(OSError):
-            write_archive(path, {"outlooks": made})
+        to_cache(write_archive, path, {"outlooks": made})
     return made

@@ -13,8 +13,7 @@ import dask
 import distributed
 
 from sim.errors import ContinuumError
-from sim.experiments.execute import Outcome, Shared
-from sim.experiments.plan import Step
+from sim.experiments.steps import Finished, Shared, Step
 from sim.guard import describe
 from sim.storage import code_version, writing_to
 
@@ -52,7 +51,7 @@ def _as_is(parcel: Parcel) -> Parcel:
     return parcel
 
 
-def on_dask(runs: Sequence[Step], workers: int, address: str | None) -> Generator[Outcome, None, None]:
+def on_dask(runs: Sequence[Step], workers: int, address: str | None) -> Generator[Finished, None, None]:
     """Dask does again whatever was lost with a worker."""
     with _client(workers, address) as client:
         submit = partial(_submit, client.submit, uuid.uuid4().hex[:8])

@@ -1,13 +1,12 @@
 """One policy under one seed: from its inputs to the files that are stored for it."""
 
-import copy
 import gc
 import io
 import platform
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -16,77 +15,22 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
-from sim.engine.predictions import Predictions
-from sim.engine.simulation import Simulation
-from sim.errors import ContinuumError
-from sim.experiments import digests, fitting
+from sim.engine.history import unfinished_outcomes
+from sim.experiments import digests
+from sim.experiments.plan import PlannedRun
+from sim.experiments.setup import Setup, sources, uses_oracle
+from sim.experiments.simulation import Simulation
+from sim.experiments.steps import Step
 from sim.experiments.store import FORMAT, to_json
-from sim.metrics.measurement import Measurement, measure
-from sim.model.arrays import Floats
-from sim.model.devices import Devices
-from sim.model.topology import Topology
-from sim.model.trace import Trace
-from sim.plugins.spec import PluginSpec
-from sim.prediction import outlooks
-from sim.prediction.calibrated import Calibrated
-from sim.scenario.schema import Scenario, Time
-from sim.scenario.sources import AnyWorkload
+from sim.metrics.measurement import Measurement
+from sim.scheduling.caller import Caller
 from sim.storage import code_version
-from sim.world import workload
-from sim.world.owners import Owners
-from sim.world.world import World
 
 LIBRARIES = ("numpy", "pandas", "simpy", "numba", "lightgbm")
 
 
-@dataclass(frozen=True, eq=False)
-class Setup:
-    id: str
-    scenario: Scenario
-    settings: dict[str, Any]
-    policy: str
-    seed: int
-    window_s: float
-    devices: Devices
-    topology: Topology
-    files: dict[str, dict[str, str]]
-
-
-def train(
-    spec: PluginSpec,
-    asked: Sequence[float | None],
-    source: AnyWorkload,
-    time: Time,
-    capacity: Floats,
-    trace: Trace | None = None,
-) -> Calibrated:
-    return fitting.fit_predictor(spec, asked, workload.history(source, trace, time, capacity))[0]
-
-
-def build_world(setup: Setup, inputs: dict[str, Any]) -> World:
-    scenario, ready, length_s = setup.scenario, {}, 0.0
-    # Traces come first: their length is how long random arrivals go on in a run without an end.
-    for name, source in sorted(scenario.workloads.items(), key=lambda item: f"trace {item[0]}" not in inputs):
-        trace = inputs.get(f"trace {name}")
-        if trace is not None and not trace.timed:
-            raise ContinuumError(f"workloads.{name}: this trace has no times, so it cannot be replayed.")
-        ready[name] = workload.prepare(
-            name, source, trace, setup.devices, scenario.time, setup.seed, setup.window_s, length_s
-        )
-        if trace is not None:
-            length_s = max(length_s, ready[name].trace.tasks["submit_s"].to_numpy().max(initial=0))
-    sets = {
-        name: inputs[f"recordings {name}"] for name in scenario.recordings if f"recordings {name}" in inputs
-    }
-    owners = Owners(scenario, sets, setup.devices, setup.seed)
-    return World(
-        scenario,
-        setup.seed,
-        setup.devices,
-        setup.topology,
-        owners,
-        [ready[name] for name in scenario.workloads],
-    )
+def step_of(run: PlannedRun) -> Step:
+    return Step(run.id, partial(simulate, run.setup), run.needs)
 
 
 def simulate(
@@ -101,41 +45,47 @@ def _simulate(
     setup: Setup, progress: Callable[[float], None] | None, inputs: dict[str, Any]
 ) -> dict[str, bytes]:
     began = time.process_time()
-    simulation = _set_up(setup, inputs)
-    with closing(simulation.journal), threadpool_limits(1):
-        measured = measure(simulation, simulation.run(progress))
+    spec = setup.scenario.policies[setup.policy].scheduler
+    caller = Caller(spec.build(), f"{spec} of policy '{setup.policy}'")
+    simulation = Simulation._of(setup, inputs, caller.scheduler.quantiles, caller.label)
+    with threadpool_limits(1):
+        _play(simulation, caller, progress)
+        measured = simulation._measure()
     record = _record(setup, simulation, measured, inputs) | {"cpu_s": time.process_time() - began}
     tables = {f"{name}.parquet": _parquet(table) for name, table in measured.tables.items()}
     return tables | {"run.json": to_json(record).encode()}
 
 
-def _set_up(setup: Setup, inputs: dict[str, Any]) -> Simulation:
-    world, policy = build_world(setup, inputs), setup.scenario.policies[setup.policy]
-    scheduler, predictions = policy.scheduler.build(), {}
-    for each in world.workloads if policy.predictor else ():
-        # A copy, since it goes on learning within this run only.
-        predictor = copy.deepcopy(inputs[f"predictor {each.name}"])
-        capacity = workload.mean_capacity(each.source, world.devices)
-        predictions[each.name] = Predictions(predictor, list(scheduler.quantiles), each, capacity)
-    made = [inputs[key] for name in setup.scenario.recordings if (key := f"outlooks {name}") in inputs]
-    label = f"{policy.scheduler} of policy '{setup.policy}'"
-    return Simulation(world, scheduler, label, predictions, outlooks.joined(made) if made else None)
+def _play(simulation: Simulation, caller: Caller, progress: Callable[[float], None] | None) -> None:
+    engine, queue, cluster = simulation._engine, simulation.queue, simulation.cluster
+    length_s = engine.world.last_arrival_s
+    report_s = length_s / 50 if progress and length_s else float("inf")
+    caller.setup(cluster)
+    engine.attend_to(caller.interests)
+    while simulation.advance():
+        for action in caller.actions(queue, cluster, engine.changes, engine.take_changes):
+            simulation.apply(action)
+        if progress and report_s <= cluster.now <= length_s:
+            progress(cluster.now / length_s * 50 / 51)
+            report_s = cluster.now + length_s / 50
+    if caller.interests.hears_ends:
+        engine.jobs.ended = unfinished_outcomes(engine)
+        caller.tell(engine.take_changes().ended, cluster)
 
 
 def _record(
     setup: Setup, simulation: Simulation, measured: Measurement, inputs: dict[str, Any]
 ) -> dict[str, Any]:
     """The content of `run.json`."""
-    world, policy = simulation.world, setup.scenario.policies[setup.policy]
-    plugins = [spec.build() for spec in (policy.scheduler, policy.predictor, policy.forecaster) if spec]
-    predicting = {feed.workload.name: feed.predictions for feed in simulation.feeds if feed.predictions}
+    world, predicting = simulation._engine.world, simulation._engine.predictions
+    policy = setup.scenario.policies[setup.policy]
     return {
         "format": FORMAT,
         "id": setup.id,
         "policy": setup.policy,
         "seed": setup.seed,
         "window_s": setup.window_s,
-        "oracle": any(plugin.oracle for plugin in plugins),
+        "oracle": uses_oracle(setup),
         "configuration": setup.settings | {"policies": {setup.policy: policy.model_dump(mode="json")}},
         "versions": {
             "continuum-sim": code_version(),
@@ -143,13 +93,13 @@ def _record(
             **{name: version(name) for name in LIBRARIES},
         },
         "data_hashes": setup.files,
-        "sources": _sources(world, inputs),
+        "sources": sources(world, inputs),
         "owner_hours": world.owners.distinct_s / 3600,
         "measured_s": measured.window_s,
         "metrics": {"whole": measured.whole, "tiers": measured.tiers, "workloads": measured.workloads},
         "trained_on": {name: made.predictor.trained_on for name, made in predicting.items()},
-        "predictor_errors": digests.predictor_errors(simulation),
-        "answered": digests.answered(simulation),
+        "predictor_errors": digests.predictor_errors(world, predicting),
+        "answered": digests.answered(world, predicting),
         "distributions": digests.distributions(measured.tables["jobs"]),
         "waits_by_gang_size": digests.waits_by_gang_size(measured.tables["jobs"]),
         "prediction_fit": {name: measured.fits[name] for name in predicting},
@@ -166,23 +116,6 @@ def _parquet(table: pd.DataFrame) -> bytes:
         whole, file, row_group_size=20_000, compression="zstd", use_dictionary=text, write_page_checksum=True
     )
     return file.getvalue()
-
-
-def _sources(world: World, inputs: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """What each workload and set of recordings rests on."""
-    workloads, recordings = {}, {}
-    for each in world.workloads:
-        trace = each.trace if len(each.trace.tasks) else inputs.get(f"trace {each.name}", each.trace)
-        rests_on = {
-            "basis": trace.basis,
-            "modelled_share": trace.modelled_share,
-            "ledger": asdict(trace.ledger),
-        }
-        workloads[each.name] = {"source": each.source.source, **rests_on}
-    for name, source in world.scenario.recordings.items():
-        if found := inputs.get(f"recordings {name}"):
-            recordings[name] = {"source": source.source, "basis": found.basis, "ledger": asdict(found.ledger)}
-    return {"workloads": workloads, "recordings": recordings}
 
 
 @contextmanager

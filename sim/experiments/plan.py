@@ -1,14 +1,15 @@
 """From a scenario to its runs. Each run names the steps that it needs, so that runs can share them."""
 
 import itertools
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from sim.errors import ContinuumError
-from sim.experiments import fitting, one_run
-from sim.experiments.one_run import Setup
+from sim.experiments import fitting
+from sim.experiments.setup import Setup, train
+from sim.experiments.steps import Step
 from sim.model.devices import Devices
 from sim.scenario.document import Document
 from sim.scenario.policies import Policy
@@ -23,21 +24,17 @@ from sim.world.workload import mean_capacity
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
-    """A call whose result depends only on what `key` hashes. `needs` become its keyword arguments."""
-
-    key: str
-    call: Callable[..., Any]
-    needs: Mapping[str, "Step"] = field(default_factory=dict)
-    reads_files: bool = False
-
-
-@dataclass(frozen=True, eq=False)
 class PlannedRun:
-    step: Step
-    """Its key is the run's id."""
+    """One policy under one seed, at one point of a sweep."""
+
+    setup: Setup
+    needs: Mapping[str, Step]
     labels: dict[str, Any]
     """The policy, seed, window and swept keys."""
+
+    @property
+    def id(self) -> str:
+        return self.setup.id
 
 
 def plan(document: Document) -> tuple[Scenario, list[PlannedRun]]:
@@ -56,6 +53,8 @@ def _read(source: Source[Any]) -> Step:
 
 
 class _Point:
+    """The runs at one point of a sweep, and what they share."""
+
     def __init__(self, scenario: Scenario, point: Point) -> None:
         self.scenario, self.point = scenario, point
         played = {pool.owner_load for pool in scenario.pools.values()}
@@ -104,7 +103,7 @@ class _Point:
                 )
                 needs = data | self._models(policy, prints[name], data)
                 labels = {"policy": name, "seed": seed, "window_s": window, **self.point}
-                runs.append(PlannedRun(Step(key, partial(one_run.simulate, setup), needs), labels))
+                runs.append(PlannedRun(setup, needs, labels))
         return runs
 
     def _models(self, policy: Policy, prints: dict[str, Any], data: dict[str, Step]) -> dict[str, Step]:
@@ -124,7 +123,7 @@ class _Point:
                     else source.model_dump(exclude={"load", "effective_load", "rate", "count", "at"})
                 )
                 key = digest(prints["predictor"], asked, origin, time.train, capacity.tolist())
-                call = partial(one_run.train, policy.predictor, asked, source, time, capacity)
+                call = partial(train, policy.predictor, asked, source, time, capacity)
                 steps[f"predictor {name}"] = Step(key, call, needs)
         if policy.forecaster:
             for name in self.recordings:

@@ -15,6 +15,11 @@ from sim.experiments.warnings import warnings
 from sim.guard import blame
 
 Metric = Callable[[pd.DataFrame], float]
+_REPLACEABLE = (
+    *("preemptions", "resizes", "migrations", "overhead_h", "makespan_s", "devices_used_mean"),
+    *("bounded_slowdown_mean", "effective_load", "jobs_starved", "overcommit_evictions"),
+)
+"""Columns that release 0.1 lacked, so that a program's own metric may already have their name."""
 _BASES = ("measured", "modelled", "synthetic")
 
 
@@ -52,14 +57,16 @@ class Results:
     @cached_property
     def summary(self) -> pd.DataFrame:
         """One row a finished run."""
-        return self._table(lambda record: [_rests_on(record) | _figures(record["metrics"]["whole"])])
+        return self._table(
+            lambda record: [rests_on(record["sources"]) | _figures(record["metrics"]["whole"])]
+        )
 
     @cached_property
     def workloads(self) -> pd.DataFrame:
         """The same figures for each `workload`."""
         return self._table(
             lambda record: [
-                {"workload": name} | _rests_on(record, name) | _figures(row)
+                {"workload": name} | rests_on(record["sources"], name) | _figures(row)
                 for name, row in record["metrics"]["workloads"].items()
             ]
         )
@@ -69,7 +76,7 @@ class Results:
         """The same figures for each `tier`."""
         return self._table(
             lambda record: [
-                {"tier": name} | _rests_on(record) | _figures(row)
+                {"tier": name} | rests_on(record["sources"]) | _figures(row)
                 for name, row in record["metrics"]["tiers"].items()
             ]
         )
@@ -78,7 +85,9 @@ class Results:
     def predictor_errors(self) -> pd.DataFrame:
         """By `workload`, `target` and `quantile`, against the use that was replayed."""
         return self._table(
-            lambda record: [row | _rests_on(record, row["workload"]) for row in record["predictor_errors"]]
+            lambda record: [
+                row | rests_on(record["sources"], row["workload"]) for row in record["predictor_errors"]
+            ]
         )
 
     @cached_property
@@ -108,7 +117,10 @@ class Results:
         return statistics.compare(self.workloads, self.swept, self.baseline, chosen, confidence, self._own)
 
     def table(self, run: str, name: str = "jobs") -> pd.DataFrame:
-        """One of a run's tables: `jobs`, `timeline`, `queue`, `devices`, and where kept `stages` and `decisions`."""
+        """One of a run's tables: `jobs`, `segments`, `timeline`, `queue` or `devices`.
+
+        Some runs also have `stages`, `decisions` and `recorded`.
+        """
         if run not in self.records:
             raise ContinuumError(
                 f"{self.folder} has no finished run '{run}'. The ids are in the `run` column."
@@ -120,7 +132,7 @@ class Results:
 
     def add_metric(self, name: str, metric: Metric) -> None:
         """Add a column to `summary`, `workloads` and `tiers`: `metric` of the run's, workload's or tier's jobs."""
-        if name in self.workloads and name not in self._own:
+        if name in self.workloads and name not in (*self._own, *_REPLACEABLE):
             raise ContinuumError(f"There is already a column '{name}'.")
         values: dict[tuple[str, ...], float] = {}
         for run, record in self.records.items():
@@ -165,9 +177,8 @@ def _figures(row: dict[str, Any]) -> dict[str, Any]:
     return {key: float("nan") if value is None else value for key, value in row.items()}
 
 
-def _rests_on(record: dict[str, Any], workload: str | None = None) -> dict[str, Any]:
+def rests_on(sources: dict[str, Any], workload: str | None = None) -> dict[str, Any]:
     """The least trustworthy of the sources behind a row, and the largest share of use that is modelled."""
-    sources = record["sources"]
     parts = (
         [sources["workloads"][workload]]
         if workload

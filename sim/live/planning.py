@@ -9,15 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.errors import PluginError
-from sim.guard import blame
 from sim.live.constraints import Occupancy, unsupported
 from sim.live.objects import GPU, PREFIX, Node, Pod, quantities
 from sim.live.policy import LivePolicy
+from sim.model.actions import Placement
 from sim.model.arrays import Floats, Ints, read_only
-from sim.model.job import SMALLEST_SHARE, Hold, Job, Placement, Resources, Running, Task
+from sim.model.device_sets import device_set
+from sim.model.job import SMALLEST_SHARE, Hold, Job, Resources, Running, Task, with_priority
+from sim.model.room import Room
 from sim.model.space import Space
+from sim.scheduling.caller import Caller
 from sim.scheduling.cluster import Cluster, Outlook
-from sim.scheduling.rules import Illegal, Rules, shortage
+from sim.scheduling.notes import Changes, Notes
+from sim.scheduling.rules import Illegal, Rules, refusal, shortage
 from sim.scheduling.scheduler import Queue
 from sim.traces.readers.history import family
 
@@ -51,8 +55,20 @@ class Declared:
         idle = np.zeros((len(devices), 1), np.float32)
         return Outlook(idle[:, :, None].copy(), idle, np.ones(1), self.step_s)
 
-    def reserved(self) -> Floats:
-        return np.zeros(len(self._use))
+
+class Bound(NamedTuple):
+    """The pods that are on nodes, as a scheduler's running jobs."""
+
+    pods: list[Running]
+
+    def running(self) -> list[Running]:
+        return sorted(self.pods, key=lambda pod: pod.start_s)
+
+    def vacating(self) -> list[Hold]:
+        return []
+
+    def ran_s(self, job: int, now: float) -> float:
+        return next((now - pod.start_s for pod in self.pods if pod.job.id == job), 0.0)
 
 
 class Plan:
@@ -103,27 +119,24 @@ class Plan:
 
     def _ask(self) -> None:
         """Call the scheduler, until it is done or has used up something that its view does not show."""
-        policy, (space, cluster) = self._policy, self._views()
-        pods, jobs = self._jobs()
-        rules, before = Rules(self._devices, space), len(self.choices)
+        policy, notes = self._policy, Notes(explaining=True)
+        (room, cluster), (pods, jobs) = self._views(notes), self._jobs()
+        rules, before = Rules(self._devices, policy.topology, room), len(self.choices)
         if not jobs:
             return
-        with blame(policy.label, "to schedule"):
-            for placement in policy.scheduler.build().schedule(Queue(jobs), cluster) or ():
-                if not isinstance(placement, Placement) or not isinstance(placement.job, Job):
-                    raise PluginError(
-                        f"{policy.label} must yield sim.Placement(job, devices), but gave {placement!r:.60}."
-                    )
-                if (job := jobs.pop(placement.job.id, None)) is None:
-                    raise PluginError(f"{policy.label} placed job {placement.job.id}, which is not waiting.")
-                if why := self._accept(pods[job.id], job, placement, rules):
-                    if len(self.choices) == before:  # a new view would lead to the same choice
-                        self._leave(pods[job.id], why)
-                    return
+        caller, queue = Caller(policy.scheduler.build(), policy.label), Queue(jobs)
+        caller.setup(cluster)
+        for placement in caller.actions(queue, cluster, Changes(queue.arrived)):
+            if not isinstance(placement, Placement) or (job := jobs.pop(placement.job.id, None)) is None:
+                raise refusal(policy.label, placement, self._now, "it is not waiting")
+            if why := self._accept(pods[job.id], job, placement, rules):
+                if len(self.choices) == before:  # a new view would lead to the same choice
+                    self._leave(pods[job.id], why)
+                return
         for job in jobs.values():
-            why = cluster._reasons.get(job.id) or shortage(job, [job.tasks[0].minimum], space)
+            why = notes.reasons.get(job.id) or shortage(job, [job.tasks[0].minimum], room.space)
             self._leave(pods[job.id], why or "the policy holds it back")
-        self.call_at = cluster._call_at + policy.epoch
+        self.call_at = notes.next_call_s + policy.epoch
 
     def _accept(self, pod: Pod, job: Job, placement: Placement, rules: Rules) -> str | None:
         """Take a placement's room, or say why a kubelet would refuse it."""
@@ -131,8 +144,8 @@ class Plan:
         try:
             # It is first checked as the engine would, which knows no pods that must keep their requests.
             least = task._replace(minimum=task.request.scaled(0))
-            (hold,) = rules.hold(job._replace(tasks=(least,)), placement)
-        except (Illegal, TypeError, ValueError) as error:
+            (hold,) = rules.place(job._replace(tasks=(least,)), placement)
+        except Illegal as error:
             raise PluginError(f"{self._policy.label} placed {pod} illegally: {error}.") from error
         node, size = self._nodes[hold.device], Resources(*map(max, hold.size, task.minimum))
         resized = pod.resized(size) if pod.uid in self._resizable else pod
@@ -148,41 +161,33 @@ class Plan:
         self._waiting.remove(pod)
         return None
 
-    def _views(self) -> tuple[Space, Cluster]:
+    def _views(self, notes: Notes) -> tuple[Room, Cluster]:
         devices, index = self._devices, {node.name: i for i, node in enumerate(self._nodes)}
-        space, use = Space.empty(devices), np.zeros_like(devices.capacity)
+        room, use = Room(devices), np.zeros_like(devices.capacity)
         present, running = [pod for pod in self._occupancy.pods if pod.node in index], []
         for number, (pod, key) in enumerate(zip(present, self._policy.keys(present).tolist(), strict=True)):
-            device, size = index[pod.node], pod.allocation
-            cards = np.flatnonzero(space.cards[device])[: int(size.gpu)]
-            space.free[device], space.cards[device, cards] = np.maximum(space.free[device] - size, 0), 0
+            device = index[pod.node]
             use[device] += pod.request
             job = self._job(pod, len(self._waiting) + number, key, pod.request, self._everywhere)
             started = pod.status.get("startTime")
             start_s = (
                 datetime.fromisoformat(started).timestamp() - self._policy.epoch if started else self._now
             )
-            running.append(
-                Running(job, start_s, [Hold(0, device, 1, size, sum(1 << int(card) for card in cards))])
-            )
-        running.sort(key=lambda run: run.start_s)
-        monitoring = Declared(np.minimum(use, devices.capacity), self._step_s)
+            running.append(Running(job, start_s, [room.occupy(device, pod.allocation)]))
+        monitoring, policy = Declared(np.minimum(use, devices.capacity), self._step_s), self._policy
         cluster = Cluster(
-            devices, self._policy.topology, space, monitoring, running.copy, self._policy.scenario.enforcement
+            devices, policy.topology, room, monitoring, Bound(running), notes, policy.scenario.enforcement
         )
-        cluster.now, cluster.explaining = self._now, True
-        return space, cluster
+        cluster.now = self._now
+        return room, cluster
 
     def _jobs(self) -> tuple[list[Pod], dict[int, Job]]:
         """The waiting pods, and as jobs by their place in that list those that some node could take."""
         pods, jobs, empty = list(self._waiting), {}, Space.empty(self._devices)
-        shared: dict[bytes, Ints] = {}  # like jobs must share one array of devices, as in the engine
         for number, (pod, key) in enumerate(zip(pods, self._policy.keys(pods).tolist(), strict=True)):
             objections = [self._objection(pod, node) for node in self._nodes]
-            allowed = read_only(np.flatnonzero([why is None for why in objections]))
-            job = self._job(
-                pod, number, key, self._minimum(pod), shared.setdefault(allowed.tobytes(), allowed)
-            )
+            allowed = device_set(np.flatnonzero([why is None for why in objections]))
+            job = self._job(pod, number, key, self._minimum(pod), allowed)
             counts = ", ".join(f"{n} {why}" for why, n in Counter(filter(None, objections)).most_common())
             if not len(allowed):
                 self._leave(pod, f"no node can take it: {counts}")
@@ -205,4 +210,5 @@ class Plan:
     def _job(self, pod: Pod, number: int, key: int, minimum: Resources, devices: Ints) -> Job:
         task = Task("", 1, pod.request, minimum, devices, self._speeds, math.nan, self._policy.predicted(pod))
         submit_s = pod.created - self._policy.epoch
-        return Job(number, self._policy.workload, submit_s, (task,), pod.namespace, family(pod.name), key=key)
+        job = Job(number, self._policy.workload, submit_s, (task,), pod.namespace, family(pod.name), key=key)
+        return with_priority(job, float(pod.spec.get("priority", 0)))

@@ -22,6 +22,7 @@ from sim.prediction.calibrated import Calibrated
 from sim.scenario.pools import Pool
 from sim.scenario.schema import Scenario
 from sim.scenario.sources import AnyWorkload, EdgeTasks, PodHistory, Workflows
+from sim.scheduling.caller import Caller
 from sim.traces.generators.arrivals import sample
 from sim.traces.readers.history import family
 from sim.traces.sources import machines_source, trace_source
@@ -41,6 +42,11 @@ class LivePolicy:
         for spec in (chosen.scheduler, chosen.predictor):
             if spec and spec.build().oracle:
                 raise ContinuumError(f"{spec} is an oracle, and a real cluster does not show the future.")
+        if Caller(chosen.scheduler.build(), self.label).interests.revises:
+            raise ContinuumError(
+                f"{self.label} preempts, resizes or migrates running jobs, which `continuum kube` cannot carry out. "
+                "Choose a policy that only places: one without `revise`, and not `preemptive`."
+            )
         needs_workload = (
             workload or (chosen.predictor and not chosen.predictor.saved) or len(scenario.workloads) == 1
         )

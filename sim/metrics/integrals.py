@@ -1,4 +1,4 @@
-"""Resource-seconds over the measured window, from the journal of stays."""
+"""Resource-seconds over the measured window, from the segment log."""
 
 import math
 from dataclasses import dataclass
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from sim.engine.logs import Journal
 from sim.errors import ContinuumError
+from sim.metrics.segments import Columns, Segments
 from sim.model.arrays import Floats, Ints
 from sim.model.devices import RESOURCES, TIERS, Devices
 
@@ -38,33 +38,33 @@ class Timeline:
             cell, cells = group * self.size + index, groups * self.size
             total += np.bincount(cell, change, cells).reshape(groups, -1).cumsum(axis=1)
             total -= np.bincount(cell, change * before, cells).reshape(groups, -1)
-        return np.where(total > 1e-12 * level.sum(), total, 0)  # less is what rounding left of nothing
+        return np.where(total > 1e-12 * abs(level).sum(), total, 0)  # less is what rounding left of nothing
 
 
 @dataclass
 class Integrals:
+    """In all, and over time."""
+
     seconds: Floats
     """Workloads × devices × resources × `PARTS`."""
     timeline: pd.DataFrame
 
 
-def integrate(
-    journal: Journal, end_s: float, devices: Devices, workloads: int, timeline: Timeline
-) -> Integrals:
+def integrate(segments: Segments, devices: Devices, workloads: int, timeline: Timeline) -> Integrals:
     seconds = np.zeros((workloads * len(devices), len(RESOURCES), len(PARTS)))
     curves = np.zeros((len(RESOURCES), len(CURVES), len(TIERS), timeline.size))
     tiers = pd.Index(TIERS).get_indexer(pd.Index(devices.tier))
-    for stays in journal.stays.chunks():
-        device = stays["device"].astype(int)
-        cell = stays["workload"].astype(int) * len(devices) + device
+    for chunk in segments.chunks(timeline.start_s, timeline.end_s):
+        device = chunk["device"]
+        cell = chunk["workload"] * len(devices) + device
         for index, resource in enumerate(RESOURCES):
-            spells = _spells(stays, resource, journal.start_s, end_s)
+            spells = _spells(chunk, resource, timeline.start_s, timeline.end_s)
             totals = {
                 name: sum((until - since) * level for since, until, level in parts)
                 for name, parts in spells.items()
             }
             # Memory is held however slowly its instance advances.
-            busy = totals["demanded"] if resource == "memory" else spells["demanded"][0][2] * stays["busy_s"]
+            busy = totals["demanded"] if resource == "memory" else spells["demanded"][0][2] * chunk["busy_s"]
             for part, name in enumerate(PARTS):
                 seconds[:, index, part] += np.bincount(cell, totals.get(name, busy), len(seconds))
             for curve, name in enumerate(CURVES):
@@ -87,23 +87,22 @@ def integrate(
 
 
 def _spells(
-    stays: np.ndarray, resource: str, start_s: float, end_s: float
+    chunk: Columns, resource: str, start_s: float, end_s: float
 ) -> dict[str, list[tuple[Floats, Floats, Floats]]]:
-    """From when, until when and at what level each stay requests, holds and demands a resource in the window."""
-    times = ("placed_s", "started_s", "stepped_s", "ended_s")
-    placed, started, stepped, ended = (stays[name].clip(start_s, end_s) for name in times)
-    number = stays["number"]
-    request, allocation = (number * stays[f"{resource}_{figure}"] for figure in ("request", "allocation"))
+    """From when, until when and at what level each segment requests, holds and demands a resource in the window."""
+    began, peaked, ended = (chunk[name].clip(start_s, end_s) for name in ("start_s", "peak_from_s", "end_s"))
+    number = chunk["instances"]
+    request, allocation = number * chunk[f"{resource}_request"], number * chunk[resource]
     if resource == "memory":
         demanded = [
-            (started, stepped, number * stays["low_memory"]),
-            (stepped, ended, number * stays["peak_memory"]),
+            (began, peaked, number * chunk["low_memory"]),
+            (peaked, ended, number * chunk["peak_memory"]),
         ]
     else:
-        demanded = [(started, ended, number * stays[f"{resource}_demand"])]
+        demanded = [(began, ended, number * chunk[f"{resource}_demand"])]
     return {
-        "requested": [(placed, ended, request)],
-        "allocated": [(placed, ended, allocation)],
+        "requested": [(began, ended, request)],
+        "allocated": [(began, ended, allocation)],
         "demanded": demanded,
         "covered": [(since, until, np.minimum(level, allocation)) for since, until, level in demanded],
         "within request": [(since, until, np.minimum(level, request)) for since, until, level in demanded],

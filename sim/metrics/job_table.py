@@ -1,60 +1,57 @@
-"""One row for each job that arrived in the measured window, from the journal of endings."""
+"""One row for each job that counts in a run's statistics, from the job log."""
 
 import numpy as np
 import pandas as pd
 
-from sim.engine.logs import STATES
-from sim.engine.simulation import Simulation
+from sim.engine.history import SET_ASIDE, WAITING, History
+from sim.engine.logs import COUNTS, STATES
+from sim.metrics.segments import Segments
 
-COUNTS = ["memory_kills", "owner_evictions", "overcommit_evictions", "interruptions"]
 
-
-def gangs(simulation: Simulation) -> pd.DataFrame:
-    """A row for each job, or stage of a workflow, that was or should have been submitted."""
-    ended = (
-        pd.DataFrame(np.concatenate(list(simulation.journal.endings.chunks())))
-        .astype({"id": int})
-        .set_index("id")
-    )
-    parts = []
-    for feed in simulation.feeds:
-        workload = feed.workload
-        tasks = workload.trace.tasks
-        staged = bool(workload.trace.workflows)
+def submitted(history: History, segments: Segments) -> pd.DataFrame:
+    """A row for each job that has arrived, or for each stage of such a workflow, in the order of their ids."""
+    world, parts = history.world, []
+    for workload in world.workloads:
+        tasks, staged = workload.trace.tasks, bool(workload.trace.workflows)
         first = np.flatnonzero(np.diff(tasks["number"], prepend=-1) | staged)
-        known = tasks.iloc[first]
+        known = tasks[["job", "role", "number", "submit_s", "done_s"]].iloc[first]
         part = {
-            "id": feed.first_id + first,
+            "id": world.first_id(workload) + first,
             "workload": workload.name,
             "job": known["job"].array,
             "stage": known["role"].array if staged else "",
             "number": known["number"].to_numpy(),
-            "measured": simulation.world.cohort(workload)[first],
-            "earlier": (
-                (known["submit_s"] < simulation.world.window_s[0]) | (known["done_s"] > 0)
-            ).to_numpy(),
+            "measured": world.cohort(workload)[first],
+            "earlier": ((known["submit_s"] < world.window_s[0]) | (known["done_s"] > 0)).to_numpy(),
             "submit_s": known["submit_s"].to_numpy(),
-            "deadline_s": feed.jobs.deadline_s[known["number"]].astype(float),
+            "priority": np.maximum.reduceat(tasks["priority"].to_numpy(), first),
             "instances": np.add.reduceat(tasks["instances"].to_numpy(), first),
             "duration_s": np.maximum.reduceat(workload.trace.outcomes()["duration_s"].to_numpy(), first),
         }
         parts.append(pd.DataFrame(part))
-    table = pd.concat(parts, ignore_index=True).join(ended, on="id")
-    # A job that arrives after the run's end has no ending.
-    blank = {"state": STATES.index("unfinished"), "reason": 0, "end_s": simulation.env.now, "device": -1}
-    table = table.fillna(blank | dict.fromkeys([*COUNTS, "wait_s", "lost_s", "left_s"], 0))
-    return table.astype(dict.fromkeys([*COUNTS, "state", "reason", "device"], int))
+    logged = history.jobs[history.jobs["id"].argsort()]
+    table = pd.concat(parts, ignore_index=True)
+    table = table.take(table["id"].searchsorted(logged["id"])).reset_index(drop=True)
+    columns = {
+        name: logged[name].astype(np.promote_types(logged[name].dtype, int))
+        for name in logged.dtype.names or ()
+    }
+    return table.assign(**columns, overhead_h=segments.overhead_s(columns["id"]) / 3600)
 
 
-def counted(table: pd.DataFrame, simulation: Simulation) -> pd.DataFrame:
+def counted(table: pd.DataFrame, history: History) -> pd.DataFrame:
     """The window's jobs, and the earlier ones that were left waiting: starving those would make room for free."""
-    waiting = table["earlier"] & (table["reason"] == simulation.journal.reasons.get("still waiting", -1))
+    waiting = table["earlier"] & np.isin(history.reasons, [WAITING, SET_ASIDE])[table["reason"]]
     if waiting.any():  # with the other stages of their workflows
         waiting = waiting.groupby([table["workload"], table["number"]]).transform("any")
-    return table[table["measured"] | waiting].drop(columns="measured").rename(columns={"earlier": "starved"})
+    return (
+        table[table["measured"] | waiting]
+        .drop(columns=["measured", "entered_s"])
+        .rename(columns={"earlier": "starved"})
+    )
 
 
-def whole_jobs(table: pd.DataFrame, simulation: Simulation) -> pd.DataFrame:
+def whole_jobs(table: pd.DataFrame, history: History) -> pd.DataFrame:
     """A workflow's stages as one row. It has its worst stage's state, and their longest path as its duration."""
     staged = table["stage"] != ""
     if not staged.any():
@@ -64,21 +61,25 @@ def whole_jobs(table: pd.DataFrame, simulation: Simulation) -> pd.DataFrame:
     )
     how = dict.fromkeys(table.columns.drop(["workload", "number"]), "last") | {"id": "min", "start_s": "min"}
     how |= dict.fromkeys(["end_s", "left_s", "stretch"], "max") | dict.fromkeys(
-        [*COUNTS, "wait_s", "lost_s", "instances"], "sum"
+        [*COUNTS, "wait_s", "lost_s", "overhead_h", "instances"], "sum"
     )
     jobs = by_job.agg(how).reset_index().set_index("id", drop=False)
-    for feed in simulation.feeds:
-        trace = feed.workload.trace
+    for workload in history.world.workloads:
+        trace = workload.trace
         if trace.workflows:
             paths = trace.tasks["workflow"].map(
                 {name: graph.graph["duration_s"] for name, graph in trace.workflows.items()}
             )
-            jobs.update(paths.set_axis(paths.index + feed.first_id).rename("duration_s").astype(float))
+            jobs.update(
+                paths.set_axis(paths.index + history.world.first_id(workload))
+                .rename("duration_s")
+                .astype(float)
+            )
     return pd.concat([table[~staged], jobs], ignore_index=True).sort_values("id")
 
 
-def readable(table: pd.DataFrame, simulation: Simulation) -> pd.DataFrame:
-    devices, state = simulation.world.devices, np.array(STATES)[table["state"]]
+def readable(table: pd.DataFrame, history: History) -> pd.DataFrame:
+    devices, state = history.world.devices, np.array(STATES)[table["state"]]
     completed, unfinished = state == "completed", state == "unfinished"
     # An unfinished job counts with the soonest that it could still end, so that starving it cannot lower a mean.
     soonest_s = table["end_s"] + table["left_s"]
@@ -91,7 +92,7 @@ def readable(table: pd.DataFrame, simulation: Simulation) -> pd.DataFrame:
 
     columns = {
         "state": named(STATES, table["state"]),
-        "reason": named(list(simulation.journal.reasons), table["reason"]),
+        "reason": named(history.reasons, table["reason"]),
         "device": named([*devices.name, ""], table["device"]),
         "tier": named([*devices.tier, ""], table["device"]),
         "deadline_s": table["deadline_s"].where(np.isfinite(table["deadline_s"])),

@@ -7,23 +7,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sim.engine.logs import STATES
-from sim.engine.simulation import Simulation
+from sim.engine.history import History
+from sim.engine.logs import COUNTS, STATES
 from sim.metrics import job_table
 from sim.metrics.integrals import PARTS, Timeline, integrate
-from sim.metrics.utilization import pressure
+from sim.metrics.segments import Segments
+from sim.metrics.utilization import utilization
 from sim.model.arrays import Floats, Ints, Mask
 from sim.model.devices import RESOURCES, TIERS
 from sim.world.load import capacity, real_load
+from sim.world.workload import Workload
 
 HOUR = 3600.0
 BADLY_SLOWED = 1.5
 """A job is badly slowed if its work took this many times as long as on idle devices."""
+SHORTEST_S = 10.0
+"""In the bounded slowdown, a shorter job counts as this long."""
 Row = dict[str, Any]
 
 
 @dataclass
 class Measurement:
+    """A run's figures and tables."""
+
     whole: Row
     tiers: dict[str, Row]
     workloads: dict[str, Row]
@@ -33,6 +39,8 @@ class Measurement:
     """The mean number of waiting jobs in each quarter of the time in which the window's jobs arrive."""
     fits: dict[str, dict[str, dict[str, float]]]
     """By workload and resource, the fit of what was `allocated`, and the fit that was `requested`."""
+    names: pd.DataFrame
+    """The `workload`, `job` and `stage` of every `id`."""
 
 
 def ratio(part: float, whole: float) -> float:
@@ -42,21 +50,22 @@ def ratio(part: float, whole: float) -> float:
 class Accounts:
     """What the devices did in the measured window."""
 
-    def __init__(self, simulation: Simulation, timeline: Timeline) -> None:
-        world, journal, count = simulation.world, simulation.journal, len(simulation.feeds)
-        start_s, end_s, self.devices = timeline.start_s, timeline.end_s, world.devices
-        self.integrals = integrate(journal, end_s, self.devices, count, timeline)
-        self.pressure = pressure(journal, end_s, self.devices, world.owners, world.scenario.thresholds, count)
-        self.up_s = np.full(len(self.devices), end_s - start_s)
-        for device, went_s, returned_s in simulation.outages.absences:
+    def __init__(self, history: History, segments: Segments, timeline: Timeline) -> None:
+        start_s, end_s, self.devices = timeline.start_s, timeline.end_s, history.world.devices
+        self.length_s = end_s - start_s
+        self.integrals = integrate(segments, self.devices, len(history.world.workloads), timeline)
+        self.utilization = utilization(segments, start_s, end_s)
+        self.up_s = np.full(len(self.devices), self.length_s)
+        for device, went_s, returned_s in history.absences:
             self.up_s[int(device)] -= max(min(returned_s, end_s) - max(went_s, start_s), 0)
 
     def figures(self, among: Ints | Mask | slice, jobs: pd.DataFrame, workload: int | None = None) -> Row:
         """For some devices and their `jobs`: of one workload, or of all."""
         capacity_s = (self.devices.capacity * self.up_s[:, None])[among].sum(axis=0)
         row = _allocation(self._seconds(workload)[among].sum(axis=0), capacity_s)
-        holding, over, under = self.pressure[-1 if workload is None else workload][among].sum(axis=0)
+        holding, over, under = self.utilization[-1 if workload is None else workload][among].sum(axis=0)
         row |= {"overutilized_share": ratio(over, holding), "underutilized_share": ratio(under, holding)}
+        row["devices_used_mean"] = ratio(holding, self.length_s)
         return (
             row
             | _cohort(jobs)
@@ -86,51 +95,72 @@ class Accounts:
         return np.asarray(seconds.sum(axis=0) if workload is None else seconds[workload])
 
 
-def measure(simulation: Simulation, ended_s: float) -> Measurement:
-    world, devices = simulation.world, simulation.world.devices
+def measure(history: History) -> Measurement:
+    world, devices, segments = history.world, history.world.devices, Segments(history)
     start_s, closes_s = world.window_s
-    end_s = max(min(closes_s, ended_s), start_s)
+    end_s = max(min(closes_s, history.ended_s), start_s)
     timeline = Timeline(start_s, end_s, world.scenario.time.interval)
-    accounts, gangs = Accounts(simulation, timeline), job_table.gangs(simulation)
-    tables = _job_tables(simulation, gangs)
+    accounts, submitted = Accounts(history, segments, timeline), job_table.submitted(history, segments)
+    tables = _job_tables(history, submitted)
     jobs = tables["jobs"]
 
     present = [tier for tier in TIERS if tier in devices.tier]
-    tiers = {tier: accounts.figures(devices.tier == tier, jobs[jobs["tier"] == tier]) for tier in present}
-    workloads = {}
+    tiers = {tier: accounts.figures(devices.tier == tier, _where(jobs, "tier", tier)) for tier in present}
     # A job that failed before the window has left room that it would have held in it.
-    dropped = set(gangs.loc[gangs["earlier"] & (gangs["state"] == STATES.index("failed")), "workload"])
+    dropped = set(
+        submitted.loc[submitted["earlier"] & (submitted["state"] == STATES.index("failed")), "workload"]
+    )
+    workloads, fits = {}, {}
     for index, workload in enumerate(world.workloads):
-        own, sources = jobs[jobs["workload"] == workload.name], workload.trace.tasks["source"]
-        row = workloads[workload.name] = accounts.figures(workload.devices, own, index)
-        row["incomplete"] |= workload.name in dropped
-        for key, effective in (("load", False), ("effective_load", True)):
-            row[key] = real_load(
-                workload.trace, capacity(devices, workload.fitting, effective), *world.window_s
-            )
-        row["repeats"] = ratio((~own["starved"]).sum(), sources[world.cohort(workload)].nunique())
+        own, fits[workload.name] = _where(jobs, "workload", workload.name), accounts.fits(index)
+        workloads[workload.name] = accounts.figures(workload.devices, own, index) | _loads(
+            history, workload, own
+        )
+        workloads[workload.name]["incomplete"] |= workload.name in dropped
     whole = accounts.figures(slice(None), jobs)
     whole["incomplete"] |= bool(dropped)
     for key in ("load", "effective_load", "repeats"):
         whole[key] = float(pd.Series([row[key] for row in workloads.values()]).max())
-    fits = {each.name: accounts.fits(index) for index, each in enumerate(world.workloads)}
 
-    names = {"device": devices.name, "pool": devices.pool, "tier": devices.tier}
-    tables["devices"] = pd.DataFrame(names | {"up_s": accounts.up_s} | accounts.bill())
-    tables["timeline"] = accounts.integrals.timeline
-    waits = np.concatenate(list(simulation.journal.waits.chunks()))
-    tables["queue"] = pd.DataFrame({"time_s": timeline.times, "jobs_waiting": _waiting(waits, timeline)})
-    last_s = min(end_s, world.last_arrival_s)
-    quarters = _waiting(waits, Timeline(start_s, last_s, (last_s - start_s) / 4)) if last_s > start_s else []
-    return Measurement(whole, tiers, workloads, tables, (start_s, end_s), quarters, fits)
+    last_s, queue = min(end_s, world.last_arrival_s), _QueueLength(submitted, segments)
+    quarters = queue.means(Timeline(start_s, last_s, (last_s - start_s) / 4)) if last_s > start_s else []
+    labels = {"device": devices.name, "pool": devices.pool, "tier": devices.tier}
+    names = submitted[["id", "workload", "job", "stage"]]
+    tables |= {
+        "devices": pd.DataFrame(labels | {"up_s": accounts.up_s} | accounts.bill()),
+        "timeline": accounts.integrals.timeline,
+        "queue": pd.DataFrame({"time_s": timeline.times, "jobs_waiting": queue.means(timeline)}),
+        "segments": segments.table(names),
+    }
+    return Measurement(whole, tiers, workloads, tables, (start_s, end_s), quarters, fits, names)
 
 
-def _waiting(waits: np.ndarray, timeline: Timeline) -> list[float]:
-    """The mean length of the queue in each interval."""
-    since, until = np.clip([waits["since_s"], waits["until_s"]], timeline.start_s, timeline.end_s)
-    return list(
-        timeline.means(since, until, np.ones(len(waits)), np.zeros(len(waits), np.int64), 1)[0].tolist()
-    )
+def _where(jobs: pd.DataFrame, column: str, value: str) -> pd.DataFrame:
+    chosen = jobs[column] == value
+    return jobs if chosen.all() else jobs[chosen]
+
+
+def _loads(history: History, workload: Workload, jobs: pd.DataFrame) -> Row:
+    world, trace = history.world, workload.trace
+    loads = {
+        key: real_load(trace, capacity(world.devices, workload.fitting, effective), *world.window_s)
+        for key, effective in (("load", False), ("effective_load", True))
+    }
+    sources = trace.tasks["source"][world.cohort(workload)].nunique()
+    return loads | {"repeats": ratio((~jobs["starved"]).sum(), sources)}
+
+
+class _QueueLength:
+    """A job is in the queue from when it enters until it ends, except during its attempts."""
+
+    def __init__(self, submitted: pd.DataFrame, segments: Segments) -> None:
+        present = submitted[["entered_s", "end_s"]].dropna().to_numpy().T
+        self._spells = np.hstack([present, attempts := np.array(segments.attempts())])
+        self._signs = np.repeat([1.0, -1.0], [present.shape[1], attempts.shape[1]])
+
+    def means(self, timeline: Timeline) -> list[float]:
+        since, until = self._spells.clip(timeline.start_s, timeline.end_s)
+        return list(timeline.means(since, until, self._signs, np.zeros(len(since), np.int64), 1)[0].tolist())
 
 
 def _allocation(seconds: Floats, capacity_s: Floats) -> Row:
@@ -153,7 +183,10 @@ def _allocation(seconds: Floats, capacity_s: Floats) -> Row:
 def _cohort(jobs: pd.DataFrame) -> Row:
     states = {f"jobs_{state}": int((jobs["state"] == state).sum()) for state in STATES}
     row: Row = {"jobs_submitted": len(jobs), **states, "jobs_starved": int(jobs["starved"].sum())}
-    started = jobs[jobs["start_s"].notna()]  # the others were never at risk, and would only dilute a share
+    started = jobs.loc[
+        jobs["start_s"].notna(), ["memory_kills", "stretch"]
+    ]  # the others would only dilute a share
+    ends_s = (jobs["submit_s"] + jobs["completion_s"]).fillna(jobs["end_s"].where(jobs["state"] == "failed"))
     for name in ("completion", "wait"):
         row |= {
             f"{name}_mean_s": float(jobs[f"{name}_s"].mean()),
@@ -162,24 +195,25 @@ def _cohort(jobs: pd.DataFrame) -> Row:
     return row | {
         "wait_max_s": float(jobs["wait_s"].max()),
         "slowdown_mean": float(jobs["slowdown"].mean()),
+        "bounded_slowdown_mean": float(
+            (jobs["completion_s"] / jobs["duration_s"].clip(SHORTEST_S)).clip(1).mean()
+        ),
+        "makespan_s": float(ends_s.max() - jobs["submit_s"][ends_s.notna()].min()),
         "incomplete": bool(states["jobs_unfinished"] or states["jobs_failed"]),
-        **{name: int(jobs[name].sum()) for name in job_table.COUNTS},
+        **{name: int(jobs[name].sum()) for name in COUNTS},
         "killed_share": float((started["memory_kills"] > 0).mean()),
         "slowed_share": float((started["stretch"] > BADLY_SLOWED + 1e-6).mean()),
         "lost_work_h": float(jobs["lost_work_h"].sum()),
+        "overhead_h": float(jobs["overhead_h"].sum()),
         "deadline_miss_share": float(jobs["missed_deadline"].mean()),
     }
 
 
-def _job_tables(simulation: Simulation, gangs: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    measured = job_table.counted(gangs, simulation)
-    jobs = job_table.readable(job_table.whole_jobs(measured, simulation), simulation)
-    tables = {"jobs": jobs.drop(columns="stage")}
-    if (staged := measured["stage"] != "").any():
-        tables["stages"] = job_table.readable(measured[staged], simulation)
-    if simulation.jobs.decisions:
-        log = pd.DataFrame(simulation.jobs.decisions.rows, columns=["time_s", "id", "event", "why"])
-        tables["decisions"] = log.astype({"id": int}).merge(
-            gangs[["id", "workload", "job", "stage"]], on="id"
-        )
+def _job_tables(history: History, submitted: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    counted = job_table.counted(submitted, history)
+    tables = {
+        "jobs": job_table.readable(job_table.whole_jobs(counted, history), history).drop(columns="stage")
+    }
+    if (staged := counted["stage"] != "").any():
+        tables["stages"] = job_table.readable(counted[staged], history)
     return tables

@@ -4,28 +4,30 @@ import math
 
 import numpy as np
 
-from sim.engine.logs import Journal
+from sim.metrics.segments import Columns, Segments
 from sim.model.arrays import Floats, Ints, kernel
-from sim.model.devices import Devices
-from sim.scenario.schema import Thresholds
-from sim.world.owners import Owners
 
 AT_ONCE, MOST_PARTS = 25_000, 24
-"""The devices are taken in parts, so that about this many stays are in memory together."""
+"""The devices are taken in parts, so that about this many segments are in memory together."""
 TOLERANCE = 1e-7
 
 
-def pressure(
-    journal: Journal, end_s: float, devices: Devices, owners: Owners, limits: Thresholds, workloads: int
-) -> Floats:
+def utilization(segments: Segments, start_s: float, end_s: float) -> Floats:
     """Seconds held, over and under: (each workload, then any) × devices × 3."""
+    world, log = segments.world, segments.rows
+    devices, owners, limits, workloads = (
+        world.devices,
+        world.owners,
+        world.scenario.thresholds,
+        len(world.workloads),
+    )
     seconds = np.zeros((workloads + 1, len(devices), 3))
-    parts = min(max(math.ceil(journal.stays.rows / AT_ONCE), 1), MOST_PARTS)
+    parts = min(max(math.ceil(len(log) / AT_ONCE), 1), MOST_PARTS)
+    parts_of = np.where((log["end_s"] > start_s) & (log["start_s"] < end_s), log["device"] % parts, -1)
     for part in range(parts):
-        stays = np.concatenate(
-            [chunk[chunk["device"].astype(int) % parts == part] for chunk in journal.stays.chunks()]
+        device, workload, times, holding, demand = _changes(
+            segments.joined(log[parts_of == part]), start_s, end_s
         )
-        device, workload, times, holding, demand = _changes(stays, journal.start_s, end_s)
         # Each device's changes add up to nothing, so one running sum serves them all.
         held = [np.cumsum(holding * (workload == index))[:-1] > 0 for index in range(workloads)]
         held.append(np.logical_or.reduce(held))
@@ -48,25 +50,18 @@ def pressure(
     return seconds
 
 
-def _changes(stays: np.ndarray, start_s: float, end_s: float) -> tuple[Ints, Ints, Floats, Ints, Floats]:
-    """Each stay's four moments, by device and time: how they change the number of stays, and the demand."""
-    times = np.concatenate([stays[name] for name in ("placed_s", "started_s", "stepped_s", "ended_s")]).clip(
-        start_s, end_s
-    )
+def _changes(chunk: Columns, start_s: float, end_s: float) -> tuple[Ints, Ints, Floats, Ints, Floats]:
+    """Each segment's three moments, by device and time: how they change the number of segments, and the demand."""
+    times = np.concatenate([chunk[name] for name in ("start_s", "peak_from_s", "end_s")]).clip(start_s, end_s)
     low, peak = (
-        stays["number"][:, None] * np.column_stack([stays["cpu_demand"], stays[memory], stays["gpu_demand"]])
+        chunk["instances"][:, None]
+        * np.column_stack([chunk["cpu_demand"], chunk[memory], chunk["gpu_demand"]])
         for memory in ("low_memory", "peak_memory")
     )
-    demand = np.concatenate([0 * low, low, peak - low, -peak])
-    device, workload = (np.tile(stays[name].astype(np.int64), 4) for name in ("device", "workload"))
+    holding, demand = np.repeat([1, 0, -1], len(low)), np.concatenate([low, peak - low, -peak])
+    device, workload = (np.tile(chunk[name], 3) for name in ("device", "workload"))
     order = np.lexsort((times, device))
-    return (
-        device[order],
-        workload[order],
-        times[order],
-        np.repeat([1, 0, 0, -1], len(stays))[order],
-        demand[order],
-    )
+    return device[order], workload[order], times[order], holding[order], demand[order]
 
 
 @kernel

@@ -1,6 +1,9 @@
 """Array types, and the decorator for compiled kernels."""
 
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -15,10 +18,28 @@ A = TypeVar("A", bound=NDArray[Any])
 
 
 def kernel(function: F) -> F:
-    """Compile a numeric loop with Numba, once per installation."""
+    """Compile a numeric loop with Numba, once per installation, and again when anything that it uses is edited."""
     from numba import njit
 
+    # Numba watches only the function's own file, but it names the cached code after the function.
+    function.__qualname__ += (
+        "_" + hashlib.sha256(repr(_compiled_in(function.__globals__, [])).encode()).hexdigest()[:8]
+    )
     return cast(F, njit(cache=True)(function))
+
+
+def _compiled_in(names: dict[str, Any], seen: list[str]) -> list[object]:
+    """The numbers that a module's kernels can read, and the source of the kernels in other files that they can call."""
+    from numba.extending import is_jitted
+
+    seen.append(names["__name__"])
+    found: list[object] = [(name, value) for name, value in names.items() if type(value) in (int, float)]
+    for value in list(names.values()):
+        for member in list(vars(value).values()) if type(value) is ModuleType else [value]:
+            if is_jitted(member) and (scope := member.py_func.__globals__)["__name__"] not in seen:
+                file = Path(member.py_func.__code__.co_filename)
+                found += [file.is_file() and file.read_bytes(), _compiled_in(scope, seen)]
+    return found
 
 
 def inlined(function: F) -> F:

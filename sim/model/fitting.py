@@ -1,8 +1,6 @@
 """Compiled loops that say what fits where.
 
 `free` has a row of cores, GB and cards for each device, and `cards` the free share of each of its cards.
-
-Numba renews a cached kernel only when its own file changes. After editing a helper here, touch `line_index.py` too.
 """
 
 import numpy as np
@@ -51,6 +49,19 @@ def count_slots(free: Floats, cards: Floats, devices: Ints, cpu: float, memory: 
         if has_room(free, devices[i], cpu, memory, gpu):
             counts[i] = slots(free, cards, devices[i], cpu, memory, gpu)
     return counts
+
+
+@kernel
+def total_slots(free: Floats, cards: Floats, copies: Floats, sizes: Floats) -> Floats:
+    """How many instances of each of `sizes` fit, if there are so many `copies` of each device."""
+    totals = np.zeros(len(sizes))
+    for i in range(len(sizes)):
+        for device in range(len(free)):
+            if has_room(free, device, sizes[i, 0], sizes[i, 1], sizes[i, 2]):
+                totals[i] += copies[device] * slots(
+                    free, cards, device, sizes[i, 0], sizes[i, 1], sizes[i, 2]
+                )
+    return totals
 
 
 @inlined

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import networkx as nx
 
@@ -97,17 +97,29 @@ class Job(NamedTuple):
     kills: int = 0
     """How often it has been killed for memory."""
 
+    @property
+    def priority(self) -> float:
+        """From the trace. Higher is more important, and only a policy gives it any effect."""
+        return 0.0
 
-class Placement(NamedTuple):
-    """A scheduler's decision to start a job now."""
 
-    job: Job
-    devices: Sequence[int]
-    """One for each instance, task by task."""
-    sizes: Sequence[Resources] | None = None
-    """The allocation of each task's instances. Default: its request, or its minimum if that is larger."""
-    reason: str = ""
-    """For the decision log."""
+class _Prioritised(Job):
+    """The priority is no field of the tuple, so that every job unpacks to the same values."""
+
+    _priority: float
+
+    @property
+    def priority(self) -> float:
+        return self._priority
+
+    def _replace(self, **fields: Any) -> Job:  # type: ignore[override]
+        return with_priority(super()._replace(**fields), self._priority)
+
+
+def with_priority(job: Job, priority: float) -> Job:
+    prioritised = _Prioritised(*job)
+    prioritised._priority = priority
+    return prioritised
 
 
 class Hold(NamedTuple):
@@ -122,10 +134,28 @@ class Hold(NamedTuple):
 
 
 class Running(NamedTuple):
+    """A job that holds devices."""
+
     job: Job
     start_s: float
     """When it got its devices."""
     holds: Sequence[Hold]
+
+
+class Outcome(NamedTuple):
+    """What became of a job."""
+
+    state: str
+    """`completed`, `failed`, `rejected` or `unfinished`."""
+    reason: str
+    start_s: float
+    """When its first attempt got its devices. NaN if none did."""
+    end_s: float
+    wait_s: float
+    ran_s: float
+    """Over all its attempts."""
+    use: tuple[Prediction, ...]
+    """For each task of a completed job, the true figures that a predictor aims at. Empty for any other job."""
 
 
 def requested(task: Task) -> Resources:

@@ -7,15 +7,18 @@ from itertools import accumulate, groupby
 import numpy as np
 
 from sim.model import fitting
+from sim.model.actions import Placement
 from sim.model.arrays import Floats, Ints
 from sim.model.devices import Devices
-from sim.model.job import Hold, Job, Placement, Resources, Task, requested
+from sim.model.job import Hold, Job, Resources, Task, requested
 
 Score = Callable[[Resources, Ints], Floats | None]
 """Rates the devices that have room for an instance of some size. The highest is best, and -inf is never."""
 
 
 class NoRoom(ValueError):
+    """Some instances do not fit on their device."""
+
     def __init__(self, device: int, number: int, size: Resources) -> None:
         super().__init__(f"device {device} has no room for {number} × {size}")
         self.device, self.number, self.size = device, number, size

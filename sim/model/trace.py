@@ -16,7 +16,7 @@ Rows = TypeVar("Rows", bound=pd.DataFrame)
 
 DEFAULTS: dict[str, Any] = {
     "instances": 1,
-    **dict.fromkeys(("cpu_request", "memory_request", "gpu_request"), 0.0),
+    **dict.fromkeys(("cpu_request", "memory_request", "gpu_request", "priority"), 0.0),
     **dict.fromkeys(("user", "group", "role", "gpu_types", "origin", "workflow"), ""),
     **dict.fromkeys(("duration_request", "input_gb", "deadline_s", "ended_s", "duration_s", *USES), np.nan),
 }

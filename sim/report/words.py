@@ -63,6 +63,11 @@ MEASURES = {
         for state in ("submitted", "completed", "rejected", "failed", "unfinished", "starved")
     },
     "overcommit_evictions": Measure("Overcommit evictions"),
+    **{name: Measure(name.capitalize()) for name in ("preemptions", "resizes", "migrations")},
+    "overhead_h": Measure("Overhead (instance-hours)"),
+    "makespan_s": Measure("Makespan (s)", of_jobs=True),
+    "devices_used_mean": Measure("Mean devices used"),
+    "bounded_slowdown_mean": Measure("Mean bounded slowdown", of_jobs=True),
     "load": Measure("Load"),
     "effective_load": Measure("Effective load"),
     "repeats": Measure("Repeats"),

@@ -33,6 +33,7 @@ TASK_COLUMNS = {
     "origin": "text",
     "input_gb": "size",
     "deadline_s": "duration",
+    "priority": "rank",
 }
 SAMPLE_COLUMNS = {"time_s": "time", "cpu": "count", "memory": "size", "state": "text"}
 OUTCOMES = (*TARGETS, *USES, "ended_s", "killed")
@@ -83,14 +84,25 @@ class TableFile(Section):
         for name, column in self.columns.items():
             if name not in kinds:
                 raise unknown("column", name, kinds, "columns", name)
-            if column.unit and kinds[name] == "text":
-                raise problem("a text column has no unit.", "columns", name, "unit")
+            if column.unit and kinds[name] in ("text", "rank"):
+                raise problem(f"a {kinds[name]} column has no unit.", "columns", name, "unit")
             try:
                 if column.unit:
                     factor(kinds[name].replace("time", "duration"), column.unit)
             except ValueError as error:
                 raise problem(str(error), "columns", name, "unit") from error
         return self
+
+
+class Overheads(Section):
+    """Times for which a job holds its room without doing any work."""
+
+    start: Seconds = 0.0
+    """Before every attempt, once its input has arrived."""
+    save: Seconds = 0.0
+    """When it is preempted or migrates."""
+    restore: Seconds = 0.0
+    """When it takes up saved work: after a preemption, a migration or a checkpoint."""
 
 
 class Workload(Section):
@@ -110,6 +122,10 @@ class Workload(Section):
     """From submission, for each job that has none in the trace."""
     checkpoint: Span | None = None
     """The work between checkpoints, from which a job resumes when its device goes. Default: none."""
+    overheads: Overheads = Overheads()
+    """What it costs to start, preempt or migrate a job."""
+    kill_at_limit: bool = False
+    """End a job, as failed, once it has run for its `duration_request`."""
 
     @model_validator(mode="after")
     def _one_load(self) -> Self:

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple, Protocol
 
@@ -10,11 +10,15 @@ import networkx as nx
 import numpy as np
 from numpy.typing import NDArray
 
+from sim.model.actions import Placement
 from sim.model.arrays import Floats, Ints, Mask, read_only
 from sim.model.devices import Devices
-from sim.model.job import Inputs, Job, Placement, Resources, Running, Task, requested, whole_cards
+from sim.model.job import Hold, Inputs, Job, Resources, Running, Task, requested, whole_cards
+from sim.model.room import Room
 from sim.model.space import Score, Space
+from sim.model.steps import step_after, step_at
 from sim.model.topology import Topology
+from sim.scheduling.notes import Notes
 
 
 class Outlook(NamedTuple):
@@ -37,7 +41,14 @@ class Monitoring(Protocol):
     def use(self) -> Floats: ...
     def owner_load(self, steps: int) -> Floats: ...
     def outlook(self, devices: Ints) -> Outlook: ...
-    def reserved(self) -> Floats: ...
+
+
+class Holders(Protocol):
+    """The jobs that hold room."""
+
+    def running(self) -> list[Running]: ...
+    def vacating(self) -> list[Hold]: ...
+    def ran_s(self, job: int, now: float) -> float: ...
 
 
 class Cluster:
@@ -47,11 +58,13 @@ class Cluster:
         self,
         devices: Devices,
         topology: Topology,
-        space: Space,
+        room: Room,
         monitoring: Monitoring,
-        running: Callable[[], list[Running]],
-        enforcement: str = "borrow",
+        holders: Holders,
+        notes: Notes,
+        enforcement: str,
     ) -> None:
+        space = room.space
         self.now = 0.0
         self.enforcement = enforcement
         self.step_s = monitoring.step_s
@@ -73,29 +86,24 @@ class Cluster:
         """The devices that gained room since the scheduler's last call."""
         self.stopped: Sequence[int] = ()
         """The ids of the jobs that ended or lost their devices since then."""
-        self.explaining = False
+        self.explaining = notes.explaining
         """Whether a decision log is kept."""
-        self._space, self._empty, self._topology = space, Space.empty(devices), topology
-        self._monitoring, self._running = monitoring, running
-        self._call_at = math.inf
-        self._reasons: dict[int, str] = {}
+        self._room, self._space, self._empty, self._topology = room, space, room.empty, topology
+        self._monitoring, self._holders, self._notes = monitoring, holders, notes
 
     def __len__(self) -> int:
         return len(self.name)
 
     @property
     def online(self) -> Mask:
-        return self.free[:, 0] > -0.5
+        return self._room.up.copy()
 
     @property
     def allocated(self) -> Floats:
         return self.allocated_on(np.arange(len(self)))
 
     def allocated_on(self, devices: Ints) -> Floats:
-        free = self.free.take(devices, axis=0)
-        allocated = self._empty.free.take(devices, axis=0) - free
-        allocated[:, 1] -= self._monitoring.reserved()[devices]
-        return np.maximum(allocated, 0) * (free[:, :1] > -0.5)
+        return self._room.allocated(np.asarray(devices))
 
     @property
     def use(self) -> Floats:
@@ -111,8 +119,28 @@ class Cluster:
         return self._monitoring.outlook(devices)
 
     def running(self) -> list[Running]:
-        """The jobs that hold devices, oldest first. The list is built on each call."""
-        return self._running()
+        """The jobs that hold devices and can be acted on, oldest first. The list is built on each call.
+
+        Those in the middle of a preemption or a migration are left out.
+        """
+        return self._holders.running()
+
+    def vacating(self) -> list[Hold]:
+        """The room that will come free once the preemptions and migrations under way are over."""
+        return self._holders.vacating()
+
+    def ran_s(self, job: Job) -> float:
+        """How long a job has run over all its attempts, without transfers and overheads."""
+        return self._holders.ran_s(job.id, self.now)
+
+    @property
+    def step(self) -> int:
+        """The number of the current monitoring step."""
+        return step_at(self.now, self.step_s)
+
+    def next_step_s(self, steps: float = 1) -> float:
+        """When the next monitoring step begins, or the one so many `steps` from now."""
+        return step_after(self.now, self.step_s, steps)
 
     def transfer_s(self, inputs: Inputs) -> Floats:
         """The time until a job's `inputs` would be on each device, if the links were idle."""
@@ -167,13 +195,20 @@ class Cluster:
         return _at_least_minimum(task, Resources(*nearer.tolist()))
 
     def call_again(self, at_s: float) -> None:
-        """Ask for another call by this time, even if nothing happens or waits. Each call clears the wish."""
-        self._call_at = min(self._call_at, at_s)
+        """Ask for another call by this time, even if nothing happens or waits. The present means the next step.
+
+        What `schedule` or `revise` has asked for lapses when that method is next called.
+        """
+        self._notes.wish(self.next_step_s() if at_s <= self.now else at_s)
 
     def explain(self, job: Job, reason: str) -> None:
         """Tell the decision log why this job has to wait."""
         if self.explaining:
-            self._reasons[job.id] = reason
+            self._notes.reasons[job.id] = reason
+
+    def record(self, name: str, value: float) -> None:
+        """Keep a figure of the policy's own, with the time, in the run's table `recorded`."""
+        self._notes.recorded.append((self.now, str(name), float(value)))
 
 
 def _at_least_minimum(task: Task, size: Resources) -> Resources:

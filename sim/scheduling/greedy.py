@@ -6,11 +6,15 @@ from functools import partial
 
 import numpy as np
 
-from sim.model.arrays import Floats, Ints, Mask, read_only
-from sim.model.job import Job, Placement, Resources, Task
+from sim.model.actions import Action, Placement
+from sim.model.arrays import Floats, Ints, Mask
+from sim.model.device_sets import device_set, key_of
+from sim.model.job import Job, Resources, Task
 from sim.model.plugin import overrides
 from sim.model.space import Score, Space
 from sim.scheduling.cluster import Cluster
+from sim.scheduling.holdback import Holdback
+from sim.scheduling.preemption import Preemption
 from sim.scheduling.rules import shortage
 from sim.scheduling.scheduler import Queue, Scheduler
 from sim.scheduling.waitlist import Order, Waiting, Waitlist
@@ -25,10 +29,10 @@ class Greedy(Scheduler):
     """Give each device one instance of a gang before any gets another, instead of filling the best."""
     reorder: bool = False
     """Ask `order` afresh before every placement, for an order that changes with time or by user."""
+    preemptive: bool = False
+    """Rank the running jobs by `order` too, and preempt them for waiting jobs that rank before them."""
 
     _waitlist: Waitlist | None = None
-    _declined: list[Waiting]
-    _retry_s = 0.0
 
     def order(self, job: Job, cluster: Cluster) -> float:
         """Jobs with lower values go first, and equal ones in order of arrival. Asked when a job arrives."""
@@ -63,21 +67,42 @@ class Greedy(Scheduler):
             return placement._replace(reason=_reason(placement, sizes[0], score, cluster.plan()))
         return placement
 
+    def needs_call(self, hook: str) -> bool:
+        if hook == "revise" and not overrides(self, Greedy.revise):
+            return self.preemptive
+        return super().needs_call(hook)
+
+    def revise(self, queue: Queue, cluster: Cluster) -> Iterator[Action]:
+        if self.preemptive:
+            waitlist = self._waitlist if self._waitlist is not None else self._start(cluster)
+            self._preemption.update(queue, [self._prepare(job, waitlist, cluster) for job in queue.arrived])
+            rank, refusals = partial(self._rank, cluster=cluster), partial(self._refusals, cluster=cluster)
+            yield from self._preemption.make_way(cluster, rank, refusals, self.reorder, self.skipping)
+
     def schedule(self, queue: Queue, cluster: Cluster) -> Iterator[Placement]:
         waitlist = self._waitlist if self._waitlist is not None else self._start(cluster)
-        arrived = [self._prepare(job, waitlist, cluster) for job in queue.arrived]
-        if self._declined and cluster.now >= self._retry_s:
-            arrived, self._declined = self._declined + arrived, []
+        if self.preemptive:
+            arrived = self._preemption.returning(
+                queue, partial(self._prepare, waitlist=waitlist, cluster=cluster)
+            )
+        else:
+            arrived = [self._prepare(job, waitlist, cluster) for job in queue.arrived]
+        if self._declined.jobs and self._declined.is_due(cluster):
+            arrived = self._declined.take() + arrived
         alone = len(arrived) == 1 and not waitlist  # the usual case, which needs no index
-        if alone and (placement := self.place(arrived[0].job, arrived[0].sizes, cluster)):
+        if (
+            alone
+            and not self.preemptive
+            and (placement := self.place(arrived[0].job, arrived[0].sizes, cluster))
+        ):
             yield placement
             arrived = []
         for waiting in arrived:
             waitlist.add(waiting, waiting.job.user if self.reorder else None)
         if waitlist:
             yield from self.serve(waitlist, cluster)
-        if self._declined:
-            cluster.call_again(self._retry_s)
+        if self._declined.jobs:
+            self._declined.until(cluster.next_step_s(), cluster)
         if cluster.explaining:
             self._explain([waiting for waiting in arrived if waiting.job in queue], cluster)
 
@@ -88,11 +113,18 @@ class Greedy(Scheduler):
             return
         for line in waitlist.due(self._fresh_order(cluster)):
             _, _, job, sizes = waitlist.head(line)
-            if placement := self.place(job, sizes, cluster):
+            unclaimed = self._preemption.unclaimed(job, cluster) if self.preemptive else None
+            if placement := self.place(
+                job if unclaimed is None else self._narrow(job, unclaimed), sizes, cluster
+            ):
                 waitlist.pop(line)
                 yield placement
-            elif not waitlist.blocked(line):
+            elif waitlist.blocked(line):
+                continue
+            elif unclaimed is None:
                 self.decline(waitlist.pop(line), cluster)
+            else:
+                self._preemption.behind.add(waitlist.pop(line))
 
     def serve_in_order(self, waitlist: Waitlist, cluster: Cluster) -> Iterator[Placement]:
         """Start jobs in order, up to the first that cannot start."""
@@ -108,17 +140,15 @@ class Greedy(Scheduler):
 
     def decline(self, waiting: Waiting, cluster: Cluster) -> None:
         """Set aside, until the next monitoring step, a job that has room but should not start."""
-        if not self._declined:
-            self._retry_s = (math.floor(cluster.now / cluster.step_s + 1e-9) + 1) * cluster.step_s
-        self._declined.append(waiting)
+        self._declined.add(waiting)
 
     def _fresh_order(self, cluster: Cluster) -> Order | None:
         return (lambda job: self.order(job, cluster)) if self.reorder else None
 
     def _start(self, cluster: Cluster) -> Waitlist:
-        self._waitlist = Waitlist(cluster)
-        self._declined = []
-        self._narrowed: dict[tuple[int, bytes], tuple[Ints, Ints]] = {}
+        """Not in `setup`, which a subclass may replace."""
+        self._waitlist, self._declined, self._preemption = Waitlist(cluster), Holdback(), Preemption()
+        self._narrowed: dict[tuple[bytes, bytes], Ints] = {}
         return self._waitlist
 
     def _explain(self, left: list[Waiting], cluster: Cluster) -> None:
@@ -126,28 +156,40 @@ class Greedy(Scheduler):
             "the policy refuses the devices with room" if self.skipping else "an earlier job goes first"
         )
         for _, _, job, sizes in left:
-            if job.id not in cluster._reasons:
+            if job.id not in cluster._notes.reasons:
                 cluster.explain(job, shortage(job, sizes, cluster.plan()) or held_back)
 
     def _prepare(self, job: Job, waitlist: Waitlist, cluster: Cluster) -> Waiting:
         if (allowed := self.allowed(job, cluster)) is not None:
-            job = job._replace(tasks=tuple(self._narrow(task, allowed) for task in job.tasks))
+            job = self._narrow(job, allowed)
         sizes = cluster.legal(job, [self.size(task, cluster) for task in job.tasks])
         self.on_arrival(job, sizes, cluster)
-        order = float(self.order(job, cluster))
-        if math.isnan(order):
-            if job.tasks[0].predictions is None:
-                raise ValueError(
-                    "order() returned NaN. Predicted durations need the policy to have a `predictor`"
-                )
-            order = math.inf  # its predictor knows nothing like it yet
+        order = self._rank(job, cluster)
         return Waiting(0.0 if self.reorder else order, next(waitlist.tickets), job, sizes)
 
-    def _narrow(self, task: Task, allowed: Mask) -> Task:
-        key = id(task.devices), allowed.tobytes()
-        if key not in self._narrowed:  # shared, so that like jobs stand in one line
-            self._narrowed[key] = read_only(task.devices[allowed[task.devices]]), task.devices
-        return task._replace(devices=self._narrowed[key][0])
+    def _rank(self, job: Job, cluster: Cluster) -> float:
+        if not math.isnan(order := float(self.order(job, cluster))):
+            return order
+        if job.tasks[0].predictions is None:
+            raise ValueError(
+                "order() returned NaN. Predicted durations need the policy to have a `predictor`"
+            )
+        return math.inf  # its predictor knows nothing like it yet
+
+    def _refusals(self, job: Job, cluster: Cluster) -> Score | None:
+        return (
+            partial(_not_refused, partial(_score, self, job, cluster))
+            if overrides(self, Greedy.score)
+            else None
+        )
+
+    def _narrow(self, job: Job, allowed: Mask) -> Job:
+        tasks = []
+        for task in job.tasks:
+            if (key := (key_of(task.devices), allowed.tobytes())) not in self._narrowed:
+                self._narrowed[key] = device_set(task.devices[allowed[task.devices]])
+            tasks.append(task._replace(devices=self._narrowed[key]))
+        return job._replace(tasks=tuple(tasks))
 
 
 def _score(policy: Greedy, job: Job, cluster: Cluster, size: Resources, devices: Ints) -> Floats | None:

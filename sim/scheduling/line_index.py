@@ -12,6 +12,7 @@ import numpy as np
 
 from sim.model import fitting
 from sim.model.arrays import Floats, Ints, Mask, inlined, kernel
+from sim.model.device_sets import key_of
 from sim.model.job import Resources
 from sim.scheduling.cluster import Cluster
 
@@ -22,6 +23,8 @@ ORDER, TICKET, INSTANCES, MISSING, DEVICES, TRIED_IN = range(3, 9)
 
 
 class LineIndex:
+    """For each line: its first job's place in the order, and the room that it was last short of."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._table, self._blocks = np.full((BLOCK, 9), np.inf), np.full((1, 5), np.inf)
@@ -30,7 +33,7 @@ class LineIndex:
         self._of_block: list[list[int]] = []
         """For each block, the list that its unused rows go back to."""
         self._masks = np.ones((1, len(cluster)), bool)  # row 0 stands for any device
-        self._device_sets: dict[int, tuple[int, Ints]] = {}
+        self._device_sets: dict[bytes, int] = {}
         self._round, self._freed, self._everywhere = 0, np.empty(0, np.int64), np.arange(len(cluster))
 
     def open(self, kind: Hashable, order: float, ticket: int) -> int:
@@ -82,10 +85,10 @@ class LineIndex:
         unused += reversed(range(block * BLOCK, (block + 1) * BLOCK))
 
     def _mask(self, devices: Ints) -> int:
-        if id(devices) not in self._device_sets:
-            self._device_sets[id(devices)] = len(self._masks), devices  # kept, so that its id stays its own
+        if (key := key_of(devices)) not in self._device_sets:
+            self._device_sets[key] = len(self._masks)
             self._masks = np.vstack([self._masks, np.isin(np.arange(len(self._cluster)), devices)])
-        return self._device_sets[id(devices)][0]
+        return self._device_sets[key]
 
 
 @inlined

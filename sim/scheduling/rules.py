@@ -1,21 +1,36 @@
-"""What makes a placement legal, and why a job fits nowhere."""
+"""What makes an action legal, and why a job fits nowhere."""
 
+import math
 import operator
 from collections.abc import Sequence
+from itertools import accumulate, islice
 
 import numpy as np
 
-from sim.model.arrays import Ints
+from sim.errors import PluginError
+from sim.model.actions import Action, Migrate, Placement, Preempt, Resize
+from sim.model.device_sets import key_of
 from sim.model.devices import Devices
 from sim.model.fitting import EPS
-from sim.model.job import Hold, Job, Placement, Resources, Task, requested
+from sim.model.job import Hold, Job, Resources, Task, requested
+from sim.model.room import Room
 from sim.model.space import NoRoom, Space
+from sim.model.topology import Topology
 
 UNITS = ("cores", "GB", "cards")
+VERBS = {Placement: "placed", Preempt: "preempted", Resize: "resized", Migrate: "migrated"}
 
 
 class Illegal(Exception):
-    """A placement that the engine refuses, with the reason."""
+    """An action that the engine refuses, with the reason."""
+
+
+def verb(action: Action) -> str:
+    return next(word for kind, word in VERBS.items() if isinstance(action, kind))
+
+
+def refusal(who: str, action: Action, now: float, why: object) -> PluginError:
+    return PluginError(f"{who} {verb(action)} job {action.job.id} illegally at {now:g} s: {why}.")
 
 
 def show(size: Resources) -> str:
@@ -23,38 +38,68 @@ def show(size: Resources) -> str:
 
 
 class Rules:
-    def __init__(self, devices: Devices, space: Space) -> None:
-        self.devices, self.space = devices, space
-        self._allowed: dict[int, tuple[frozenset[int], Ints]] = {}
-        """Each array of devices is kept beside its set, so that its id stays its own."""
+    """Each method checks an action against the engine's own view of the `job`, and only then takes its room."""
 
-    def hold(self, job: Job, placement: Placement) -> list[Hold]:
-        """Check a placement of `job`, which is the engine's own view of it, and take its room."""
+    def __init__(self, devices: Devices, topology: Topology, room: Room) -> None:
+        self.devices, self.topology, self.room = devices, topology, room
+        self._allowed: dict[bytes, frozenset[int]] = {}
+
+    def place(self, job: Job, placement: Placement) -> list[Hold]:
+        devices, sizes = _devices(placement), _sizes(job, placement.sizes or list(map(requested, job.tasks)))
+        self._check_devices(job.tasks, devices)
         try:
-            devices = list(map(operator.index, placement.devices))
-        except TypeError as error:
-            raise Illegal("its devices must be a list of whole numbers, one for each instance") from error
-        tasks = job.tasks
-        given = placement.sizes or list(map(requested, tasks))
-        if len(given) != len(tasks):
-            raise Illegal(f"it gave {len(given)} sizes for {len(tasks)} tasks")
-        sizes: list[Resources] = []
+            return self.room.take(job.tasks, devices, sizes)
+        except NoRoom as error:
+            raise Illegal(self._no_room(error)) from error
+
+    def resize(self, job: Job, holds: Sequence[Hold], resize: Resize) -> list[Hold]:
+        """One new hold for each of the job's `holds`."""
+        sizes = _sizes(job, resize.sizes)
+        if any(math.ceil(sizes[hold.task].gpu) != math.ceil(hold.size.gpu) for hold in holds):
+            raise Illegal("a resize keeps a job on its cards. To change their number, migrate it")
+        resized = [hold._replace(size=sizes[hold.task]) for hold in holds]
+        try:
+            self.room.resize(holds, resized)
+        except NoRoom as error:
+            raise Illegal(f"growing to {self._no_room(error)}") from error
+        return resized
+
+    def migrate(
+        self, job: Job, holds: Sequence[Hold], migrate: Migrate
+    ) -> tuple[list[Hold], list[list[int]]]:
+        """The new holds and, for each of the job's `holds`, the other devices that its instances go to."""
+        held = {hold.task: hold.size for hold in holds}
+        sizes = _sizes(
+            job, migrate.sizes or [held.get(i, requested(task)) for i, task in enumerate(job.tasks)]
+        )
+        tasks, devices = _still_running(job, holds, _devices(migrate))
+        self._check_devices(tasks, devices)
+        targets = iter(devices)
+        moves = [[to for to in islice(targets, hold.number) if to != hold.device] for hold in holds]
+        for hold, others in zip(holds, moves, strict=True):
+            for other in dict.fromkeys(others):
+                self._check_route(hold.device, other)
+        staying = [hold._replace(number=hold.number - len(to)) for hold, to in zip(holds, moves, strict=True)]
+        try:
+            return self.room.move(staying, tasks, devices, sizes), moves
+        except NoRoom as error:
+            raise Illegal(self._no_room(error)) from error
+
+    def _check_devices(self, tasks: Sequence[Task], devices: list[int]) -> None:
         start = 0
         for task in tasks:
-            size, own = given[len(sizes)], devices[start : (start := start + task.instances)]
-            sizes.append(size if size is task.request is requested(task) else _checked(task, size))
-            allowed, _ = self._allowed.get(id(task.devices)) or self._remember(task.devices)
+            own = devices[start : (start := start + task.instances)]
+            if (allowed := self._allowed.get(key := key_of(task.devices))) is None:
+                allowed = self._allowed[key] = frozenset(task.devices.tolist())
             if not allowed.issuperset(own):
                 raise Illegal(self._not_allowed(next(device for device in own if device not in allowed)))
         if start != len(devices):
             raise Illegal(f"it gave {len(devices)} devices for {start} instances")
-        try:
-            return self.space._hold(tasks, devices, sizes)
-        except NoRoom as error:
-            raise Illegal(self._no_room(error)) from error
 
-    def _remember(self, devices: Ints) -> tuple[frozenset[int], Ints]:
-        return self._allowed.setdefault(id(devices), (frozenset(devices.tolist()), devices))
+    def _check_route(self, source: int, target: int) -> None:
+        name, site = self.devices.name, self.devices.site
+        if self.topology.routes(site.item(source))[site.item(target)] is None:
+            raise Illegal(f"there is no route from {name[source]} to {name[target]}")
 
     def _not_allowed(self, device: int) -> str:
         if device not in range(len(self.devices)):
@@ -62,15 +107,48 @@ class Rules:
         return f"its pools, GPU types or input do not allow the device {self.devices.name[device]}"
 
     def _no_room(self, error: NoRoom) -> str:
-        name, free = self.devices.name[error.device], Resources(*self.space.free[error.device])
-        if free.cpu < -0.5:
+        name, free = self.devices.name[error.device], Resources(*self.room.space.free[error.device])
+        if not self.room.up[error.device]:
             return f"the device {name} is away"
-        shares = np.round(self.space.cards[error.device, : int(self.devices.capacity[error.device, 2])], 3)
+        shares = np.round(
+            self.room.space.cards[error.device, : int(self.devices.capacity[error.device, 2])], 3
+        )
         cards = f", by card {shares.tolist()}" if error.size.gpu and len(shares) else ""
         return f"{error.number} × ({show(error.size)}) does not fit on {name}: free are {show(free)}{cards}"
 
 
+def _devices(action: Placement | Migrate) -> list[int]:
+    try:
+        return list(map(operator.index, action.devices))
+    except TypeError as error:
+        raise Illegal("its devices must be a list of whole numbers, one for each instance") from error
+
+
+def _still_running(job: Job, holds: Sequence[Hold], devices: list[int]) -> tuple[list[Task], list[int]]:
+    """The tasks less their instances that have ended. Devices that were given for those too are dropped."""
+    left = [sum(hold.number for hold in holds if hold.task == i) for i in range(len(job.tasks))]
+    *firsts, instances = accumulate((task.instances for task in job.tasks), initial=0)
+    if len(devices) == instances:
+        devices = [
+            device for first, n in zip(firsts, left, strict=True) for device in devices[first : first + n]
+        ]
+    return [task._replace(instances=n) for task, n in zip(job.tasks, left, strict=True)], devices
+
+
+def _sizes(job: Job, given: Sequence[Resources]) -> list[Resources]:
+    if isinstance(given, Resources):
+        raise Illegal("its sizes must be a list, with one sim.Resources for each task")
+    try:
+        if len(given) != len(job.tasks):
+            raise Illegal(f"it gave {len(given)} sizes for {len(job.tasks)} tasks")
+        return list(map(_checked, job.tasks, given))
+    except (TypeError, ValueError) as error:
+        raise Illegal(error) from error
+
+
 def _checked(task: Task, given: Resources) -> Resources:
+    if given is task.request is requested(task):
+        return given
     cpu, memory, gpu = size = Resources(*map(float, given))
     least = task.minimum
     if not (cpu + EPS >= least[0] and memory + EPS >= least[1] and gpu + EPS >= least[2] and min(size) >= 0):

@@ -9,12 +9,15 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import count
 from typing import NamedTuple
 
+from sim.model.device_sets import key_of
 from sim.model.job import Job, Resources
 from sim.scheduling.cluster import Cluster
 from sim.scheduling.line_index import LineIndex
 
 
 class Waiting(NamedTuple):
+    """A waiting job with its allocation. They sort by `order`, and then by arrival."""
+
     order: float
     ticket: int
     job: Job
@@ -22,6 +25,11 @@ class Waiting(NamedTuple):
 
 
 Order = Callable[[Job], float]
+
+
+def shape_of(job: Job, sizes: tuple[Resources, ...]) -> Hashable:
+    """Equal for jobs that fit or fail together."""
+    return sizes, *[(task.instances, key_of(task.devices)) for task in job.tasks]
 
 
 class Waitlist:
@@ -40,7 +48,7 @@ class Waitlist:
 
     def add(self, waiting: Waiting, apart: Hashable = None) -> int:
         """Put a job in its line, and return the line. Jobs that differ in `apart` never share one."""
-        shape = (apart, waiting.sizes, *[(task.instances, id(task.devices)) for task in waiting.job.tasks])
+        shape = apart, shape_of(waiting.job, waiting.sizes)
         if (line := self._by_shape.get(shape)) is None:
             line = self._by_shape[shape] = self._index.open(_kind(waiting), waiting.order, waiting.ticket)
             self._lines[line], self._shapes[line] = [waiting], shape

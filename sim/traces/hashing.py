@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from sim.storage import cache_folder, digest, file_digest, write_text
+from sim.storage import cache_folder, digest, file_digest, to_cache, write_text
 
 REMEMBERED_BYTES = 2**24
 """Smaller files are hashed anew by each process."""
@@ -33,6 +33,5 @@ def _hash(path: Path, size: int, *stamps: int) -> str:
         if re.fullmatch("[0-9a-f]{64}", known := note.read_text(encoding="ascii")):
             return known
     checksum = file_digest(path)
-    with suppress(OSError):
-        write_text(note, checksum)
+    to_cache(write_text, note, checksum)
     return checksum

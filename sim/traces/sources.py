@@ -26,7 +26,7 @@ from sim.scenario.sources import (
     TaskTable,
     Workload,
 )
-from sim.storage import atomic, cache_folder, code_version, digest, download_folder
+from sim.storage import atomic, cache_folder, code_version, digest, download_folder, to_cache
 from sim.traces.generators import synthetic_alibaba, synthetic_pi
 from sim.traces.hashing import hashes
 from sim.traces.readers import alibaba_2020, alibaba_2023, history, nextflow, raspberry_pi, swf, table
@@ -56,9 +56,13 @@ class Source(NamedTuple, Generic[T]):
             cached: T = pickle.loads(path.read_bytes())
             return cached
         content = self.parse()
-        with suppress(OSError), atomic(path) as draft, draft.open("wb") as file:
-            pickle.dump(content, file, protocol=5)
+        to_cache(_store, path, content)
         return content
+
+
+def _store(path: Path, content: object) -> None:
+    with atomic(path) as draft, draft.open("wb") as file:
+        pickle.dump(content, file, protocol=5)
 
 
 def locate(source: str, path: Path | None) -> Path:

@@ -1,4 +1,4 @@
-"""Where a workload's tasks may run, and how fast. Equal sets of devices are one shared array."""
+"""Where a workload's tasks may run, and how fast."""
 
 import networkx as nx
 import numpy as np
@@ -6,6 +6,7 @@ import pandas as pd
 
 from sim.errors import ContinuumError, suggest
 from sim.model.arrays import Floats, Ints, Mask, read_only
+from sim.model.device_sets import device_set, key_of
 from sim.model.devices import Devices, gpu_types
 from sim.model.draws import keys
 from sim.model.job import Inputs, Job, Task
@@ -13,17 +14,20 @@ from sim.model.topology import Topology
 from sim.world.workload import Workload
 
 
-class Reach:
+class AllowedDevices:
+    """Narrows a workload's pools by GPU type, by where an input can travel, or by any mask."""
+
     def __init__(self, workload: Workload, devices: Devices, topology: Topology) -> None:
         self.workload, self.devices, self.topology = workload, devices, topology
         self.speed = read_only(devices.speed)
-        self._sets = {workload.devices.tobytes(): workload.devices}
+        self._sets = {key_of(workload.devices): workload.devices}
         self._found: dict[object, Ints] = {}
-        self._speeds: dict[tuple[int, str], Floats] = {}
+        self._speeds: dict[object, Floats] = {(): self.speed}
 
     def narrowed(self, devices: Ints, keep: Mask) -> Ints:
-        kept = read_only(devices[keep[devices]])
-        return self._sets.setdefault(kept.tobytes(), kept)
+        """Equal sets are one shared array."""
+        kept = device_set(devices[keep[devices]])
+        return self._sets.setdefault(key_of(kept), kept)
 
     def with_gpu_types(self, types: str) -> Ints:
         if types not in self._found:
@@ -42,16 +46,16 @@ class Reach:
     def _within_reach(self, task: Task, inputs: Inputs) -> Task:
         devices = task.devices
         for site, _ in inputs:
-            if (key := (id(devices), site)) not in self._found:
+            if (key := (key_of(devices), site)) not in self._found:
                 reached = np.isfinite(self.topology.transfer_s(site, 0.0))
                 self._found[key] = self.narrowed(devices, reached[self.devices.site])
             devices = self._found[key]
         return task if devices is task.devices else task._replace(devices=devices)
 
     def speeds(self, graph: "nx.DiGraph[str]", stage: str) -> Floats:
-        if (key := (id(graph), stage)) not in self._speeds:
+        if (key := tuple(graph.nodes[stage]["speeds"].items())) not in self._speeds:
             speeds = self.devices.speed.copy()
-            for kind, speed in graph.nodes[stage]["speeds"].items():
+            for kind, speed in key:
                 speeds[self.devices.kind == kind] = speed
             self._speeds[key] = read_only(speeds)
         return self._speeds[key]

@@ -1,10 +1,13 @@
 """The trace's truth about a workload's instances. It stays in one table, which no plugin sees."""
 
+from collections.abc import Iterator
+from itertools import count
+
 import numpy as np
 
 from sim.model.arrays import Floats
 from sim.model.draws import uniform
-from sim.model.job import Hold
+from sim.model.job import Hold, Prediction
 from sim.model.trace import Trace
 
 DEMAND = (
@@ -21,33 +24,45 @@ DEMAND = (
 
 
 class Demands:
+    """The table of `DEMAND`, by task."""
+
     def __init__(self, trace: Trace) -> None:
-        self.table, self._first = _table(trace), trace.first_instances()
+        self.table, self._first = demand_table(trace), trace.first_instances()
 
     def durations(self, task: int, tasks: int = 1) -> list[list[float]]:
         """The count and duration of each row of some tasks."""
         return list(self.table[self._first[task] : self._first[task + tasks], :2].tolist())
 
+    def use(self, task: int) -> Prediction:
+        """What a task shows once it has run, as in `Trace.outcomes`."""
+        rows = self.table[self._first[task] : self._first[task + 1]]
+        _, duration_s, _, _, gpu_memory, _, memory, _ = rows.max(axis=0).tolist()
+        cpu, gpu = (rows[:, 0] @ rows[:, 2:4] / rows[:, 0].sum()).tolist()
+        return Prediction(cpu, memory, gpu, gpu_memory, duration_s)
+
     def deal(self, first_task: int, holds: list[Hold]) -> list[tuple[Hold, int]]:
-        """Deal a gang's rows out to the room that is held for it. A hold is split where its instances differ."""
+        """A whole job's rows, dealt out to the room that is held for it."""
+        first = self._first.item(first_task)
         if len(holds) == 1 == holds[0].number:
-            return [(holds[0], self._first.item(first_task))]
-        dealt, left, row = [], 0, self._first.item(first_task) - 1
-        for hold in holds:
-            task, device, wanted, size, cards = hold
-            while wanted:
-                if not left:
-                    row += 1
-                    left = int(self.table.item(row, 0))
-                number = wanted if wanted < left else left
-                dealt.append(
-                    (hold if number == hold.number else Hold(task, device, number, size, cards), row)
-                )
-                wanted, left = wanted - number, left - number
-        return dealt
+            return [(holds[0], first)]
+        return deal(((row, int(self.table.item(row, 0))) for row in count(first)), holds)
 
 
-def _table(trace: Trace) -> Floats:
+def deal(rows: Iterator[tuple[int, int]], holds: list[Hold]) -> list[tuple[Hold, int]]:
+    """Pair holds with rows, each given with its number of instances. A hold is split where its instances differ."""
+    dealt, row, left = [], 0, 0
+    for hold in holds:
+        task, device, wanted, size, cards = hold
+        while wanted:
+            if not left:
+                row, left = next(rows)
+            number = wanted if wanted < left else left
+            dealt.append((hold if number == hold.number else Hold(task, device, number, size, cards), row))
+            wanted, left = wanted - number, left - number
+    return dealt
+
+
+def demand_table(trace: Trace) -> Floats:
     """Memory is low at first and then at its peak.
 
     The step comes at a seeded share of the work, late enough that some low level gives the trace's mean.

@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 
 from sim.model.arrays import Floats, Ints, Mask
 from sim.model.columns import REQUESTS
-from sim.world.allowed_devices import Reach
+from sim.world.allowed_devices import AllowedDevices
 from sim.world.workload import Workload
 
 Objects = NDArray[np.object_]
 
 
 class JobColumns(NamedTuple):
+    """One row a job."""
+
     submit_s: Floats
     user: Objects
     group: Objects
@@ -24,13 +26,14 @@ class JobColumns(NamedTuple):
     origin: Ints
     input_gb: Floats
     key: Ints
+    priority: Objects
     done_s: Objects
     awaited: Mask
     sure_to_fit: Mask
 
 
-def job_columns(workload: Workload, first_tasks: Ints, reach: Reach, awaited: Mask) -> JobColumns:
-    """A job's input is its tasks' together, and its deadline their earliest."""
+def job_columns(workload: Workload, first_tasks: Ints, allowed: AllowedDevices, awaited: Mask) -> JobColumns:
+    """A job's input is its tasks' together, its deadline their earliest, and its priority their highest."""
     source, by_job = workload.source, workload.trace.tasks.groupby("number")
     jobs = workload.trace.tasks.iloc[first_tasks]
     submit_s, done_s = jobs["submit_s"].to_numpy(), jobs["done_s"].to_numpy()
@@ -42,9 +45,10 @@ def job_columns(workload: Workload, first_tasks: Ints, reach: Reach, awaited: Ma
         group=_shared(jobs["group"]),
         workflow=_shared(jobs["workflow"]),
         deadline_s=_shared(submit_s + allowed_s),
-        origin=reach.origins(jobs),
+        origin=allowed.origins(jobs),
         input_gb=input_gb * (done_s == 0),  # a job that is already running has its input
         key=jobs["key"].to_numpy(),
+        priority=_shared(by_job["priority"].max()),
         done_s=_shared(done_s),
         awaited=awaited[first_tasks],
         sure_to_fit=jobs["admitted"].to_numpy() & (by_job.size().to_numpy() == 1),

@@ -1,14 +1,14 @@
 """A workload's load: its requested resource-seconds, as a share of the scarcest resource."""
 
 import math
-from collections import Counter
 
 import numpy as np
 import pandas as pd
 
 from sim.model.arrays import Floats, Ints, Mask
 from sim.model.devices import RESOURCES, Devices, gpu_types
-from sim.model.fitting import EPS
+from sim.model.fitting import EPS, total_slots
+from sim.model.space import Space
 from sim.model.trace import Trace
 
 
@@ -18,17 +18,17 @@ def requests(tasks: pd.DataFrame) -> Floats:
 
 def slots(tasks: pd.DataFrame, devices: Devices, among: Ints) -> Floats:
     """How many instances of each task the given devices hold when they are empty."""
-    cpu, memory, gpu = requests(tasks).T
-    constraint, constraints = pd.factorize(tasks["gpu_types"])
-    columns = (*devices.capacity[among].T, devices.overcommit[among], devices.gpu_type[among])
-    total = np.zeros(len(tasks))
-    for (cores, size, cards, overcommit, kind), number in Counter(zip(*columns, strict=True)).items():
-        right_type = np.array([not names or kind.upper() in gpu_types(names) for names in constraints], bool)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            on_cards = cards * np.floor((overcommit + EPS) / gpu.clip(max=1)) // np.ceil(gpu)
-            on_cards = np.where(gpu > 0, on_cards * (right_type[constraint] & (cards >= gpu)), np.inf)
-            room = np.minimum((cores * overcommit + EPS) / cpu, (size * overcommit + EPS) / memory)
-        total += number * np.minimum(np.floor(room), on_cards)
+    sizes, empty, total = requests(tasks).copy(), Space.empty(devices), np.zeros(len(tasks))
+    sizes[:, 2] = np.where(sizes[:, 2] > 1, np.ceil(sizes[:, 2] - EPS), sizes[:, 2])
+    constraint, constraints = pd.factorize(tasks["gpu_types"].where(sizes[:, 2] > 0, ""))
+    for index, names in enumerate(constraints):
+        allowed = among[np.isin(np.char.upper(devices.gpu_type[among]), gpu_types(names))] if names else among
+        rooms = np.column_stack([empty.free, empty.cards])[allowed]
+        _, first, copies = np.unique(rooms, axis=0, return_index=True, return_counts=True)
+        unlike, own = allowed[first], constraint == index
+        total[own] = total_slots(
+            empty.free[unlike], empty.cards[unlike], copies.astype(float), np.ascontiguousarray(sizes[own])
+        )
     return total
 
 

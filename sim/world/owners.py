@@ -9,6 +9,7 @@ from sim.model.arrays import Floats, Ints, kernel
 from sim.model.devices import Devices
 from sim.model.draws import keys
 from sim.model.recording import Recording
+from sim.model.steps import step_at
 from sim.model.trace import RecordingSet
 from sim.scenario.schema import Scenario
 
@@ -54,7 +55,7 @@ class Owners:
         self._left: dict[int, tuple[Floats, Floats]] = {}
 
     def step(self, time: float) -> int:
-        return int(time / self.step_s + 1e-9)
+        return step_at(time, self.step_s)
 
     def rows(self, devices: Ints, step: int) -> Ints:
         """The sample that each device plays at a step."""

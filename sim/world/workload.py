@@ -8,15 +8,16 @@ import pandas as pd
 
 from sim import limits
 from sim.errors import ContinuumError
-from sim.model.arrays import Floats, Ints, read_only
+from sim.model.arrays import Floats, Ints
 from sim.model.columns import FEATURE, SUBMITTED, TARGETS
+from sim.model.device_sets import device_set
 from sim.model.devices import Devices
 from sim.model.draws import keys, uniform
 from sim.model.trace import Trace
 from sim.scenario.schema import Time
 from sim.scenario.sources import AnyWorkload, EdgeTasks, Workflows
 from sim.traces.generators import edge_tasks
-from sim.traces.generators.arrivals import SAMPLE, generate, sample
+from sim.traces.generators.arrivals import generate, sample
 from sim.world import load, replay
 
 HOUR = 3600.0
@@ -24,6 +25,8 @@ HOUR = 3600.0
 
 @dataclass(frozen=True, eq=False)
 class Workload:
+    """The jobs of one workload that a run meets."""
+
     name: str
     source: AnyWorkload
     trace: Trace
@@ -37,8 +40,8 @@ class Workload:
 
 def pool_devices(source: AnyWorkload, devices: Devices) -> Ints:
     if not source.pools:
-        return read_only(np.arange(len(devices)))
-    return read_only(
+        return device_set(np.arange(len(devices)))
+    return device_set(
         np.concatenate([np.flatnonzero(devices.pool == pool) for pool in dict.fromkeys(source.pools)])
     )
 
@@ -76,7 +79,9 @@ def prepare(
             seed = int(keys(seed, "window", [offset])[0]) if offset else seed
             until = end if time.measure or source.count else max(others_s, time.warmup + HOUR)
             capacity = load.capacity(devices, fitting, bool(source.effective_load))
-            each_s = load.busy_s(earlier, earlier.tasks["admitted"].to_numpy(), capacity) / SAMPLE
+            each_s = load.busy_s(earlier, earlier.tasks["admitted"].to_numpy(), capacity) / len(
+                earlier.first_tasks()
+            )
             times = _arrivals(source, each_s, until, seed, name)
             drawn = generate(source, int(keys(seed, "tasks", [name])[0]), np.arange(len(times)), times)
             jobs = replay.as_recorded(_admit(drawn, allowed, devices)[0], 0, 0, end)

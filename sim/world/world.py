@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from sim.model.arrays import Mask
 from sim.model.devices import Devices
@@ -14,6 +15,8 @@ from sim.world.workload import Workload
 
 @dataclass(frozen=True, eq=False)
 class World:
+    """A scenario's devices, owners and jobs under one seed."""
+
     scenario: Scenario
     seed: int
     devices: Devices
@@ -21,11 +24,19 @@ class World:
     owners: Owners
     workloads: Sequence[Workload]
 
-    @property
+    def first_id(self, workload: Workload) -> int:
+        """Tasks are numbered through all workloads, and a job's id is its first task's number."""
+        return sum(len(each.trace.tasks) for each in self.workloads[: self.workloads.index(workload)])
+
+    def first_row(self, workload: Workload) -> int:
+        """So are the rows of instances."""
+        return sum(len(each.trace.instances) for each in self.workloads[: self.workloads.index(workload)])
+
+    @cached_property
     def last_arrival_s(self) -> float:
         return max(float(each.trace.tasks["submit_s"].to_numpy().max(initial=0)) for each in self.workloads)
 
-    @property
+    @cached_property
     def window_s(self) -> tuple[float, float]:
         """The measured window. Without `time.measure` it opens at the first arrival and never closes."""
         time = self.scenario.time

@@ -24,7 +24,7 @@ LABELS = ["run", "policy", "seed", "window_s", "oracle", "basis"]
 def checksum(column):
     """A sum that depends on each value and on its place, and that rounding barely moves."""
     if not pd.api.types.is_numeric_dtype(column):
-        return zlib.crc32("\n".join(column.fillna("")).encode())
+        return zlib.crc32("\n".join(column.astype("str").fillna("")).encode())
     values = np.nan_to_num(column.to_numpy(float), nan=-1.0, posinf=-2.0)
     return float(values @ np.linspace(1, 2, len(values)))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sim.engine.state import Device, Slot
+from sim.engine.state import RUN, DeviceState, Instances
 from sim.model.arrays import Floats, kernel
 from sim.model.fitting import EPS
 
@@ -35,67 +35,68 @@ def fair_shares(demands: Floats, weights: Floats, supplies: Floats) -> Floats:
 
 
 def _granted(asked: list[float], demanded: list[float], weights: list[float], supplies: Floats) -> Floats:
-    """The share of the trace's demand that each slot gets. Under strict enforcement it may ask for less than all."""
+    """The share of the trace's demand that each one gets. Under strict enforcement it may ask for less than all."""
     shares = fair_shares(np.array(asked), np.maximum(weights, LEAST_WEIGHT), supplies)
     if asked != demanded:
         shares *= [[part / whole if whole else 1] for part, whole in zip(asked, demanded, strict=True)]
     return shares
 
 
-def throttle(slot: Slot, cpu: float, gpu: float) -> None:
+def throttle(each: Instances, cpu: float, gpu: float) -> None:
     """Under strict enforcement, instances that demand `cpu` and `gpu` get at most their allocation, and slow down."""
-    number, size = slot.hold.number, slot.hold.size
-    slot.limit = min(size.cpu / cpu if cpu > size.cpu > 0 else 1, size.gpu / gpu if gpu > size.gpu else 1)
-    slot.rate = slot.speed * slot.limit
-    slot.cpu, slot.gpu = number * min(cpu, size.cpu or cpu), number * min(gpu, size.gpu)
+    number, size = each.hold.number, each.hold.size
+    each.limit = min(size.cpu / cpu if cpu > size.cpu > 0 else 1, size.gpu / gpu if gpu > size.gpu else 1)
+    each.rate = each.speed * each.limit
+    each.cpu, each.gpu = number * min(cpu, size.cpu or cpu), number * min(gpu, size.gpu)
 
 
-def by_card(device: Device, among: int) -> Iterator[tuple[int, list[Slot]]]:
-    """Of the cards in a bit mask, each that may be short of time or memory: its bit, and its running slots."""
-    slots = [slot for slot in device.slots if slot.hold.cards & among and slot.run.started_s >= 0]
+def by_card(device: DeviceState, among: int) -> Iterator[tuple[int, list[Instances]]]:
+    """Of the cards in a bit mask, each that may be short of time or memory: its bit, and its running instances."""
+    instances = [each for each in device.instances if each.hold.cards & among and each.attempt.phase == RUN]
     doubtful = 0
-    for slot in slots:
-        if slot.overreaches or device.overcommitted:
-            doubtful |= slot.hold.cards & among
+    for each in instances:
+        if each.overreaches or device.overcommitted:
+            doubtful |= each.hold.cards & among
     while doubtful:
         card = doubtful & -doubtful  # the lowest
         doubtful -= card
-        yield card, [slot for slot in slots if slot.hold.cards & card]
+        yield card, [each for each in instances if each.hold.cards & card]
 
 
-def share_out(device: Device, cores: Floats | None) -> list[Slot]:
-    """Set each slot's rate, and return those whose rate changed.
+def share_out(device: DeviceState, cores: Floats | None) -> list[Instances]:
+    """Set the rate of a device's instances, and return those whose rate changed.
 
     `cores` is what the jobs can have, for good or at each step of the owner's window. None if it is enough.
     """
-    slots = device.slots
-    shares = {slot: slot.limit for slot in slots}
+    instances = device.instances
+    shares = {each: each.limit for each in instances}
     cards, device.short_cards = device.changed_cards | device.short_cards, 0
     for card, together in by_card(device, cards):
-        asked = [slot.gpu / slot.hold.cards.bit_count() for slot in together]  # spread evenly over its cards
+        asked = [each.gpu / each.hold.cards.bit_count() for each in together]  # spread evenly over its cards
         if sum(asked) > 1 + EPS:
             device.short_cards |= card
-            weights = [slot.hold.number * min(slot.hold.size.gpu, 1) for slot in together]
-            demanded = [slot.gpu_demand / slot.hold.cards.bit_count() for slot in together]
-            for slot, [share] in zip(
+            weights = [each.hold.number * min(each.hold.size.gpu, 1) for each in together]
+            demanded = [each.gpu_demand / each.hold.cards.bit_count() for each in together]
+            for each, [share] in zip(
                 together, _granted(asked, demanded, weights, np.ones(1)).tolist(), strict=True
             ):
-                shares[slot] = min(shares[slot], share)
-    curves: dict[Slot, Floats] = {}
+                shares[each] = min(shares[each], share)
+    curves: dict[Instances, Floats] = {}
     if cores is not None:
-        weights = [slot.hold.number * slot.hold.size.cpu for slot in slots]
-        demanded = [slot.cpu_demand for slot in slots]
-        granted = _granted([slot.cpu for slot in slots], demanded, weights, cores)
+        weights = [each.hold.number * each.hold.size.cpu for each in instances]
+        demanded = [each.cpu_demand for each in instances]
+        granted = _granted([each.cpu for each in instances], demanded, weights, cores)
         if len(cores) > 1:
-            curves = {slot: row * slot.speed for slot, row in zip(slots, granted, strict=True)}
+            curves = {each: row * each.speed for each, row in zip(instances, granted, strict=True)}
         else:
             shares = {
-                slot: min(shares[slot], share) for slot, [share] in zip(slots, granted.tolist(), strict=True)
+                each: min(shares[each], share)
+                for each, [share] in zip(instances, granted.tolist(), strict=True)
             }
     changed, device.slowed = [], bool(curves)
-    for slot, share in shares.items():
-        device.slowed |= share < slot.limit
-        if curves or slot.curve is not None or slot.rate != slot.speed * share:
-            slot.rate, slot.curve = slot.speed * share, curves.get(slot)
-            changed.append(slot)
+    for each, share in shares.items():
+        device.slowed |= share < each.limit
+        if curves or each.curve is not None or each.rate != each.speed * share:
+            each.rate, each.curve = each.speed * share, curves.get(each)
+            changed.append(each)
     return changed

@@ -1,11 +1,11 @@
-"""Placed jobs on their devices: they start, slow each other down, run out of memory, and end.
+"""Attempts on their devices: they run, slow each other down, run out of memory, and finish.
 
 A change only marks its device. `settle` then works out the consequences once, at the end of the instant.
 """
 
 import math
-from collections.abc import Callable, Iterable
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 from simpy import Environment, Event
@@ -13,127 +13,136 @@ from simpy import Environment, Event
 from sim.engine.devices import memory, pace
 from sim.engine.devices.contention import share_out, throttle
 from sim.engine.devices.memory import Victim
-from sim.engine.devices.monitor import News
+from sim.engine.devices.monitor import Monitor
 from sim.engine.devices.owner_watch import OwnerWatch
-from sim.engine.logs import Journal
-from sim.engine.state import Device, Gang, Run, Slot
-from sim.model.fitting import EPS, shift
+from sim.engine.logs import Logs
+from sim.engine.state import RUN, Attempt, DeviceState, Instances
+from sim.model.fitting import EPS
 from sim.model.job import Hold
-from sim.model.space import Space
+from sim.model.room import Room
 from sim.world.world import World
 
 
-class Listener(Protocol):
-    wake: Callable[[], None]
-
-    def completed(self, run: Run, now: float) -> None: ...
-    def out_of_memory(self, victim: Victim) -> None: ...
-
-
 class Execution:
+    """Puts instances on devices, runs and pauses them, and takes them off again."""
+
     def __init__(
-        self, env: Environment, world: World, space: Space, journal: Journal, news: News, listener: Listener
+        self,
+        env: Environment,
+        world: World,
+        room: Room,
+        logs: Logs,
+        monitor: Monitor,
+        finished: Callable[[Attempt, float], None],
     ) -> None:
-        """What the jobs ask of a device is entered in `news` whenever it changes."""
-        self.env = env
-        self.space = space
-        self.owners = world.owners
-        self.journal = journal
-        self.listener = listener
+        """`finished` is told of each attempt whose last instances have done their work."""
+        self.env, self.room, self.logs, self.finished = env, room, logs, finished
         self.strict, devices = world.scenario.enforcement == "strict", world.devices
-        self._news = news
         columns = (*devices.capacity.T, devices.gpu_memory, devices.overcommit > 1, devices.has_owner)
         self.devices = [
-            Device(index, *row) for index, row in enumerate(zip(*(c.tolist() for c in columns), strict=True))
+            DeviceState(index, *row)
+            for index, row in enumerate(zip(*(c.tolist() for c in columns), strict=True))
         ]
-        self.runs: dict[int, Run] = {}
-        self.freed: dict[int, None] = {}
-        self.measuring = False
-        self._changed: dict[Device, None] = {}  # dicts, as sets that keep their order
-        self._unpaced: dict[Run, None] = {}
+        self._measuring = False
+        self._changed: dict[DeviceState, None] = {}  # dicts, as sets that keep their order
+        self._unpaced: dict[Attempt, None] = {}
         self._on_timer = self._reached  # bound once, not for every timer
-        self._step_s = world.owners.step_s
-        self._watch = OwnerWatch(env, world.owners, self.devices, self._owners_changed)
+        self._step_s, self._asked = world.owners.step_s, monitor.asked
+        self._watch = OwnerWatch(env, world.owners, self.devices, self._changed)
 
-    def place(self, gang: Gang, holds: list[Hold], now: float) -> Run:
-        job = gang.job
-        run = self.runs[job.id] = Run(gang, now, gang.done_s, [], [])
-        for hold, row in gang.feed.demands.deal(gang.row, holds):
-            device = self.devices[hold.device]
-            speed = job.tasks[hold.task].speeds.item(device.index)
-            slot = Slot(run, device, hold, row, speed, speed)
-            run.slots.append(slot)
-            device.slots.append(slot)
-        return run
+    def put(self, attempt: Attempt, dealt: Iterable[tuple[Hold, int]]) -> list[Instances]:
+        """Each hold, with its row of demands, becomes instances that are on their device but not yet running."""
+        tasks, placed = attempt.state.job.tasks, []
+        for hold, row in dealt:
+            device, speed = self.devices[hold.device], tasks[hold.task].speeds.item(hold.device)
+            placed.append(each := Instances(attempt, device, hold, row, speed, speed))
+            device.instances.append(each)
+        return placed
 
-    def start(self, run: Run, now: float) -> None:
-        run.started_s = run.since_s = now
-        if self.measuring:
-            run.measured_from = run.progress
-        milestones, demands = run.milestones, run.gang.feed.demands.table
-        for slot in run.slots:
-            _, duration_s, cpu, gpu, slot.gpu_memory, low, peak, peak_from_s = demands[slot.row].tolist()
-            device, number, cards = slot.device, slot.hold.number, slot.hold.size.gpu
-            slot.overreaches = gpu > cards or slot.gpu_memory > cards * device.gpu_memory
-            slot.cpu = slot.cpu_demand = number * cpu
-            slot.gpu = slot.gpu_demand = number * gpu
-            slot.memory = slot.peak_memory = number * peak
+    def run(self, attempt: Attempt, now: float) -> None:
+        """Start or resume its work."""
+        attempt.phase, progress = RUN, attempt.progress
+        attempt.progress_at_s, attempt.segment_from = now, progress
+        attempt.measured_from = progress if self._measuring else math.inf
+        milestones: list[tuple[float, bool, int, Instances]] = []
+        demands = attempt.state.workload.demands.table
+        for each in attempt.instances:
+            _, duration_s, cpu, gpu, each.gpu_memory, low, peak, peak_from = demands[each.row].tolist()
+            device, number, cards = each.device, each.hold.number, each.hold.size.gpu
+            each.overreaches = gpu > cards or each.gpu_memory > cards * device.gpu_memory
+            each.cpu = each.cpu_demand = number * cpu
+            each.gpu = each.gpu_demand = number * gpu
+            each.memory = each.peak_memory = number * peak
             if self.strict:
-                throttle(slot, cpu, gpu)
-            if peak_from_s > run.progress:
-                slot.memory = number * low
-                milestones.append((peak_from_s, False, len(milestones), slot))
+                throttle(each, cpu, gpu)
+            if peak_from > progress:
+                each.memory = number * low
+                milestones.append((peak_from, False, len(milestones), each))
             else:
-                slot.stepped_s = now
-            milestones.append((duration_s, True, len(milestones), slot))
-            device.add(slot)
+                each.peak_from_s = now
+            milestones.append((duration_s, True, len(milestones), each))
+            device.count(each, 1)
             self._changed[device] = None
         milestones.sort(reverse=True)
-        self._unpaced[run] = None
-        if milestones[-1][0] <= run.progress:
-            self._pass_milestones(run, now)
+        attempt.milestones, self._unpaced[attempt] = milestones, None
+        if milestones[-1][0] <= progress:
+            self._pass_milestones(attempt, now)
 
-    def stop(self, run: Run) -> None:
-        """Take a run off its devices before its end."""
-        now = self.env.now
-        if run.started_s <= now:
-            pace.advance(run, now, self._step_s)
-        for slot in run.slots:
-            self._release(slot, now)
-        run.slots, run.milestones, run.timer = [], [], None
-        self._unpaced.pop(run, None)
-        del self.runs[run.gang.job.id]
+    def end_phase(self, attempt: Attempt, now: float, ended_by: str) -> None:
+        """Close its segments. If it was running, it pauses: it keeps its room, but asks nothing of its devices."""
+        if was_running := attempt.phase == RUN:
+            pace.advance(attempt, now, self._step_s)
+        self.logs.segments_of(attempt, now, ended_by)
+        attempt.ran_s += attempt.running_s(now)
+        attempt.phase_since_s, attempt.awaits = now, None
+        if was_running:
+            attempt.milestones, attempt.timer, attempt.paced = (), None, False
+            self._unpaced.pop(attempt, None)
+            for each in attempt.instances:
+                each.device.count(each, -1)
+                each.cpu = each.gpu = each.memory = each.cpu_demand = each.gpu_demand = each.gpu_memory = 0.0
+                each.rate, each.curve, each.limit, each.overreaches = each.speed, None, 1.0, False
+                each.peak_from_s, self._changed[each.device] = math.inf, None
 
-    def catch_up(self) -> list[Run]:
-        """The runs that have started, with their progress brought up to now."""
-        runs = [run for run in self.runs.values() if run.started_s <= self.env.now]
-        for run in runs:
-            pace.advance(run, self.env.now, self._step_s)
-        return runs
+    def take_off(self, each: Instances) -> None:
+        """Take instances off their device, and give their room back."""
+        self.room.give_back(each.hold)
+        each.device.instances.remove(each)
+        each.device.count(each, -1)
+        self._changed[each.device] = None
 
-    def measure(self, measuring: bool) -> None:
+    def catch_up(self, attempts: Iterable[Attempt]) -> list[Attempt]:
+        """Those that are running, with their progress brought up to now."""
+        running = [attempt for attempt in attempts if attempt.phase == RUN]
+        for attempt in running:
+            pace.advance(attempt, self.env.now, self._step_s)
+        return running
+
+    def measure(self, attempts: Iterable[Attempt], measuring: bool) -> None:
         """Open or close the measured window."""
-        self.measuring = measuring
-        for run in self.catch_up():
+        self._measuring = measuring
+        for attempt in self.catch_up(attempts):
             if measuring:
-                run.measured_from = run.progress
+                attempt.measured_from = attempt.progress
             else:
-                run.measured_to = run.progress
+                attempt.measured_to = attempt.progress
 
-    def settle(self, now: float) -> None:
+    def settle(self, now: float) -> Iterator[Victim]:
+        """Bring each changed device to rest. The caller takes each victim off before the next is chosen."""
         while self._changed:
-            changed, self._changed = self._changed, {}
+            changed = list(self._changed)
+            self._changed.clear()
             for device in changed:
                 if victim := self._settle(device):
-                    self.listener.out_of_memory(victim)
+                    yield victim
         if self._unpaced:
-            for run in self._unpaced:
-                self._pace(run, now)
+            for attempt in self._unpaced:
+                self._pace(attempt, now)
             self._unpaced.clear()
 
-    def _settle(self, device: Device) -> Victim | None:
+    def _settle(self, device: DeviceState) -> Victim | None:
         cpu, used = device.cpu_asked, device.memory_asked
-        self._news[device.index] = cpu, used, device.gpu_asked
+        self._asked[device.index] = cpu, used, device.gpu_asked
         reshuffled, device.reshuffled = device.reshuffled or device.has_owner, False
         doubtful = reshuffled and (device.overreaching or device.overcommitted)
         if self.strict and (victim := memory.past_its_limit(device)):
@@ -148,66 +157,58 @@ class Execution:
         if doubtful and (victim := memory.out_of_gpu_memory(device)):
             return victim
         if doubtful or cores is not None or (reshuffled and device.slowed):
-            for slot in share_out(device, cores):
-                if slot.run.milestones:
-                    self._unpaced[slot.run], slot.run.paced = None, False
+            for each in share_out(device, cores):
+                if each.attempt.milestones:
+                    self._unpaced[each.attempt], each.attempt.paced = None, False
         device.changed_cards = 0
         return None
 
-    def _owners_changed(self, devices: Iterable[Device]) -> None:
-        self._changed.update(dict.fromkeys(devices))
-        self.listener.wake()
-
-    def _pace(self, run: Run, now: float) -> None:
+    def _pace(self, attempt: Attempt, now: float) -> None:
         """Take up the current rates, and set the timer for the next milestone."""
-        if now > run.since_s:
-            pace.advance(run, now, self._step_s)
-        before, steady = run.pace, run.curve is None
-        if not run.paced:
-            pace.take_slowest(run)
-        if run.curve is not None:
-            run.curve_from_s = self._watch.window_start_s(now)
-        elif steady and run.pace == before and run.timer is not None:
+        if now > attempt.progress_at_s:
+            pace.advance(attempt, now, self._step_s)
+        before, steady = attempt.pace, attempt.curve is None
+        if not attempt.paced:
+            pace.take_slowest(attempt)
+        if attempt.curve is not None:
+            attempt.curve_from_s = self._watch.window_start_s(now)
+        elif steady and attempt.pace == before and attempt.timer is not None:
             return
-        delay = pace.time_to(run, run.milestones[-1][0], self._step_s)
-        run.timer = None if delay == math.inf else self.env.timeout(delay, run)
-        if run.timer is not None:
-            run.timer.callbacks.append(self._on_timer)
+        delay = pace.time_to(attempt, attempt.milestones[-1][0], self._step_s)
+        attempt.timer = None if delay == math.inf else self.env.timeout(delay, attempt)
+        if attempt.timer is not None:
+            attempt.timer.callbacks.append(self._on_timer)
 
     def _reached(self, timer: Event) -> None:
-        run: Any = timer.value
-        if timer is run.timer:
+        attempt: Any = timer.value
+        if timer is attempt.timer:
             now = self.env.now
-            pace.advance(run, now, self._step_s)
-            run.progress, run.timer = run.milestones[-1][0], None  # exactly, whatever rounding did
-            self._pass_milestones(run, now)
-            self.listener.wake()
+            pace.advance(attempt, now, self._step_s)
+            attempt.progress, attempt.timer = (
+                attempt.milestones[-1][0],
+                None,
+            )  # exactly, whatever rounding did
+            self._pass_milestones(attempt, now)
 
-    def _pass_milestones(self, run: Run, now: float) -> None:
-        milestones, ended = run.milestones, []
-        while milestones and milestones[-1][0] <= run.progress:
-            _, ends, _, slot = milestones.pop()
+    def _pass_milestones(self, attempt: Attempt, now: float) -> None:
+        milestones: Any = attempt.milestones
+        ended = []
+        while milestones and milestones[-1][0] <= attempt.progress:
+            _, ends, _, each = milestones.pop()
             if ends:
-                self._release(slot, now)
-                ended.append(slot)
+                self.logs.segment(attempt, each, now, "completed")
+                self.take_off(each)
+                ended.append(each)
             else:
-                slot.device.memory_asked += slot.peak_memory - slot.memory
-                slot.memory, slot.stepped_s = slot.peak_memory, now
-                self._changed[slot.device] = None
+                each.device.memory_asked += each.peak_memory - each.memory
+                each.memory, each.peak_from_s = each.peak_memory, now
+                self._changed[each.device] = None
         if milestones:
-            for slot in ended:
-                run.slots.remove(slot)
-                run.paced &= run.even
-            self._unpaced[run] = None
+            for each in ended:
+                attempt.instances.remove(each)
+                attempt.paced &= attempt.even
+            self._unpaced[attempt] = None
         else:
-            run.slots = []
-            self._unpaced.pop(run, None)
-            del self.runs[run.gang.job.id]
-            self.listener.completed(run, now)
-
-    def _release(self, slot: Slot, now: float) -> None:
-        self.journal.stay(slot, now)
-        _, index, number, (cpu, memory, gpu), cards = slot.hold
-        shift(self.space.free, self.space.cards, index, cpu, memory, gpu, number, cards)
-        slot.device.remove(slot)
-        self._changed[slot.device] = self.freed[index] = None
+            attempt.instances = []
+            self._unpaced.pop(attempt, None)
+            self.finished(attempt, now)

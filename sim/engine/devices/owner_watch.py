@@ -1,23 +1,21 @@
 """What owners leave for the jobs on their devices, and when to look at such a device again."""
 
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Generator
 from typing import Any
 
 from simpy import Environment, Event
 
-from sim.engine.state import Device
+from sim.engine.state import DeviceState
 from sim.model.arrays import Floats
 from sim.model.fitting import EPS
 from sim.world.owners import WINDOW, Owners
 
 
 class OwnerWatch:
+    """Marks a device as `changed` when its owner's load calls for another look."""
+
     def __init__(
-        self,
-        env: Environment,
-        owners: Owners,
-        devices: list[Device],
-        changed: Callable[[Iterable[Device]], None],
+        self, env: Environment, owners: Owners, devices: list[DeviceState], changed: dict[DeviceState, None]
     ) -> None:
         self.env, self.owners, self.changed = env, owners, changed
         self._owned = [devices[index] for index in owners.devices]
@@ -26,7 +24,7 @@ class OwnerWatch:
     def window_start_s(self, time: float) -> float:
         return self.owners.step(time) // WINDOW * WINDOW * self.owners.step_s
 
-    def left(self, device: Device, cpu: float, memory: float) -> tuple[float, Floats | None]:
+    def left(self, device: DeviceState, cpu: float, memory: float) -> tuple[float, Floats | None]:
         """The memory left now, and the cores at each step of this window if they ever fall short of `cpu`."""
         device.watch = None
         if not (cpu or memory):
@@ -44,7 +42,7 @@ class OwnerWatch:
     def _owner_grew(self, watch: Event) -> None:
         device: Any = watch.value
         if watch is device.watch:
-            self.changed([device])
+            self.changed[device] = None
 
     def _roll(self) -> Generator[Event, Any, None]:
         """Open each new window, for as long as some owner's device holds a job."""
@@ -52,6 +50,6 @@ class OwnerWatch:
             yield self.env.timeout(
                 self.window_start_s(self.env.now) + WINDOW * self.owners.step_s - self.env.now
             )
-            busy = [device for device in self._owned if device.slots]
+            busy = [device for device in self._owned if device.instances]
             self._rolling = bool(busy)
-            self.changed(busy)
+            self.changed.update(dict.fromkeys(busy))

@@ -1,48 +1,54 @@
-"""A gang's progress. It moves at the pace of its slowest instance: steadily, or along an owner's curve."""
+"""An attempt's progress. It moves at the pace of its slowest instance: steadily, or along an owner's curve."""
 
 import math
 
 import numpy as np
 
-from sim.engine.state import Run
+from sim.engine.state import Attempt
 from sim.model.arrays import Floats, kernel
 
 
-def advance(run: Run, now: float, step_s: float) -> None:
+def advance(attempt: Attempt, now: float, step_s: float) -> None:
     """Bring its progress up to `now`."""
-    if run.curve is None:
-        work = run.pace * (now - run.since_s)
+    if attempt.curve is None:
+        work = attempt.pace * (now - attempt.progress_at_s)
     else:
-        work = _work_between(run.curve, step_s, run.since_s - run.curve_from_s, now - run.curve_from_s)
-    run.progress += work
-    run.idle_s += work / run.idle_pace
-    run.since_s = now
+        work = _work_between(
+            attempt.curve, step_s, attempt.progress_at_s - attempt.curve_from_s, now - attempt.curve_from_s
+        )
+    attempt.progress += work
+    attempt.idle_s += work / attempt.idle_pace
+    attempt.progress_at_s = now
 
 
-def take_slowest(run: Run) -> None:
+def take_slowest(attempt: Attempt) -> None:
     pace = idle_pace = math.inf
     curve, fastest = None, 0.0
-    for slot in run.slots:
-        if slot.rate < pace:
-            pace = slot.rate
-        if slot.speed < idle_pace:
-            idle_pace = slot.speed
-        if slot.speed > fastest:
-            fastest = slot.speed
-        if slot.curve is not None:
-            curve = slot.curve if curve is None else np.minimum(curve, slot.curve)
-    run.pace, run.idle_pace, run.curve = pace, idle_pace, None if curve is None else np.minimum(curve, pace)
-    run.paced, run.even = True, pace == fastest and curve is None
+    for each in attempt.instances:
+        if each.rate < pace:
+            pace = each.rate
+        if each.speed < idle_pace:
+            idle_pace = each.speed
+        if each.speed > fastest:
+            fastest = each.speed
+        if each.curve is not None:
+            curve = each.curve if curve is None else np.minimum(curve, each.curve)
+    attempt.pace, attempt.idle_pace, attempt.curve = (
+        pace,
+        idle_pace,
+        None if curve is None else np.minimum(curve, pace),
+    )
+    attempt.paced, attempt.even = True, pace == fastest and curve is None
 
 
-def time_to(run: Run, progress: float, step_s: float) -> float:
+def time_to(attempt: Attempt, progress: float, step_s: float) -> float:
     """How long from its last `advance` until it reaches `progress`. Infinite if not before its curve ends."""
-    work = progress - run.progress
+    work = progress - attempt.progress
     if work <= 0:
         return 0.0
-    if run.curve is None:
-        return work / run.pace if run.pace else math.inf
-    return _time_for(run.curve, step_s, run.since_s - run.curve_from_s, work)
+    if attempt.curve is None:
+        return work / attempt.pace if attempt.pace else math.inf
+    return _time_for(attempt.curve, step_s, attempt.progress_at_s - attempt.curve_from_s, work)
 
 
 @kernel

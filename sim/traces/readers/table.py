@@ -36,7 +36,7 @@ def _read(
     # A feature may go by our name for a column, such as input_gb.
     listed = [theirs.get(name, name) for name in features]
     wanted = dict.fromkeys((*theirs.values(), *listed), "text")
-    wanted |= {name: "number" for ours, name in theirs.items() if kinds[ours] != "text"}
+    wanted |= {name: "number" for ours, name in theirs.items() if kinds[ours] not in ("text", "rank")}
     needed_names = [theirs[ours] for ours in (*needed, *source.columns) if ours in theirs] + listed
     reader = TableReader(
         source.path, wanted, needed_names, decimal=source.decimal, day_first=source.day_first
@@ -45,15 +45,17 @@ def _read(
     rows = {
         ours: _column(reader, name, kinds[ours], units.get(ours))
         for ours, name in theirs.items()
-        if name in reader.cells
+        if name in reader.cells and kinds[ours] != "rank"
     }
+    if theirs.get("priority") in reader.cells:
+        rows["priority"] = _priority(reader, theirs["priority"], "priority" in source.columns, ledger)
     if "instances" in rows:
         counts = rows["instances"].dropna()
         wrong = (counts % 1 != 0) | ~counts.between(1, limits.INSTANCES)
         reader.refuse(theirs["instances"], wrong, f"is not a whole number from 1 to {limits.INSTANCES:,}.")
     rows |= {
         FEATURE + name: rows[name]
-        if name in rows and kinds[name] != "text"
+        if name in rows and kinds[name] not in ("text", "rank")
         else reader.feature(theirs.get(name, name))
         for name in features
     }
@@ -62,6 +64,18 @@ def _read(
             f"Columns not used: {', '.join(reader.unused)}. `columns` maps other names onto ours."
         )
     return pd.DataFrame(rows)
+
+
+def _priority(reader: TableReader, name: str, mapped: bool, ledger: Ledger) -> pd.Series:
+    """Numbers of either sign. Many files have words under this name, and those are read without it."""
+    values = reader.feature(name)
+    if values.dtype == float:
+        return values
+    reader.refuse(
+        name, (values != "") & mapped, "is not a number. Give a higher number to a higher priority."
+    )
+    ledger.notes.append(f"The column {name} holds words, not numbers, so every job has priority 0.")
+    return pd.Series(0.0, values.index)
 
 
 def _column(reader: TableReader, name: str, kind: str, unit: str | None) -> pd.Series:

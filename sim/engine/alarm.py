@@ -1,0 +1,42 @@
+"""Waking a scheduler at a time when nothing else happens."""
+
+import math
+
+from simpy import Environment, Event
+
+from sim.model.steps import step_after
+from sim.scheduling.notes import Notes
+from sim.world.owners import Owners
+
+
+class Alarm:
+    """Rings for `call_again`, for a scheduler's period, and when monitoring shows the owners to waiting jobs."""
+
+    def __init__(self, env: Environment, notes: Notes, owners: Owners) -> None:
+        self.env, self.notes = env, notes
+        self._owners_step_s = owners.step_s if len(owners.devices) else None
+        self._at_s, self._tick_s, self._rang = math.inf, math.inf, False
+
+    def is_due(self, now: float) -> bool:
+        """Whether a time has come that the scheduler asked for. True only once for each."""
+        if not self._rang:
+            return False
+        self._rang, wishes = False, self.notes.wishes
+        due = [key for key, at_s in wishes.items() if at_s <= now + 1e-6]
+        for key in due:
+            del wishes[key]
+        return bool(due) or self._tick_s <= now + 1e-6
+
+    def set(self, now: float, jobs_wait: bool, period_s: float | None) -> None:
+        at_s = self._tick_s = step_after(now + 1e-6, period_s) if period_s else math.inf
+        if self.notes.wishes:
+            at_s = min(at_s, self.notes.next_call_s)
+        if jobs_wait and self._owners_step_s:
+            at_s = min(at_s, step_after(now, self._owners_step_s))
+        if at_s < self._at_s:
+            self._at_s = at_s
+            self.env.timeout(max(at_s - now, 0), at_s).callbacks.append(self._ring)
+
+    def _ring(self, timer: Event) -> None:
+        if timer.value == self._at_s:
+            self._at_s, self._rang = math.inf, True

@@ -1,0 +1,167 @@
+"""One run as a state machine: `advance` to the next decision, `apply` some actions, and again."""
+
+from collections.abc import Mapping
+
+from simpy import Environment
+
+from sim.engine.alarm import Alarm
+from sim.engine.arrivals import Arrivals
+from sim.engine.course import Course
+from sim.engine.decisions import Decisions
+from sim.engine.devices.monitor import Monitor
+from sim.engine.jobs import Jobs
+from sim.engine.lifecycle import Lifecycle
+from sim.engine.logs import Logs
+from sim.engine.outages import Outages
+from sim.engine.predictions import Predictions
+from sim.engine.state import Attempt
+from sim.errors import PluginError
+from sim.model.actions import Action, Migrate, Placement, Preempt, Resize
+from sim.model.job import Hold, Job
+from sim.model.room import Room
+from sim.prediction.outlooks import Outlooks
+from sim.scheduling.caller import Interests, show
+from sim.scheduling.cluster import Cluster
+from sim.scheduling.notes import Changes, Notes
+from sim.scheduling.rules import Illegal, Rules, refusal
+from sim.scheduling.scheduler import Queue
+from sim.world.world import World
+
+
+class Engine:
+    """Builds the parts of a run, and turns its clock."""
+
+    def __init__(
+        self, world: World, predictions: Mapping[str, Predictions], outlooks: Outlooks | None, label: str
+    ) -> None:
+        """`label` names, in an error, whoever gave an illegal action."""
+        scenario, devices = world.scenario, world.devices
+        self.world, self.predictions, self.label = world, predictions, label
+        self.env, self.room, self.jobs, self.logs = Environment(0.0), Room(devices), Jobs(), Logs()
+        self.notes = Notes(explaining=scenario.decisions)
+        self.decisions = Decisions(self.notes) if scenario.decisions else None
+        self.monitor = Monitor(devices, self.room, world.owners, outlooks)
+        self.lifecycle = Lifecycle(
+            self.env, world, self.room, self.jobs, self.logs, self.monitor, self.decisions
+        )
+        self.outages = Outages(self.env, self.room, self.lifecycle)
+        self.course = Course(self.env, world, self.lifecycle, self.outages, self.notes)
+        self.outages.start(world)
+        for workload in world.workloads:
+            arrivals = Arrivals(world, workload, predictions.get(workload.name))
+            self.lifecycle.awaited += arrivals.awaited
+            self.env.process(arrivals.follow(self.env, self.lifecycle.submit))
+
+        self.queue = Queue(self.jobs.queue)
+        self.cluster = Cluster(
+            devices, world.topology, self.room, self.monitor, self.jobs, self.notes, scenario.enforcement
+        )
+        self.changes, self._deciding = Changes(), False
+        """What led to the decision at hand."""
+        self._asks_as: str | None = "schedule"
+        """A program that steps the run asks to be called again as `schedule` does."""
+        self._rules = Rules(devices, world.topology, self.room)
+        self._alarm, self._interests = Alarm(self.env, self.notes, world.owners), Interests()
+
+    def attend_to(self, interests: Interests) -> None:
+        """Also stop where a scheduler with these interests would be called."""
+        self._interests, self.lifecycle.keeps_outcomes = interests, interests.hears_ends
+        self.course.period_s, self._asks_as = interests.period_s or 0.0, None
+
+    def advance(self) -> bool:
+        """Go on to the next moment at which a scheduler would be asked. False once the run is over."""
+        env, now = self.env, self.env.now
+        if self._deciding:
+            self._deciding = False
+            if self.decisions:
+                self.decisions.waiting(
+                    now, [job for job in self.queue.arrived if job in self.queue], self.cluster
+                )
+            self.lifecycle.begin_placed(now)
+            if self._settle(now):
+                return True
+        peek, step = env.peek, env.step
+        while not (self.course.over and peek() > now):
+            step()
+            if peek() > (now := env.now) and self._settle(now):  # all events of this instant are done
+                return True
+        self.cluster.now = now
+        return False
+
+    def _settle(self, now: float) -> bool:
+        """Work out what follows from this instant's events, and whether there is anything to decide."""
+        jobs, (revises, period_s, _) = self.jobs, self._interests
+        self.monitor.tick(now)
+        for victim in self.lifecycle.execution.settle(now):
+            self.lifecycle.run_out_of_memory(victim, now)
+        due = self._alarm.is_due(now)
+        anyway = due or jobs.ended or (revises and jobs.stopped)
+        if jobs.waiting or anyway:
+            self.monitor.update_room(now)
+            if anyway or jobs.arrived or self.room.freed:
+                self.changes, self._deciding, self.cluster.now = self.take_changes(due), True, now
+                show(self.changes, self.queue, self.cluster)
+                self.notes.begin(self._asks_as)
+                return True
+        # A period is not kept up once only jobs that were set aside are left.
+        ticking = period_s and (jobs.waiting or jobs.attempts or now < self.world.last_arrival_s)
+        self._alarm.set(now, bool(jobs.waiting), period_s if ticking else None)
+        return False
+
+    def take_changes(self, due: bool = False) -> Changes:
+        jobs, freed = self.jobs, self.room.freed
+        changes = Changes(jobs.arrived, list(freed), jobs.stopped, jobs.ended, due)
+        if jobs.ended:
+            jobs.outcomes = {job.id: outcome for job, outcome in jobs.ended}
+        jobs.arrived, jobs.stopped, jobs.ended = [], [], []
+        freed.clear()
+        return changes
+
+    def apply(self, action: Action) -> None:
+        """Check an action and carry it out. An illegal one raises PluginError, and changes nothing."""
+        if not isinstance(action, Action) or not isinstance(action.job, Job):
+            raise PluginError(
+                f"{self.label} must give sim.Placement, Preempt, Resize or Migrate with a job, but gave {action!r:.60}."
+            )
+        now = self.cluster.now
+        try:
+            if not self._deciding:
+                raise Illegal("actions are taken only after advance() has returned True")
+            if isinstance(action, Placement):
+                self._place(action, now)
+            else:
+                self._revise(self._attempt(action.job), action, now)
+        except Illegal as error:
+            raise refusal(self.label, action, now, error) from error
+
+    def _place(self, placement: Placement, now: float) -> None:
+        if (state := self.jobs.waiting.get(placement.job.id)) is None:
+            raise Illegal("it is not waiting")
+        holds = self._rules.place(state.job, placement)
+        if self.decisions:
+            self.decisions.acted(now, placement, holds, self.cluster)
+        self.lifecycle.place(state, holds, now)
+
+    def _attempt(self, job: Job) -> Attempt:
+        if (attempt := self.jobs.attempts.get(job.id)) is None:
+            raise Illegal("it is not running")
+        if attempt.preempted or attempt.migration:
+            raise Illegal(f"it is in the middle of a {'preemption' if attempt.preempted else 'migration'}")
+        return attempt
+
+    def _revise(self, attempt: Attempt, action: Preempt | Resize | Migrate, now: float) -> None:
+        job, holds = attempt.state.job, [each.hold for each in attempt.instances]
+        if isinstance(action, Preempt):
+            self._note(action, [], now)
+            self.lifecycle.preempt(attempt, now)
+        elif isinstance(action, Migrate):
+            moved, moves = self._rules.migrate(job, holds, action)
+            self._note(action, moved, now)
+            self.lifecycle.migrate(attempt, moved, moves, now)
+        elif (resized := self._rules.resize(job, holds, action)) != holds:
+            self._note(action, resized, now)
+            self.lifecycle.resize(attempt, resized, now)
+
+    def _note(self, action: Action, holds: list[Hold], now: float) -> None:
+        if self.decisions:
+            self.decisions.acted(now, action, holds, self.cluster)

@@ -1,0 +1,66 @@
+"""The one list of the waiting jobs and the one of the running jobs, and what has changed in them."""
+
+import math
+
+from sim.engine.state import Attempt, JobState
+from sim.model.job import Hold, Job, Outcome, Running
+
+
+class Jobs:
+    """The jobs that have been submitted and have not ended, by id and in the order they came."""
+
+    def __init__(self) -> None:
+        self.waiting: dict[int, JobState] = {}
+        self.queue: dict[int, Job] = {}
+        """The same jobs as a scheduler sees them."""
+        self.attempts: dict[int, Attempt] = {}
+        self.set_aside: list[JobState] = []
+        """Those that a policy kept pausing in vain. They wait outside the queue until the run ends."""
+        self.arrived: list[Job] = []
+        self.stopped: list[int] = []
+        self.ended: list[tuple[Job, Outcome]] = []
+        """These three start afresh whenever a scheduler is told of them."""
+        self.outcomes: dict[int, Outcome] = {}
+        """Of the ended jobs that it is being told of."""
+
+    def enqueue(self, state: JobState, now: float) -> None:
+        job, state.queued_s = state.job, now
+        self.waiting[job.id], self.queue[job.id] = state, job
+        self.arrived.append(job)
+
+    def start_attempt(self, state: JobState, now: float) -> Attempt:
+        key = state.job.id
+        del self.waiting[key], self.queue[key]
+        state.wait_s += now - state.queued_s
+        state.queued_s, state.attempts = math.nan, state.attempts + 1
+        attempt = self.attempts[key] = Attempt(state, now, state.saved_work_s, now, [])
+        return attempt
+
+    def end_attempt(self, attempt: Attempt, now: float) -> None:
+        state = attempt.state
+        del self.attempts[state.job.id]
+        self.stopped.append(state.job.id)
+        state.ran_s += attempt.ran_s + attempt.running_s(now)
+        state.stretch, attempt.awaits = attempt.stretch(now), None
+
+    def running(self) -> list[Running]:
+        return [
+            Running(attempt.state.job, attempt.placed_s, [each.hold for each in attempt.instances])
+            for attempt in self.attempts.values()
+            if not (attempt.preempted or attempt.migration)
+        ]
+
+    def vacating(self) -> list[Hold]:
+        return [
+            each.hold
+            for attempt in self.attempts.values()
+            if attempt.preempted or attempt.migration
+            for each in (attempt.migration.sources if attempt.migration else attempt.instances)
+        ]
+
+    def ran_s(self, job: int, now: float) -> float:
+        if attempt := self.attempts.get(job):
+            return attempt.state.ran_s + attempt.ran_s + attempt.running_s(now)
+        if (known := self.waiting.get(job) or self.outcomes.get(job)) is None:
+            raise LookupError(f"job {job} is neither waiting nor running")
+        return known.ran_s

@@ -1,0 +1,111 @@
+"""From a run's settings and inputs to its engine."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from sim.engine.engine import Engine
+from sim.engine.predictions import Predictions
+from sim.errors import ContinuumError
+from sim.experiments import fitting
+from sim.model.arrays import Floats
+from sim.model.devices import Devices
+from sim.model.topology import Topology
+from sim.model.trace import Trace
+from sim.plugins.spec import PluginSpec
+from sim.prediction import outlooks
+from sim.prediction.calibrated import Calibrated
+from sim.scenario.schema import Scenario, Time
+from sim.scenario.sources import AnyWorkload
+from sim.world import workload
+from sim.world.owners import Owners
+from sim.world.world import World
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """All that a run is given, besides the results of the steps that it needs."""
+
+    id: str
+    scenario: Scenario
+    settings: dict[str, Any]
+    policy: str
+    seed: int
+    window_s: float
+    devices: Devices
+    topology: Topology
+    files: dict[str, dict[str, str]]
+
+
+def train(
+    spec: PluginSpec,
+    asked: Sequence[float | None],
+    source: AnyWorkload,
+    time: Time,
+    capacity: Floats,
+    trace: Trace | None = None,
+) -> Calibrated:
+    return fitting.fit_predictor(spec, asked, workload.history(source, trace, time, capacity))[0]
+
+
+def build_world(setup: Setup, inputs: dict[str, Any]) -> World:
+    scenario, ready, length_s = setup.scenario, {}, 0.0
+    # Traces come first: their length is how long random arrivals go on in a run without an end.
+    for name, source in sorted(scenario.workloads.items(), key=lambda item: f"trace {item[0]}" not in inputs):
+        trace = inputs.get(f"trace {name}")
+        if trace is not None and not trace.timed:
+            raise ContinuumError(f"workloads.{name}: this trace has no times, so it cannot be replayed.")
+        ready[name] = workload.prepare(
+            name, source, trace, setup.devices, scenario.time, setup.seed, setup.window_s, length_s
+        )
+        if trace is not None:
+            length_s = max(length_s, ready[name].trace.tasks["submit_s"].to_numpy().max(initial=0))
+    sets = {
+        name: inputs[f"recordings {name}"] for name in scenario.recordings if f"recordings {name}" in inputs
+    }
+    owners = Owners(scenario, sets, setup.devices, setup.seed)
+    return World(
+        scenario,
+        setup.seed,
+        setup.devices,
+        setup.topology,
+        owners,
+        [ready[name] for name in scenario.workloads],
+    )
+
+
+def build_engine(setup: Setup, inputs: dict[str, Any], asked: Sequence[float | None], label: str) -> Engine:
+    """`asked` are the scheduler's `quantiles`."""
+    world, predictions = build_world(setup, inputs), {}
+    for each in world.workloads if setup.scenario.policies[setup.policy].predictor else ():
+        # A copy, since it goes on learning within this run only.
+        predictor = copy.deepcopy(inputs[f"predictor {each.name}"])
+        capacity = workload.mean_capacity(each.source, world.devices)
+        predictions[each.name] = Predictions(predictor, list(asked), each, capacity)
+    made = [inputs[key] for name in setup.scenario.recordings if (key := f"outlooks {name}") in inputs]
+    return Engine(world, predictions, outlooks.joined(made) if made else None, label)
+
+
+def uses_oracle(setup: Setup) -> bool:
+    policy = setup.scenario.policies[setup.policy]
+    return any(
+        spec.build().oracle for spec in (policy.scheduler, policy.predictor, policy.forecaster) if spec
+    )
+
+
+def sources(world: World, inputs: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """What each workload and set of recordings rests on."""
+    workloads, recordings = {}, {}
+    for each in world.workloads:
+        trace = each.trace if len(each.trace.tasks) else inputs.get(f"trace {each.name}", each.trace)
+        rests_on = {
+            "basis": trace.basis,
+            "modelled_share": trace.modelled_share,
+            "ledger": asdict(trace.ledger),
+        }
+        workloads[each.name] = {"source": each.source.source, **rests_on}
+    for name, source in world.scenario.recordings.items():
+        if found := inputs.get(f"recordings {name}"):
+            recordings[name] = {"source": source.source, "basis": found.basis, "ledger": asdict(found.ledger)}
+    return {"workloads": workloads, "recordings": recordings}

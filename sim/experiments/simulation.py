@@ -1,0 +1,113 @@
+"""A run that a program steps through, taking the scheduler's decisions itself."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from sim.engine.history import history
+from sim.errors import ContinuumError, suggest
+from sim.experiments.plan import plan
+from sim.experiments.results import rests_on
+from sim.experiments.setup import Setup, build_engine, sources, uses_oracle
+from sim.experiments.steps import inputs_of
+from sim.metrics.measurement import Measurement, measure
+from sim.model.actions import Action
+from sim.scenario.document import Document, ScenarioLike, open_scenario
+from sim.scheduling.greedy import Greedy
+from sim.storage import cache_left_as_it_is
+
+
+class Simulation:
+    """One run of a scenario, in memory.
+
+    simulation = sim.Simulation("quickstart")
+    while simulation.advance():
+        for job in simulation.queue:
+            if placement := simulation.cluster.pack(job):
+                simulation.apply(placement)
+    print(simulation.metrics())
+    """
+
+    def __init__(
+        self,
+        scenario: ScenarioLike,
+        *,
+        policy: str | None = None,
+        seed: int | None = None,
+        window_s: float | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`policy` lends its predictor and forecaster. The seed and the window default to the scenario's first.
+
+        `settings` overrides dotted keys. A sweep is ignored.
+        """
+        with cache_left_as_it_is():
+            document, asked = _one_run(open_scenario(scenario, settings), policy, seed, window_s)
+            (run,) = plan(document)[1]
+            self._start(run.setup, inputs_of(run.needs), asked, "The program")
+
+    @classmethod
+    def _of(cls, setup: Setup, inputs: dict[str, Any], asked: Sequence[float | None], label: str) -> Self:
+        simulation = cls.__new__(cls)
+        simulation._start(setup, inputs, asked, label)
+        return simulation
+
+    def _start(self, setup: Setup, inputs: dict[str, Any], asked: Sequence[float | None], label: str) -> None:
+        self._setup, self._inputs, self._engine = setup, inputs, build_engine(setup, inputs, asked, label)
+        self.queue, self.cluster = self._engine.queue, self._engine.cluster
+        """What a scheduler would see."""
+
+    def advance(self) -> bool:
+        """Go on to the next moment at which a scheduler would be asked. False once the run is over.
+
+        That is when jobs wait and one has arrived or room has come free, and at `cluster.call_again` times.
+        """
+        return self._engine.advance()
+
+    def apply(self, action: Action) -> None:
+        """Carry out a `Placement`, `Preempt`, `Resize` or `Migrate`. An illegal one raises and changes nothing."""
+        self._engine.apply(action)
+
+    def metrics(self) -> dict[str, Any]:
+        """The figures of `summary.csv`. Before the run is over, they are as if it ended now."""
+        labels = {"oracle": uses_oracle(self._setup)} | rests_on(sources(self._engine.world, self._inputs))
+        with threadpool_limits(1):
+            return labels | self._measure().whole
+
+    def table(self, name: str = "jobs") -> pd.DataFrame:
+        """One of the run's tables, as in `Results.table`."""
+        if name not in (tables := self._measure().tables):
+            raise ContinuumError(f"This run has no table '{name}'. {suggest(name, tables)}")
+        return tables[name]
+
+    def _measure(self) -> Measurement:
+        engine = self._engine
+        measured = measure(history(engine))
+        if engine.decisions:
+            log = pd.DataFrame(engine.decisions.rows, columns=["time_s", "id", "event", "why"])
+            measured.tables["decisions"] = log.astype({"id": int}).merge(measured.names, on="id")
+        if engine.notes.recorded:
+            measured.tables["recorded"] = pd.DataFrame(
+                engine.notes.recorded, columns=["time_s", "name", "value"]
+            )
+        return measured
+
+
+def _one_run(
+    document: Document, policy: str | None, seed: int | None, window_s: float | None
+) -> tuple[Document, Sequence[float | None]]:
+    """The scenario cut down to one run, and the predictions to make: the point, and the policy's quantiles."""
+    scenario, stand_in, models = document.validate(), Greedy(), {}
+    if policy is not None:
+        if (lender := scenario.policies.get(policy)) is None:
+            raise ContinuumError(f"There is no policy '{policy}'. {suggest(policy, scenario.policies)}")
+        stand_in.quantiles = tuple(dict.fromkeys([*lender.scheduler.build().quantiles, None]))
+        models = {"predictor": lender.predictor, "forecaster": lender.forecaster}
+    one = {
+        "policies": {"stepped": {"scheduler": stand_in, **models}},
+        "seeds": scenario.seeds[0] if seed is None else seed,
+        "windows": scenario.windows[0] if window_s is None else window_s,
+    }
+    return document.set(one | {"baseline": None, "sweep": None}, "sim.Simulation"), stand_in.quantiles

@@ -1,0 +1,47 @@
+"""What a scheduler can do. Each action may give a `reason`, for the decision log."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sim.model.job import Job, Resources
+
+
+class Placement(NamedTuple):
+    """Start a waiting job now."""
+
+    job: Job
+    devices: Sequence[int]
+    """One for each instance, task by task."""
+    sizes: Sequence[Resources] | None = None
+    """The allocation of each task's instances. Default: its request, or its minimum if that is larger."""
+    reason: str = ""
+
+
+class Preempt(NamedTuple):
+    """Stop a running job. It holds its room while it saves, and then queues again with its work kept."""
+
+    job: Job
+    reason: str = ""
+
+
+class Resize(NamedTuple):
+    """Change a running job's allocation in place, at once. The growth must fit."""
+
+    job: Job
+    sizes: Sequence[Resources]
+    """The new allocation of each task's instances."""
+    reason: str = ""
+
+
+class Migrate(NamedTuple):
+    """Move a running job. It holds both ends while it saves, sends the memory that it uses, and restores."""
+
+    job: Job
+    devices: Sequence[int]
+    """One for each instance, task by task. An instance may stay where it is."""
+    sizes: Sequence[Resources] | None = None
+    """Default: the allocation that it has."""
+    reason: str = ""
+
+
+Action = Placement | Preempt | Resize | Migrate

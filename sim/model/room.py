@@ -1,0 +1,125 @@
+"""The one owner of a cluster's free room, and of which devices are up."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from sim.model.arrays import Floats, Ints, Mask, kernel
+from sim.model.devices import Devices
+from sim.model.fitting import EPS, shift
+from sim.model.job import Hold, Resources, Task
+from sim.model.space import NoRoom, Space
+
+
+class Room:
+    """Free is what the devices have, less what jobs hold, what owners use and what memory pressure withholds."""
+
+    def __init__(self, devices: Devices) -> None:
+        self.space, self.empty = Space.empty(devices), Space.empty(devices)
+        """Others only read these."""
+        self.up = np.ones(len(devices), bool)
+        self.owners_gb = np.zeros(len(devices))
+        self.freed: dict[int, None] = {}
+        """The devices that have gained room since a scheduler was last told, in order."""
+        self._withheld: dict[tuple[int, int], float] = {}
+
+    def take(self, tasks: Sequence[Task], devices: Sequence[int], sizes: Sequence[Resources]) -> list[Hold]:
+        """Raises NoRoom, and takes nothing, unless all instances fit."""
+        return self.space._hold(tasks, devices, sizes)
+
+    def give_back(self, hold: Hold) -> None:
+        _, device, number, (cpu, memory, gpu), cards = hold
+        shift(self.space.free, self.space.cards, device, cpu, memory, gpu, number, cards)
+        self.freed[device] = None
+
+    def resize(self, old: Sequence[Hold], new: Sequence[Hold]) -> None:
+        """Exchange holds for others on the same cards. Raises NoRoom, and changes nothing, unless the growth fits."""
+        before, after = self.space, self.space.copy()
+        after.release([*old, *(hold._replace(number=-hold.number) for hold in new)])
+        for _, device, number, size, _ in new:
+            for had, has in (
+                (before.free[device], after.free[device]),
+                (before.cards[device], after.cards[device]),
+            ):
+                if (has < np.minimum(had, 0) - EPS).any():  # an owner may have left less than nothing
+                    raise NoRoom(device, number, size)
+        self._become(after, new)
+
+    def move(
+        self,
+        staying: Sequence[Hold],
+        tasks: Sequence[Task],
+        devices: Sequence[int],
+        sizes: Sequence[Resources],
+    ) -> list[Hold]:
+        """As `take`, but in exchange for the holds of the instances that are `staying` on their devices."""
+        after = self.space.copy()
+        after.release(staying)
+        holds = after._hold(tasks, devices, sizes)
+        self._become(after, staying)
+        return holds
+
+    def _become(self, after: Space, changed: Sequence[Hold]) -> None:
+        for device in (hold.device for hold in changed):
+            gains = (
+                after.free[device] - self.space.free[device],
+                after.cards[device] - self.space.cards[device],
+            )
+            if max(gain.max() for gain in gains) > EPS:
+                self.freed[device] = None
+        self.space.free[:], self.space.cards[:] = after.free, after.cards
+
+    def occupy(self, device: int, size: Resources) -> Hold:
+        """Room for what already runs on a real cluster, whether or not it fits."""
+        cards = np.flatnonzero(self.space.cards[device])[: int(size.gpu)]
+        self.space.free[device], self.space.cards[device, cards] = (
+            np.maximum(self.space.free[device] - size, 0),
+            0,
+        )
+        return Hold(0, device, 1, size, sum(1 << int(card) for card in cards))
+
+    def go_down(self, device: int) -> None:
+        """Its jobs must have given their room back."""
+        for _, card in [place for place in self._withheld if place[0] == device]:
+            self.limit(device, card, math.inf)
+        self.freed.pop(device, None)
+        self.up[device], self.space.free[device] = False, -1  # so that not even an instance of no size fits
+
+    def come_up(self, device: int) -> None:
+        self.up[device], self.freed[device] = True, None
+        self.space.free[device] = self.empty.free[device] - [0, self.owners_gb[device], 0]
+
+    def reserve_for_owners(self, devices: Ints, gb: Floats) -> None:
+        gained = _reserve(self.space.free, self.up, self.owners_gb, devices, gb)
+        self.freed.update(dict.fromkeys(gained.tolist()))
+
+    def limit(self, device: int, card: int, most: float) -> None:
+        """Withhold what is free beyond `most` GB of a device or, given a `card`'s bit, beyond that share of it."""
+        room, column = (self.space.cards, card.bit_length() - 1) if card else (self.space.free, 1)
+        before = self._withheld.pop((device, card), 0.0)
+        free = room.item(device, column) + before
+        if withheld := max(free - max(most, 0.0), 0.0):
+            self._withheld[device, card] = withheld
+        room[device, column] = free - withheld
+        if withheld < before - EPS:
+            self.freed[device] = None
+
+    def allocated(self, devices: Ints) -> Floats:
+        """What jobs hold on each."""
+        held = self.empty.free.take(devices, axis=0) - self.space.free.take(devices, axis=0)
+        held[:, 1] -= self.owners_gb[devices]
+        for (device, card), withheld in self._withheld.items():
+            held[devices == device, 1] -= 0 if card else withheld
+        return np.asarray(np.maximum(held, 0) * self.up[devices, None])
+
+
+@kernel
+def _reserve(free: Floats, up: Mask, reserved: Floats, devices: Ints, gb: Floats) -> Ints:
+    gainers, found = np.empty(len(devices), np.int64), 0
+    for i, device in enumerate(devices):
+        gained = (reserved[device] - gb[i]) * up[device]
+        free[device, 1] += gained
+        reserved[device], gainers[found] = gb[i], device
+        found += gained > 0
+    return gainers[:found]

@@ -1,0 +1,39 @@
+"""Holding jobs back until later."""
+
+import heapq
+import math
+
+from sim.scheduling.cluster import Cluster
+from sim.scheduling.waitlist import Waiting
+
+
+class Holdback:
+    """Jobs that have room but should not start yet. They stay off the waitlist, or each event would try them all."""
+
+    def __init__(self) -> None:
+        self.jobs: dict[int, Waiting] = {}
+        """By ticket. Pop one to take it back alone."""
+        self._ranked: list[tuple[float, Waiting]] = []
+        self._due_s = math.inf
+
+    def add(self, waiting: Waiting, rank: float = 0.0) -> None:
+        self.jobs[waiting.ticket] = waiting
+        heapq.heappush(self._ranked, (rank, waiting))
+
+    def until(self, at_s: float, cluster: Cluster) -> None:
+        """Have the scheduler called by this time, or by an earlier one that is still to come. Say so in each call."""
+        self._due_s = min(self._due_s, at_s)
+        cluster.call_again(self._due_s)
+
+    def is_due(self, cluster: Cluster) -> bool:
+        return cluster.now + 1e-6 >= self._due_s
+
+    def take(self, most: int | None = None) -> list[Waiting]:
+        """Take back all of them, in the order they came, or so many of the lowest rank."""
+        self._due_s, taken = math.inf, []
+        if most is None:
+            taken, self.jobs, self._ranked = list(self.jobs.values()), {}, []
+        while most and self.jobs and len(taken) < most:
+            if waiting := self.jobs.pop(heapq.heappop(self._ranked)[1].ticket, None):
+                taken.append(waiting)
+        return taken
