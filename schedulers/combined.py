@@ -57,8 +57,10 @@ class Combined(Scheduler):
             part.setup(cluster)
         self.period_s = self._whole.period_s
 
-    def revise(self, queue: Queue, cluster: Cluster) -> Iterator[Placement | Preempt | Resize | Migrate]:
-        return self._whole.revise(queue, cluster)
+    def _all_revisions(
+        self, queue: Queue, cluster: Cluster
+    ) -> Iterator[Placement | Preempt | Resize | Migrate]:
+        return self._whole._all_revisions(queue, cluster)
 
     def schedule(self, queue: Queue, cluster: Cluster) -> Iterator[Placement]:
         return self._whole.schedule(queue, cluster)
@@ -115,6 +117,8 @@ def _check(role: str, part: Scheduler, unused: tuple[str, ...]) -> None:
     name = type(part).__name__
     if not isinstance(part, Greedy):
         raise ValueError(f"'{role}' must be built on sim.Greedy, and {name} is not")
+    if part.preemptive and "revise" in unused:
+        raise ValueError(f"{name} cannot be the '{role}' here, since it is preemptive. Make it the 'order'")
     for method in unused:
         if getattr(getattr(part, method), "__func__", None) is not getattr(Greedy, method):
             raise ValueError(f"{name} cannot be the '{role}' here, since it needs its own {method}()")

@@ -13,7 +13,7 @@ from sim import Cluster, Floats, Greedy, Job, Placement, Queue
 class Drf(Greedy):
     """The user whose largest share of any resource is smallest goes next."""
 
-    reorder = True
+    reorder = _keeps_books = True
 
     def __init__(self) -> None:
         self._per_unit: Floats | None = None

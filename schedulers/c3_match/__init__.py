@@ -20,6 +20,8 @@ LATE_S = 1e7
 class C3Match(PredictedSize):
     """Level by level, stages and devices are matched by deferred acceptance; sized by any predictor."""
 
+    _keeps_books = True
+
     def __init__(
         self,
         capacity: int | None = None,

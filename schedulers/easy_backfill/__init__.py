@@ -12,6 +12,7 @@ class EasyBackfill(Greedy):
     """Arrival order. A later job may overtake only if it is not expected to delay the head of the queue."""
 
     _calendar: Calendar
+    _keeps_books = True
 
     def __init__(self) -> None:
         self._passed = PassedOver()

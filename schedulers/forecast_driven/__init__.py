@@ -20,6 +20,8 @@ PATIENCE_S = 1800.0
 class ForecastDriven(Greedy):
     """Right-sizes with pooled risk, runs short jobs first, and places by expected finish and deadline."""
 
+    _keeps_books = True
+
     def __init__(self, risk: float = 0.01) -> None:
         """`risk` is the share of jobs that may be killed or badly slowed."""
         if not 0 < risk < 1:

@@ -15,13 +15,11 @@ class Alarm:
     def __init__(self, env: Environment, notes: Notes, owners: Owners) -> None:
         self.env, self.notes = env, notes
         self._owners_step_s = owners.step_s if len(owners.devices) else None
-        self._at_s, self._tick_s, self._rang = math.inf, math.inf, False
+        self._at_s, self._tick_s, self.rang = math.inf, math.inf, False
 
     def is_due(self, now: float) -> bool:
-        """Whether a time has come that the scheduler asked for. True only once for each."""
-        if not self._rang:
-            return False
-        self._rang, wishes = False, self.notes.wishes
+        """Once it `rang`, whether a time has come that the scheduler asked for. True only once for each."""
+        self.rang, wishes = False, self.notes.wishes
         due = [key for key, at_s in wishes.items() if at_s <= now + 1e-6]
         for key in due:
             del wishes[key]
@@ -39,4 +37,4 @@ class Alarm:
 
     def _ring(self, timer: Event) -> None:
         if timer.value == self._at_s:
-            self._at_s, self._rang = math.inf, True
+            self._at_s, self.rang = math.inf, True

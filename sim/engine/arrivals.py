@@ -21,6 +21,7 @@ from sim.world.world import World
 
 BATCH = 200
 """Jobs built at once where no predictor sets the pace."""
+LAST = EventPriority(2)
 
 
 class ArrivalTime(Event):
@@ -29,7 +30,7 @@ class ArrivalTime(Event):
     def __init__(self, env: Environment, at_s: float) -> None:
         super().__init__(env)
         self._ok, self._value = True, None
-        env.schedule(self, EventPriority(2), max(at_s - env.now, 0))
+        env.schedule(self, LAST, max(at_s - env.now, 0))
 
 
 class Arrivals:

@@ -20,7 +20,7 @@ from sim.model.actions import Action, Migrate, Placement, Preempt, Resize
 from sim.model.job import Hold, Job
 from sim.model.room import Room
 from sim.prediction.outlooks import Outlooks
-from sim.scheduling.caller import Interests, show
+from sim.scheduling.caller import Interests, fill_views
 from sim.scheduling.cluster import Cluster
 from sim.scheduling.notes import Changes, Notes
 from sim.scheduling.rules import Illegal, Rules, refusal
@@ -56,21 +56,22 @@ class Engine:
         self.cluster = Cluster(
             devices, world.topology, self.room, self.monitor, self.jobs, self.notes, scenario.enforcement
         )
-        self.changes, self._deciding = Changes(), False
+        self._now, self._deciding, self.changes = 0.0, False, Changes()
         """What led to the decision at hand."""
-        self._asks_as: str | None = "schedule"
-        """A program that steps the run asks to be called again as `schedule` does."""
+        self._stepped = True
+        """By a program, and not for a scheduler."""
         self._rules = Rules(devices, world.topology, self.room)
-        self._alarm, self._interests = Alarm(self.env, self.notes, world.owners), Interests()
+        self._alarm = Alarm(self.env, self.notes, world.owners)
+        self._revises, self._period_s, _ = Interests()
 
     def attend_to(self, interests: Interests) -> None:
         """Also stop where a scheduler with these interests would be called."""
-        self._interests, self.lifecycle.keeps_outcomes = interests, interests.hears_ends
-        self.course.period_s, self._asks_as = interests.period_s or 0.0, None
+        self._revises, self._period_s, self.lifecycle.keeps_outcomes = interests
+        self.course.period_s, self._stepped = interests.period_s or 0.0, False
 
     def advance(self) -> bool:
         """Go on to the next moment at which a scheduler would be asked. False once the run is over."""
-        env, now = self.env, self.env.now
+        env, now = self.env, self._now
         if self._deciding:
             self._deciding = False
             if self.decisions:
@@ -85,27 +86,30 @@ class Engine:
             step()
             if peek() > (now := env.now) and self._settle(now):  # all events of this instant are done
                 return True
-        self.cluster.now = now
+        self.cluster.now = self._now = now
         return False
 
     def _settle(self, now: float) -> bool:
         """Work out what follows from this instant's events, and whether there is anything to decide."""
-        jobs, (revises, period_s, _) = self.jobs, self._interests
-        self.monitor.tick(now)
-        for victim in self.lifecycle.execution.settle(now):
-            self.lifecycle.run_out_of_memory(victim, now)
-        due = self._alarm.is_due(now)
+        jobs, revises, period_s = self.jobs, self._revises, self._period_s
+        if now >= self.monitor.next_step_s:
+            self.monitor.tick(now)
+        self.lifecycle.execution.settle(now)
+        due = self._alarm.rang and self._alarm.is_due(now)
         anyway = due or jobs.ended or (revises and jobs.stopped)
         if jobs.waiting or anyway:
             self.monitor.update_room(now)
             if anyway or jobs.arrived or self.room.freed:
-                self.changes, self._deciding, self.cluster.now = self.take_changes(due), True, now
-                show(self.changes, self.queue, self.cluster)
-                self.notes.begin(self._asks_as)
+                self.changes, self._deciding = self.take_changes(due), True
+                self.cluster.now = self._now = now
+                fill_views(self.changes, self.queue, self.cluster)
+                if self._stepped:  # a program asks to be called again as `schedule` does
+                    self.notes.begin("schedule")
                 return True
-        # A period is not kept up once only jobs that were set aside are left.
-        ticking = period_s and (jobs.waiting or jobs.attempts or now < self.world.last_arrival_s)
-        self._alarm.set(now, bool(jobs.waiting), period_s if ticking else None)
+        if period_s or jobs.waiting or self.notes.wishes:
+            # A period is not kept up once only jobs that were set aside are left.
+            ticking = jobs.waiting or jobs.attempts or now < self.world.last_arrival_s
+            self._alarm.set(now, bool(jobs.waiting), period_s if ticking else None)
         return False
 
     def take_changes(self, due: bool = False) -> Changes:
@@ -123,14 +127,14 @@ class Engine:
             raise PluginError(
                 f"{self.label} must give sim.Placement, Preempt, Resize or Migrate with a job, but gave {action!r:.60}."
             )
-        now = self.cluster.now
+        now = self._now
         try:
             if not self._deciding:
                 raise Illegal("actions are taken only after advance() has returned True")
             if isinstance(action, Placement):
                 self._place(action, now)
             else:
-                self._revise(self._attempt(action.job), action, now)
+                self._act_on_running(self._attempt(action.job), action, now)
         except Illegal as error:
             raise refusal(self.label, action, now, error) from error
 
@@ -149,7 +153,7 @@ class Engine:
             raise Illegal(f"it is in the middle of a {'preemption' if attempt.preempted else 'migration'}")
         return attempt
 
-    def _revise(self, attempt: Attempt, action: Preempt | Resize | Migrate, now: float) -> None:
+    def _act_on_running(self, attempt: Attempt, action: Preempt | Resize | Migrate, now: float) -> None:
         job, holds = attempt.state.job, [each.hold for each in attempt.instances]
         if isinstance(action, Preempt):
             self._note(action, [], now)

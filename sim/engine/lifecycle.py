@@ -39,7 +39,7 @@ MOST_PAUSES_IN_VAIN = 100
 
 
 class Lifecycle:
-    """Each public method is a transition. Whoever calls it has already checked it and taken any room."""
+    """Its methods are the transitions. Whoever calls it has already checked it and taken any room."""
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class Lifecycle:
     ) -> None:
         self.env, self.world, self.room, self.jobs, self.logs = env, world, room, jobs, logs
         self.monitor, self.decisions = monitor, decisions
-        self.execution = Execution(env, world, room, logs, monitor, self._complete)
+        self.execution = Execution(env, world, room, logs, monitor, self._complete, self._run_out_of_memory)
         self.transfers = Transfers(env, world.topology, world.scenario.network.sharing)
         self.keeps_outcomes = False
         self.awaited = 0
@@ -199,7 +199,7 @@ class Lifecycle:
             self._placed[attempt] = None
 
     def _pause(self, attempt: Attempt, now: float, ended_by: str) -> None:
-        self._end_phase(attempt, now, ended_by)
+        self._cut_phase_short(attempt, now, ended_by)
         state = attempt.state
         state.pauses_in_vain = 0 if attempt.progress > state.paused_at_s + 1e-6 else state.pauses_in_vain + 1
         state.paused_at_s = attempt.progress
@@ -211,7 +211,7 @@ class Lifecycle:
 
     # What befalls it
 
-    def run_out_of_memory(self, victim: Victim, now: float) -> None:
+    def _run_out_of_memory(self, victim: Victim, now: float) -> None:
         each, cause, card = victim
         attempt, state, name = each.attempt, each.attempt.state, self.world.devices.name[each.device.index]
         if cause in ("owner", "overcommit"):
@@ -239,15 +239,13 @@ class Lifecycle:
     def _time_is_up(self, attempt: Attempt, timer: Event) -> None:
         if timer is attempt.awaits:
             self.execution.catch_up([attempt])
-            if (
-                attempt.milestones[0][0] > attempt.progress + 1e-6
-            ):  # one that ends at this very time gets to end
+            if attempt.milestones[0][0] > attempt.progress + 1e-6:  # one that ends just now gets to end
                 self._lose(attempt, self.env.now, "time limit", "it has run for the time that it requested")
 
     def _lose(self, attempt: Attempt, now: float, event: str, why: str, notice: bool = False) -> None:
         """An attempt ends before its work is done. The job loses what it has not saved, and queues again or fails."""
         state = attempt.state
-        self._end_phase(attempt, now, event)
+        self._cut_phase_short(attempt, now, event)
         self._vacate(attempt, now)
         retries.lose_work(attempt, event == "interrupted", notice)
         if self.decisions:
@@ -261,8 +259,7 @@ class Lifecycle:
         else:
             self._queue_again(state, now)
 
-    def _end_phase(self, attempt: Attempt, now: float, ended_by: str) -> None:
-        """Before its time."""
+    def _cut_phase_short(self, attempt: Attempt, now: float, ended_by: str) -> None:
         self.transfers.cancel(attempt.awaits)
         self.execution.end_phase(attempt, now, ended_by)
 

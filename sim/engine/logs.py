@@ -63,7 +63,7 @@ class Logs:
         self, attempt: Attempt, each: Instances, now: float, ended_by: str, migration: int = 0
     ) -> None:
         """From the start of the attempt's current segments until `now`."""
-        state, (_, device, number, size, _), log = attempt.state, each.hold, self.segments
+        state, (_, device, number, (cpu, memory, gpu), _), log = attempt.state, each.hold, self.segments
         work_s = busy_s = 0.0
         if attempt.phase == RUN:
             progress, closed = attempt.progress, attempt.measured_to
@@ -71,18 +71,12 @@ class Logs:
             measured_s = (progress if progress < closed else closed) - attempt.measured_from
             busy_s = measured_s / each.speed if measured_s > 0.0 else 0.0
         peak_s = each.peak_from_s if each.peak_from_s < now else now
-        who = state.job.id, state.attempts, state.workload.first_row + each.row, device, number
-        what = (
-            attempt.phase,
-            _ENDINGS[ended_by],
-            migration,
-            attempt.phase_since_s,
-            now,
-            peak_s,
-            work_s,
-            busy_s,
-        )
-        log.write(log.pack(*(who + what + size)))
+        row = log.pack(
+            state.job.id, state.attempts, state.workload.first_row + each.row, device, number,
+            attempt.phase, _ENDINGS[ended_by], migration,
+            attempt.phase_since_s, now, peak_s, work_s, busy_s, cpu, memory, gpu,
+        )  # fmt: skip
+        log.write(row)
 
     def segments_of(self, attempt: Attempt, now: float, ended_by: str) -> None:
         """All of an attempt's, at both ends of a migration."""

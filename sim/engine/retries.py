@@ -51,7 +51,7 @@ def after_kill(victim: Victim, room: Room) -> Job:
 
 
 def _raised(victim: Victim, vacant: Space, growth: float, headroom: float) -> Job:
-    """No further than the `vacant` devices can hold the whole state."""
+    """No further than the `vacant` devices can hold the whole job."""
     job = victim.instances.attempt.state.job
     if victim.cause == "memory":
         # Its other tasks that are over grow too, or each would cost a retry of its own.

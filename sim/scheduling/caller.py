@@ -1,5 +1,6 @@
 """The one place that calls a scheduler's methods, in a simulation and on a real cluster alike."""
 
+import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ class Interests(NamedTuple):
     hears_ends: bool = False
 
 
-def show(changes: Changes, queue: Queue, cluster: Cluster) -> None:
+def fill_views(changes: Changes, queue: Queue, cluster: Cluster) -> None:
     queue.arrived, cluster.freed, cluster.stopped, _, _ = changes
 
 
@@ -33,6 +34,9 @@ class Caller:
         self.scheduler, self.label = scheduler, label
         revises, hears_ends = bool(scheduler.needs_call("revise")), scheduler.needs_call("on_end")
         self.interests = Interests(revises, self._period_s() if revises else None, hears_ends)
+        self._only_schedule = not (revises or hears_ends)
+        self._needs_jobs = False
+        """Whether `schedule` has failed on an empty queue."""
         self._unseen = Changes()
         """What has happened since `schedule` was last called, if only the other methods have been since."""
 
@@ -58,11 +62,13 @@ class Caller:
 
         `meanwhile` gives the changes that those of `revise` have made.
         """
+        idle = False
         try:
-            if (self.interests.revises or self.interests.hears_ends) and not (
-                yield from self._before_schedule(queue, cluster, changes, meanwhile)
+            if not (
+                self._only_schedule or (yield from self._before_schedule(queue, cluster, changes, meanwhile))
             ):
                 return
+            idle = not queue._waiting
             cluster._notes.begin("schedule")
             for placement in self.scheduler.schedule(queue, cluster) or ():
                 if not isinstance(placement, Placement) or not isinstance(placement.job, Job):
@@ -71,7 +77,14 @@ class Caller:
         except PluginError:
             raise
         except Exception as error:
-            raise PluginError(f"{self.label} failed at {cluster.now:g} s: {describe(error)}") from error
+            failure = f"{self.label} failed at {cluster.now:g} s: {describe(error)}"
+            if not (idle and self._only_schedule):
+                raise PluginError(failure) from error
+            # A scheduler may count on being called only while jobs wait.
+            warnings.warn(
+                f"{failure}\nThe queue was empty, so it will only be called while jobs wait.", stacklevel=1
+            )
+            self._only_schedule, self._needs_jobs, self._unseen = False, True, changes
 
     def _before_schedule(
         self, queue: Queue, cluster: Cluster, changes: Changes, meanwhile: Callable[[], Changes]
@@ -81,13 +94,17 @@ class Caller:
         self._unseen = self._unseen.then(changes)
         if self.interests.revises and (changes.arrived or changes.stopped or changes.due):
             cluster._notes.begin("revise")
-            yield from self.scheduler.revise(queue, cluster) or ()
+            yield from self.scheduler._all_revisions(queue, cluster)
             self._unseen, wanted = self._unseen.then(meanwhile()), bool(queue)
         else:
-            wanted = changes.due or bool(queue and (changes.arrived or changes.freed))
+            wanted = (
+                bool(changes.due or changes.arrived or changes.freed)
+                if queue
+                else changes.due and not self._needs_jobs
+            )
         if wanted:
             arrived = {job.id: job for job in self._unseen.arrived if job in queue}
-            show(self._unseen._replace(arrived=list(arrived.values())), queue, cluster)
+            fill_views(self._unseen._replace(arrived=list(arrived.values())), queue, cluster)
             self._unseen = Changes()
         return wanted
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from sim.model.actions import Action, Placement
+from sim.model.actions import Action, Migrate, Placement, Resize
 from sim.model.arrays import Floats, Ints, Mask
 from sim.model.device_sets import device_set, key_of
 from sim.model.job import Job, Resources, Task
@@ -18,6 +18,8 @@ from sim.scheduling.preemption import Preemption
 from sim.scheduling.rules import shortage
 from sim.scheduling.scheduler import Queue, Scheduler
 from sim.scheduling.waitlist import Order, Waiting, Waitlist
+
+KEEPS_BOOKS = "keeps its own books of the jobs that it has placed"
 
 
 class Greedy(Scheduler):
@@ -33,6 +35,9 @@ class Greedy(Scheduler):
     """Rank the running jobs by `order` too, and preempt them for waiting jobs that rank before them."""
 
     _waitlist: Waitlist | None = None
+    _preemption: Preemption | None = None
+    _keeps_books = False
+    """For a policy that counts on each job to stay as it was placed, until it stops."""
 
     def order(self, job: Job, cluster: Cluster) -> float:
         """Jobs with lower values go first, and equal ones in order of arrival. Asked when a job arrives."""
@@ -60,47 +65,33 @@ class Greedy(Scheduler):
         """
         score = partial(_score, self, job, cluster) if overrides(self, Greedy.score) else None
         placement = cluster.pack(job, sizes, score, self.scatter)
-        if placement is None and len(sizes) > 1 and (score or self.scatter):
-            # Its tasks may have got in each other's way. First fit among the devices that are not refused decides.
-            placement = cluster.pack(job, sizes, score and partial(_not_refused, score))
+        if placement is None and (score or self.scatter):
+            placement = _untangled(cluster, job, sizes, score)
         if placement and cluster.explaining:
             return placement._replace(reason=_reason(placement, sizes[0], score, cluster.plan()))
         return placement
 
     def needs_call(self, hook: str) -> bool:
-        if hook == "revise" and not overrides(self, Greedy.revise):
-            return self.preemptive
-        return super().needs_call(hook)
-
-    def revise(self, queue: Queue, cluster: Cluster) -> Iterator[Action]:
-        if self.preemptive:
-            waitlist = self._waitlist if self._waitlist is not None else self._start(cluster)
-            self._preemption.update(queue, [self._prepare(job, waitlist, cluster) for job in queue.arrived])
-            rank, refusals = partial(self._rank, cluster=cluster), partial(self._refusals, cluster=cluster)
-            yield from self._preemption.make_way(cluster, rank, refusals, self.reorder, self.skipping)
+        return super().needs_call(hook) or (hook == "revise" and self.preemptive)
 
     def schedule(self, queue: Queue, cluster: Cluster) -> Iterator[Placement]:
         waitlist = self._waitlist if self._waitlist is not None else self._start(cluster)
-        if self.preemptive:
-            arrived = self._preemption.returning(
-                queue, partial(self._prepare, waitlist=waitlist, cluster=cluster)
-            )
+        if preemption := self._preemption:
+            arrived = preemption.returning(queue)
         else:
             arrived = [self._prepare(job, waitlist, cluster) for job in queue.arrived]
         if self._declined.jobs and self._declined.is_due(cluster):
             arrived = self._declined.take() + arrived
         alone = len(arrived) == 1 and not waitlist  # the usual case, which needs no index
-        if (
-            alone
-            and not self.preemptive
-            and (placement := self.place(arrived[0].job, arrived[0].sizes, cluster))
-        ):
+        if alone and not preemption and (placement := self.place(arrived[0].job, arrived[0].sizes, cluster)):
             yield placement
-            arrived = []
-        for waiting in arrived:
-            waitlist.add(waiting, waiting.job.user if self.reorder else None)
-        if waitlist:
-            yield from self.serve(waitlist, cluster)
+        else:
+            for waiting in arrived:
+                waitlist.add(waiting, waiting.job.user if self.reorder else None)
+            if waitlist:
+                yield from self.serve(waitlist, cluster)
+        if preemption:
+            preemption.end_round(cluster)
         if self._declined.jobs:
             self._declined.until(cluster.next_step_s(), cluster)
         if cluster.explaining:
@@ -113,25 +104,26 @@ class Greedy(Scheduler):
             return
         for line in waitlist.due(self._fresh_order(cluster)):
             _, _, job, sizes = waitlist.head(line)
-            unclaimed = self._preemption.unclaimed(job, cluster) if self.preemptive else None
-            if placement := self.place(
-                job if unclaimed is None else self._narrow(job, unclaimed), sizes, cluster
-            ):
+            open_ = self._preemption.open_to(job, cluster) if self._preemption else None
+            if placement := self.place(job if open_ is None else self._narrow(job, open_), sizes, cluster):
                 waitlist.pop(line)
                 yield placement
             elif waitlist.blocked(line):
                 continue
-            elif unclaimed is None:
-                self.decline(waitlist.pop(line), cluster)
-            else:
+            elif self._preemption and open_ is not None:
                 self._preemption.behind.add(waitlist.pop(line))
+            else:
+                self.decline(waitlist.pop(line), cluster)
 
     def serve_in_order(self, waitlist: Waitlist, cluster: Cluster) -> Iterator[Placement]:
         """Start jobs in order, up to the first that cannot start."""
         while waitlist:
             line = waitlist.first(self._fresh_order(cluster))
             _, _, job, sizes = waitlist.head(line)
-            if (placement := self.place(job, sizes, cluster)) is None:
+            open_ = self._preemption.open_to(job, cluster) if self._preemption else None
+            if (
+                placement := self.place(job if open_ is None else self._narrow(job, open_), sizes, cluster)
+            ) is None:
                 if cluster.pack(job, sizes):
                     cluster.call_again(cluster.now + cluster.step_s)
                 return
@@ -147,7 +139,8 @@ class Greedy(Scheduler):
 
     def _start(self, cluster: Cluster) -> Waitlist:
         """Not in `setup`, which a subclass may replace."""
-        self._waitlist, self._declined, self._preemption = Waitlist(cluster), Holdback(), Preemption()
+        self._waitlist, self._declined = Waitlist(cluster), Holdback()
+        self._has_own_revise = Scheduler.needs_call(self, "revise")
         self._narrowed: dict[tuple[bytes, bytes], Ints] = {}
         return self._waitlist
 
@@ -164,24 +157,29 @@ class Greedy(Scheduler):
             job = self._narrow(job, allowed)
         sizes = cluster.legal(job, [self.size(task, cluster) for task in job.tasks])
         self.on_arrival(job, sizes, cluster)
-        order = self._rank(job, cluster)
+        order = _rank(self, job, cluster)
         return Waiting(0.0 if self.reorder else order, next(waitlist.tickets), job, sizes)
 
-    def _rank(self, job: Job, cluster: Cluster) -> float:
-        if not math.isnan(order := float(self.order(job, cluster))):
-            return order
-        if job.tasks[0].predictions is None:
-            raise ValueError(
-                "order() returned NaN. Predicted durations need the policy to have a `predictor`"
-            )
-        return math.inf  # its predictor knows nothing like it yet
-
-    def _refusals(self, job: Job, cluster: Cluster) -> Score | None:
-        return (
-            partial(_not_refused, partial(_score, self, job, cluster))
-            if overrides(self, Greedy.score)
-            else None
-        )
+    def _all_revisions(self, queue: Queue, cluster: Cluster) -> Iterator[Action]:
+        """Those of the policy's own `revise`, and then the preemptions by rank."""
+        waitlist = self._waitlist if self._waitlist is not None else self._start(cluster)
+        if self.preemptive and not self._preemption:
+            self._preemption = _preemption_for(self)
+        if preemption := self._preemption:
+            preemption.begin_round(queue)
+        for action in super()._all_revisions(queue, cluster) if self._has_own_revise else ():
+            if self._keeps_books and isinstance(action, Placement | Resize | Migrate):
+                raise ValueError(f"its base class {KEEPS_BOOKS}, so its revise() may only yield sim.Preempt")
+            yield action
+            if isinstance(action, Placement):
+                waitlist.discard(action.job)
+                self._declined.discard(action.job)
+                if preemption:
+                    preemption.discard(action.job)
+        if preemption:
+            prepare = partial(self._prepare, waitlist=waitlist, cluster=cluster)
+            rank, pack = partial(_rank, self, cluster=cluster), partial(_try_out, self, cluster)
+            yield from preemption.make_way(cluster, prepare, rank, pack, self.reorder, self.skipping)
 
     def _narrow(self, job: Job, allowed: Mask) -> Job:
         tasks = []
@@ -190,6 +188,38 @@ class Greedy(Scheduler):
                 self._narrowed[key] = device_set(task.devices[allowed[task.devices]])
             tasks.append(task._replace(devices=self._narrowed[key]))
         return job._replace(tasks=tuple(tasks))
+
+
+def _preemption_for(policy: Greedy) -> Preemption:
+    if policy._keeps_books or overrides(policy, Greedy.serve):
+        why = KEEPS_BOOKS if policy._keeps_books else "serves the queue in its own way"
+        raise ValueError(
+            f"it cannot be `preemptive`, since it {why}. Yield sim.Preempt from revise() instead"
+        )
+    return Preemption()
+
+
+def _rank(policy: Greedy, job: Job, cluster: Cluster) -> float:
+    if not math.isnan(order := float(policy.order(job, cluster))):
+        return order
+    if job.tasks[0].predictions is None:
+        raise ValueError("order() returned NaN. Predicted durations need the policy to have a `predictor`")
+    return math.inf  # its predictor knows nothing like it yet
+
+
+def _try_out(policy: Greedy, cluster: Cluster, waiting: Waiting, room: Space) -> Placement | None:
+    """Where the job would go in some `room` that is not free yet."""
+    _, _, job, sizes = waiting
+    score = partial(_score, policy, job, cluster) if overrides(policy, Greedy.score) else None
+    placement = room.pack(job, sizes, score, policy.scatter)
+    return placement or (_untangled(room, job, sizes, score) if score or policy.scatter else None)
+
+
+def _untangled(
+    room: Space | Cluster, job: Job, sizes: tuple[Resources, ...], score: Score | None
+) -> Placement | None:
+    """A job's tasks may have got in each other's way. First fit among the devices that are not refused decides."""
+    return room.pack(job, sizes, score and partial(_not_refused, score)) if len(sizes) > 1 else None
 
 
 def _score(policy: Greedy, job: Job, cluster: Cluster, size: Resources, devices: Ints) -> Floats | None:

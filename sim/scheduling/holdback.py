@@ -3,6 +3,7 @@
 import heapq
 import math
 
+from sim.model.job import Job
 from sim.scheduling.cluster import Cluster
 from sim.scheduling.waitlist import Waiting
 
@@ -19,6 +20,9 @@ class Holdback:
     def add(self, waiting: Waiting, rank: float = 0.0) -> None:
         self.jobs[waiting.ticket] = waiting
         heapq.heappush(self._ranked, (rank, waiting))
+
+    def discard(self, job: Job) -> None:
+        self.jobs = {ticket: waiting for ticket, waiting in self.jobs.items() if waiting.job.id != job.id}
 
     def until(self, at_s: float, cluster: Cluster) -> None:
         """Have the scheduler called by this time, or by an earlier one that is still to come. Say so in each call."""

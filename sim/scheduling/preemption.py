@@ -8,7 +8,7 @@ import numpy as np
 from sim.model.actions import Placement, Preempt
 from sim.model.arrays import Mask
 from sim.model.job import Hold, Job, Running
-from sim.model.space import Score, Space
+from sim.model.space import Space
 from sim.scheduling.cluster import Cluster
 from sim.scheduling.holdback import Holdback
 from sim.scheduling.scheduler import Queue
@@ -22,53 +22,69 @@ class Preemption:
 
     def __init__(self) -> None:
         self.behind = Holdback()
-        """The jobs that could only have started on devices that a better one has claimed."""
-        self._waiting: dict[int, Waiting] = {}
+        """The jobs that could only have started on devices that are not theirs to take."""
+        self.waiting: dict[int, Waiting] = {}
         self._claims: dict[int, Placement] = {}
-        """By job, best first. It has no devices where the job can start at once."""
+        self._binding = False
+        """Whether jobs must keep to their claims, which they must while any room is being made."""
 
-    def update(self, queue: Queue, arrived: list[Waiting]) -> None:
-        self._queue, self._claims = queue, {}
-        self._waiting = {key: waiting for key, waiting in self._waiting.items() if waiting.job in queue}
-        self._waiting |= {waiting.job.id: waiting for waiting in arrived}
+    def begin_round(self, queue: Queue) -> None:
+        """Forget the jobs that have started since the last one, even if they are back."""
+        self._queue, back = queue, {job.id for job in queue.arrived}
+        self.waiting = {key: it for key, it in self.waiting.items() if it.job in queue and key not in back}
 
-    def returning(self, queue: Queue, prepare: Callable[[Job], Waiting]) -> list[Waiting]:
+    def discard(self, job: Job) -> None:
+        self.waiting.pop(job.id, None)
+        self.behind.discard(job)
+
+    def returning(self, queue: Queue) -> list[Waiting]:
         """What joins the waitlist in this call: those that were `behind`, and the arrivals."""
-        for job in queue.arrived:
-            if job.id not in self._waiting:
-                self._waiting[job.id] = prepare(job)
-        return self.behind.take() + [self._waiting[job.id] for job in queue.arrived]
+        return self.behind.take() + [self.waiting[job.id] for job in queue.arrived]
 
     def make_way(
         self,
         cluster: Cluster,
+        prepare: Callable[[Job], Waiting],
         rank: Order,
-        refusals: Callable[[Job], Score | None],
+        pack: Callable[[Waiting, Space], Placement | None],
         reorder: bool,
         skipping: bool,
     ) -> Iterator[Preempt]:
-        if not self._waiting:
+        """A victim with nothing to save queues at once, and may in turn take the room of a worse job."""
+        self._binding = False
+        while True:
+            self.waiting |= {job.id: prepare(job) for job in self._queue if job.id not in self.waiting}
+            ranked = (it._replace(order=rank(it.job)) if reorder else it for it in self.waiting.values())
+            yield from self._claim(sorted(ranked), cluster, rank, pack, skipping)
+            if len(self._queue) == len(self.waiting):
+                return
+
+    def _claim(
+        self,
+        waiting: list[Waiting],
+        cluster: Cluster,
+        rank: Order,
+        pack_job: Callable[[Waiting, Space], Placement | None],
+        skipping: bool,
+    ) -> Iterator[Preempt]:
+        self._claims = {}
+        if not waiting:
             return
         running = sorted(((rank(each.job), each) for each in cluster.running()), key=lambda pair: pair[0])
-        waiting = [
-            each._replace(order=rank(each.job)) if reorder else each for each in self._waiting.values()
-        ]
         at_once, soon, vacating = cluster.plan(), cluster.plan(), cluster.vacating()
         soon.release(vacating)
-        saving, hopeless = bool(vacating), set[Hashable]()
-        for order, _, job, sizes in sorted(waiting):
-            if not (saving or (running and running[-1][0] > order)):
+        self._binding, hopeless = self._binding or bool(vacating), set[Hashable]()
+        for each in waiting:
+            (order, _, job, sizes), pack = each, partial(pack_job, each)
+            if not (self._binding or (running and running[-1][0] > order)):
                 break
             if (shape := shape_of(job, sizes)) in hopeless:
                 continue
-            pack = partial(Space.pack, job=job, sizes=sizes, score=refusals(job))
             if (placement := pack(at_once)) and soon.try_hold(placement):
                 at_once.hold(placement)
-                self._claims[job.id] = placement._replace(devices=[])
+                self._claims[job.id] = placement
                 continue
-            victims = (
-                [] if pack(soon) else _victims(pack, [each for its, each in running if its > order], soon)
-            )
+            victims = [] if pack(soon) else _victims(pack, [it for its, it in running if its > order], soon)
             if not (placement := pack(soon)):
                 hopeless.add(shape)
                 if skipping:
@@ -76,17 +92,25 @@ class Preemption:
                 break
             soon.hold(placement)
             self._claims[job.id], gone = placement, {victim.job.id for victim in victims}
-            running, saving = [pair for pair in running if pair[1].job.id not in gone], True
+            running, self._binding = [pair for pair in running if pair[1].job.id not in gone], True
             yield from (Preempt(victim.job, f"it gives way to job {job.id}") for victim in victims)
 
-    def unclaimed(self, job: Job, cluster: Cluster) -> Mask | None:
-        """The devices on which no better job waits for a save to end. None if that is all of them."""
-        claimed: list[int] = []
-        for key, claim in self._claims.items():
-            if key == job.id:
-                break
-            claimed += claim.devices if claim.job in self._queue else ()
+    def open_to(self, job: Job, cluster: Cluster) -> Mask | None:
+        """The devices that a job has claimed, or else those that no waiting job has. None for any device."""
+        if not self._binding:
+            return None
+        if own := self._claims.get(job.id):
+            return np.isin(np.arange(len(cluster)), own.devices)
+        claimed = [device for claim in self._unmet() for device in claim.devices]
         return ~np.isin(np.arange(len(cluster)), claimed) if claimed else None
+
+    def end_round(self, cluster: Cluster) -> None:
+        """A job may have been kept from the room that it counted on. Then all are ranked again soon."""
+        if self._unmet() and not cluster.vacating():
+            cluster.call_again(cluster.now)
+
+    def _unmet(self) -> list[Placement]:
+        return [claim for claim in self._claims.values() if claim.job in self._queue]
 
 
 def _victims(pack: Pack, worse: list[Running], room: Space) -> list[Running]:

@@ -45,7 +45,7 @@ class Rules:
         self._allowed: dict[bytes, frozenset[int]] = {}
 
     def place(self, job: Job, placement: Placement) -> list[Hold]:
-        devices, sizes = _devices(placement), _sizes(job, placement.sizes or list(map(requested, job.tasks)))
+        devices, sizes = _devices(placement), _sizes(job, placement.sizes) or list(map(requested, job.tasks))
         self._check_devices(job.tasks, devices)
         try:
             return self.room.take(job.tasks, devices, sizes)
@@ -54,7 +54,8 @@ class Rules:
 
     def resize(self, job: Job, holds: Sequence[Hold], resize: Resize) -> list[Hold]:
         """One new hold for each of the job's `holds`."""
-        sizes = _sizes(job, resize.sizes)
+        if not (sizes := _sizes(job, resize.sizes)):
+            raise Illegal(f"it gave 0 sizes for {len(job.tasks)} tasks")
         if any(math.ceil(sizes[hold.task].gpu) != math.ceil(hold.size.gpu) for hold in holds):
             raise Illegal("a resize keeps a job on its cards. To change their number, migrate it")
         resized = [hold._replace(size=sizes[hold.task]) for hold in holds]
@@ -69,9 +70,9 @@ class Rules:
     ) -> tuple[list[Hold], list[list[int]]]:
         """The new holds and, for each of the job's `holds`, the other devices that its instances go to."""
         held = {hold.task: hold.size for hold in holds}
-        sizes = _sizes(
-            job, migrate.sizes or [held.get(i, requested(task)) for i, task in enumerate(job.tasks)]
-        )
+        sizes = _sizes(job, migrate.sizes) or [
+            held.get(i, requested(task)) for i, task in enumerate(job.tasks)
+        ]
         tasks, devices = _still_running(job, holds, _devices(migrate))
         self._check_devices(tasks, devices)
         targets = iter(devices)
@@ -135,11 +136,14 @@ def _still_running(job: Job, holds: Sequence[Hold], devices: list[int]) -> tuple
     return [task._replace(instances=n) for task, n in zip(job.tasks, left, strict=True)], devices
 
 
-def _sizes(job: Job, given: Sequence[Resources]) -> list[Resources]:
+def _sizes(job: Job, given: Sequence[Resources] | None) -> list[Resources]:
+    """Empty if none were given."""
+    if given is None:
+        return []
     if isinstance(given, Resources):
         raise Illegal("its sizes must be a list, with one sim.Resources for each task")
     try:
-        if len(given) != len(job.tasks):
+        if len(given) not in (0, len(job.tasks)):
             raise Illegal(f"it gave {len(given)} sizes for {len(job.tasks)} tasks")
         return list(map(_checked, job.tasks, given))
     except (TypeError, ValueError) as error:

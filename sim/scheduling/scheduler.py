@@ -63,6 +63,10 @@ class Scheduler(Plugin, ABC):
         """Whether `setup`, `revise` or `on_end` does anything here. A run pays only for those that do."""
         return overrides(self, getattr(Scheduler, hook)) and takes_its_arguments(self, hook)
 
+    def _all_revisions(self, queue: Queue, cluster: Cluster) -> Iterable[Action]:
+        """What the engine asks for. A base class adds to it here, so that `revise` needs no call of `super`."""
+        return self.revise(queue, cluster) or ()
+
 
 def takes_its_arguments(scheduler: Scheduler, hook: str) -> bool:
     """If not, this is a scheduler's own helper or attribute that happens to have a hook's name."""

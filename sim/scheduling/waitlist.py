@@ -71,6 +71,16 @@ class Waitlist:
             self._index.close(line)
         return waiting
 
+    def discard(self, job: Job) -> None:
+        """Take a job off, wherever it stands. This is slow."""
+        for line, jobs in list(self._lines.items()):
+            for index, waiting in enumerate(jobs):
+                if waiting.job.id == job.id:
+                    jobs[index] = waiting._replace(order=-math.inf, ticket=-1)
+                    heapq.heapify(jobs)
+                    self.pop(line)
+                    return
+
     def first(self, order: Order | None = None) -> int:
         """The line of the job that is first, whether or not it fits. With `order`, lines are ranked afresh."""
         return self._foremost(self._lines, order) if order else self._index.first()

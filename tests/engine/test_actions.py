@@ -1,10 +1,15 @@
 """Hand-worked cases of preempting, resizing and migrating, with their overheads."""
 
+import numpy as np
 import pytest
 from pytest import approx
 from worlds import BOX, owner_from_start, play, scenario
 
 import sim
+from schedulers.c3_match import C3Match
+from schedulers.drf import Drf
+from schedulers.easy_backfill import EasyBackfill
+from schedulers.forecast_driven import ForecastDriven
 from sim import Migrate, Preempt, Resize, Resources
 
 WIDE = {"cpu_request": 4}
@@ -227,7 +232,8 @@ def test_a_job_beside_an_owner_resumes_at_the_owners_pace(tmp_path):
 
 
 # The job's input takes until 10 s and its start until 12. It is preempted at 32 with 20 s done, and saves until 37.
-# It then fetches its input until 47, starts until 49, and restores until 52. Its device is back a second after it fails.
+# It then fetches its input until 47, starts until 49, and restores until 52.
+# Its device is back a second after it fails.
 @pytest.mark.parametrize(
     ("fails_s", "phase", "end_s", "lost_s"),
     [
@@ -401,3 +407,106 @@ def test_the_limit_counts_the_time_run_since_the_job_last_began_from_nothing(tmp
         tmp_path, [{"duration_request": 60}], {"box": BOX | {"churn": churn}}, acting(at20=Preempt), workload
     )
     assert run.ends == {"a": end_s}
+
+
+class ByPriority(sim.Greedy):
+    preemptive = True
+
+    def order(self, job, cluster):
+        return -job.priority
+
+
+def ranked(*jobs):
+    keys = "priority", "submit_s", "duration_s", "cpu_request", "memory_request"
+    return [dict(zip(keys, job, strict=True)) for job in jobs]
+
+
+@pytest.mark.parametrize("save", [0, 0.001])
+def test_a_preempted_job_preempts_a_worse_one(tmp_path, save):
+    pools = {"big": {"cores": 4, "memory": 4}, "small": {"cores": 1, "memory": 8}}
+    jobs = ranked((5, 0, 1000, 1, 1), (1, 1, 1000, 1, 8), (9, 10, 500, 4, 1))
+    run = play(tmp_path, jobs, pools, ByPriority, {"overheads": {"save": save}})
+    assert run.ends == approx({"a": 1000, "b": 1991, "c": 510}, abs=0.01)
+
+
+@pytest.mark.parametrize("save", [0, 5])
+def test_no_job_is_preempted_in_vain_under_a_score(tmp_path, save):
+    class Emptiest(ByPriority):
+        def score(self, job, size, devices, cluster):
+            return cluster.free[devices, 0]
+
+    pools = {"s": {"cores": 2, "memory": 4}, "b": BOX}
+    jobs = ranked((0, 0, 1000, 1, 10), (9, 10, 100, 2, 1), (5, 10, 100, 4, 1))
+    run = play(tmp_path, jobs, pools, Emptiest, {"overheads": {"save": save}})
+    # b prefers the large device. Then c cannot run beside it, so a stays until b has ended.
+    assert run.jobs["start_s"].tolist() == [0, 10, 110 + save]
+    assert phases(run)[0] == ("run", 0, 110, "preempted")
+
+
+def test_preempting_by_rank_goes_with_a_revise_of_ones_own(tmp_path):
+    class Recording(ByPriority):
+        def revise(self, queue, cluster):
+            cluster.record("waiting", len(queue))
+
+    run = play(tmp_path, ranked((0, 0, 100, 4, 1), (1, 10, 20, 4, 1)), policy=Recording)
+    assert run.ends == {"a": 120, "b": 30}
+    assert run.table("recorded")["value"].tolist()[:2] == [1, 1]
+
+
+def test_a_greedy_may_start_a_waiting_job_in_revise(tmp_path):
+    class Swapping(sim.Greedy):
+        period_s = 15
+
+        def revise(self, queue, cluster):
+            if cluster.now == 15:
+                waiting = next(iter(queue))
+                yield Preempt(cluster.running()[0].job)
+                yield cluster.pack(waiting)
+
+    assert play(tmp_path, timed((0, 100, WIDE), (10, 20, WIDE)), policy=Swapping).ends == {"a": 120, "b": 35}
+
+
+@pytest.mark.parametrize("base", [Drf, EasyBackfill, C3Match, ForecastDriven])
+def test_a_policy_that_keeps_books_may_only_preempt(tmp_path, base):
+    def revising(act):
+        return type("Revising", (acting(at20=act), base), {})
+
+    jobs = timed((0, 100, {}))
+    assert play(tmp_path, jobs, policy=revising(Preempt), workload=OVERHEADS).ends == {"a": 108}
+    with pytest.raises(sim.ContinuumError, match=r"may only yield sim\.Preempt"):
+        play(tmp_path, jobs, TWO, revising(lambda job: Migrate(job, [1])))
+    with pytest.raises(sim.ContinuumError, match="cannot be `preemptive`"):
+        play(tmp_path, jobs, policy=type("Ranking", (base,), {"preemptive": True}))
+
+
+def test_sizes_may_be_an_array(tmp_path):
+    run = play(
+        tmp_path,
+        timed((0, 100, {})),
+        policy=acting(at20=lambda job: Migrate(job, [0], np.array([[2.0, 1, 0]]))),
+    )
+    assert run.table("segments")["cpu"].iloc[-1] == 2
+
+
+def test_a_scheduler_may_count_on_waiting_jobs(tmp_path):
+    class Oldest(sim.Scheduler):
+        def schedule(self, queue, cluster):
+            cluster.call_again(cluster.now + 30)
+            if placement := cluster.pack(min(queue, key=lambda job: job.submit_s)):
+                yield placement
+
+    with pytest.warns(UserWarning, match="only be called while jobs wait"):
+        run = play(tmp_path, timed((0, 100, WIDE), (50, 100, WIDE)), policy=Oldest)
+    assert run.ends == {"a": 100, "b": 200}
+
+
+def test_a_helper_called_rank_does_not_replace_the_order(tmp_path):
+    class Newest(sim.Greedy):
+        def _rank(self, job, cluster):
+            return job.submit_s
+
+        def order(self, job, cluster):
+            return -self._rank(job, cluster)
+
+    run = play(tmp_path, timed((0, 100, WIDE), (1, 10, WIDE), (2, 10, WIDE)), policy=Newest)
+    assert run.ends == {"a": 100, "c": 110, "b": 120}

@@ -4,7 +4,7 @@ A change only marks its device. `settle` then works out the consequences once, a
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -34,9 +34,13 @@ class Execution:
         logs: Logs,
         monitor: Monitor,
         finished: Callable[[Attempt, float], None],
+        ran_out: Callable[[Victim, float], None],
     ) -> None:
-        """`finished` is told of each attempt whose last instances have done their work."""
-        self.env, self.room, self.logs, self.finished = env, room, logs, finished
+        """`finished` is told of each attempt whose last instances have done their work.
+
+        `ran_out` is told of each victim of a lack of memory, and takes it off before the next is chosen.
+        """
+        self.env, self.room, self.logs, self.finished, self.ran_out = env, room, logs, finished, ran_out
         self.strict, devices = world.scenario.enforcement == "strict", world.devices
         columns = (*devices.capacity.T, devices.gpu_memory, devices.overcommit > 1, devices.has_owner)
         self.devices = [
@@ -127,14 +131,14 @@ class Execution:
             else:
                 attempt.measured_to = attempt.progress
 
-    def settle(self, now: float) -> Iterator[Victim]:
-        """Bring each changed device to rest. The caller takes each victim off before the next is chosen."""
+    def settle(self, now: float) -> None:
+        """Bring each changed device to rest, and set the timers of the attempts whose pace is new."""
         while self._changed:
             changed = list(self._changed)
             self._changed.clear()
             for device in changed:
                 if victim := self._settle(device):
-                    yield victim
+                    self.ran_out(victim, now)
         if self._unpaced:
             for attempt in self._unpaced:
                 self._pace(attempt, now)
@@ -184,10 +188,8 @@ class Execution:
         if timer is attempt.timer:
             now = self.env.now
             pace.advance(attempt, now, self._step_s)
-            attempt.progress, attempt.timer = (
-                attempt.milestones[-1][0],
-                None,
-            )  # exactly, whatever rounding did
+            attempt.progress = attempt.milestones[-1][0]  # exactly, whatever rounding did
+            attempt.timer = None
             self._pass_milestones(attempt, now)
 
     def _pass_milestones(self, attempt: Attempt, now: float) -> None:

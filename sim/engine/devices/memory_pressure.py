@@ -16,7 +16,7 @@ from sim.world.owners import Owners
 
 
 class MemoryPressure:
-    """Every place that is under it."""
+    """The devices and cards that are under memory pressure."""
 
     def __init__(self, room: Room, owners: Owners) -> None:
         self.room, self.owners = room, owners

@@ -21,6 +21,8 @@ class Monitor:
 
     def __init__(self, devices: Devices, room: Room, owners: Owners, outlooks: Outlooks | None) -> None:
         self.step_s = owners.step_s
+        self.next_step_s = 0.0
+        """Until then, which errs on the early side, `tick` has nothing to do."""
         self.asked: Asked = {}
         """What the jobs now ask of the devices that have changed in this step. `Execution` fills it in."""
         self._capacity, self._room, self._owners, self._outlooks = devices.capacity, room, owners, outlooks
@@ -35,6 +37,7 @@ class Monitor:
         """Call before the devices settle at `now`."""
         if (step := step_at(now, self.step_s)) != self._step:
             self._step, self._use, self._load = step, None, None
+            self.next_step_s = (step + 0.999) * self.step_s
             self._unread.update(self.asked)
             self.asked.clear()
 
