@@ -63,6 +63,29 @@ def scale() -> Iterator[Figure]:
     yield "10 × the devices, per job", measure(jobs=3 * JOBS, nodes=10 * NODES)["cpu_s"] / 3 / base, 3
 
 
+def chain() -> Iterator[Figure]:
+    """One workflow whose stages each wait for the one before. The shortest shows what any run costs."""
+    with tempfile.TemporaryDirectory() as folder:
+        runs = {}
+        for length in (2, 2, 2000, 8000):  # the first compiles
+            stages = {f"s{i}": {"duration": 10, "after": [f"s{i - 1}"] * (i > 0)} for i in range(length)}
+            workflows = [{"name": "chain", "stages": stages}]
+            scenario = {
+                "pools": {"box": {"cores": 4, "memory": 16}},
+                "workloads": {"chain": {"source": "workflows", "workflows": workflows, "count": 1}},
+                "policies": {"requests": {"scheduler": "user-request"}},
+            }
+            (path := Path(folder, f"{length}.yaml")).write_text(json.dumps(scenario))
+            runs[length] = apart(
+                [*COMMAND, "run", str(path), "--no-figures", "--out", tempfile.mkdtemp(dir=folder)]
+            )
+    for length, run in runs.items():
+        yield f"{length} chained stages, CPU s", run["cpu_s"], None
+        yield f"{length} chained stages, peak MB", run["peak_mb"], None
+    yield "4 × the stages, CPU time", runs[8000]["cpu_s"] / runs[2000]["cpu_s"], 4
+    yield "4 × the stages, peak memory", runs[8000]["peak_mb"] / runs[2000]["peak_mb"], 4
+
+
 def commands() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
         apart([*COMMAND, "run", "quickstart", "--out", f"{folder}/compile"])
@@ -134,7 +157,7 @@ def full_size(tables: str | None = None) -> Iterator[Figure]:
 
 
 PARTS: dict[str, Callable[..., Iterator[Figure]]] = {
-    part.__name__: part for part in (common, overload, scale, commands, demo, workers, full_size)
+    part.__name__: part for part in (common, overload, scale, chain, commands, demo, workers, full_size)
 }
 SCRIPTS = ("report", "hsmm")
 

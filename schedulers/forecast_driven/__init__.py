@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from schedulers.forecast_driven.costs import WORTH_WAITING, costs, work_and_time_left
+from schedulers.forecast_driven.costs import WORTH_WAITING, expected_costs, work_and_time_left
 from schedulers.forecast_driven.held import Held
 from schedulers.forecast_driven.pooling import Margin, Margins
 from schedulers.forecast_driven.sizing import Sizer
@@ -83,7 +83,7 @@ class ForecastDriven(Greedy):
         return self._explained(job, sizes, placement, cluster) if cluster.explaining else placement
 
     def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats:
-        cost, late = costs(job, size, self._work_s(job), devices, cluster)
+        cost, late = expected_costs(job, size, self._work_s(job), devices, cluster)
         if late > WORTH_WAITING and late > self._tolerance(job, cluster):
             self._would_be_late = True
             return np.full(len(devices), -np.inf)

@@ -22,7 +22,7 @@ WORTH_WAITING = 0.1
 """A new job waits rather than take this chance of being late. It takes ever more as its slack runs out."""
 
 
-def costs(
+def expected_costs(
     job: Job, size: Resources, predicted_s: float, devices: Ints, cluster: Cluster
 ) -> tuple[Floats, float]:
     """The cost on each device, and the least chance of being late if that is `WORTH_WAITING` for.

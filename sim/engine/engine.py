@@ -62,11 +62,13 @@ class Engine:
         """By a program, and not for a scheduler."""
         self._rules = Rules(devices, world.topology, self.room)
         self._alarm = Alarm(self.env, self.notes, world.owners)
-        self._revises, self._period_s, _ = Interests()
+        self._interests, self._listens = Interests(), False
+        """Whether the scheduler wants calls while nothing waits."""
 
     def attend_to(self, interests: Interests) -> None:
         """Also stop where a scheduler with these interests would be called."""
-        self._revises, self._period_s, self.lifecycle.keeps_outcomes = interests
+        self._interests, self._listens = interests, any(interests)
+        self.lifecycle.keeps_outcomes = interests.hears_ends
         self.course.period_s, self._stepped = interests.period_s or 0.0, False
 
     def advance(self) -> bool:
@@ -91,10 +93,13 @@ class Engine:
 
     def _settle(self, now: float) -> bool:
         """Work out what follows from this instant's events, and whether there is anything to decide."""
-        jobs, revises, period_s = self.jobs, self._revises, self._period_s
         if now >= self.monitor.next_step_s:
             self.monitor.tick(now)
         self.lifecycle.execution.settle(now)
+        jobs = self.jobs
+        if not (jobs.waiting or self._listens or self.notes.wishes or self._alarm.rang):
+            return False
+        revises, period_s, _ = self._interests
         due = self._alarm.rang and self._alarm.is_due(now)
         anyway = due or jobs.ended or (revises and jobs.stopped)
         if jobs.waiting or anyway:
@@ -106,10 +111,9 @@ class Engine:
                 if self._stepped:  # a program asks to be called again as `schedule` does
                     self.notes.begin("schedule")
                 return True
-        if period_s or jobs.waiting or self.notes.wishes:
-            # A period is not kept up once only jobs that were set aside are left.
-            ticking = jobs.waiting or jobs.attempts or now < self.world.last_arrival_s
-            self._alarm.set(now, bool(jobs.waiting), period_s if ticking else None)
+        # A period is not kept up once only jobs that were set aside are left.
+        ticking = period_s and (jobs.waiting or jobs.attempts or now < self.world.last_arrival_s)
+        self._alarm.set(now, bool(jobs.waiting), period_s if ticking else None)
         return False
 
     def take_changes(self, due: bool = False) -> Changes:

@@ -61,7 +61,10 @@ def _unfinished(engine: Engine, closing: Logs) -> dict[JobState, tuple[str, floa
         closing.segments_of(attempt, now, "end of run")
         ran_s = jobs.ran_s(attempt.state.job.id, now)
         state = replace(
-            attempt.state, saved_work_s=attempt.progress, stretch=attempt.stretch(now), ran_s=ran_s
+            attempt.state,
+            saved_work_s=attempt.progress,
+            stretch=attempt.stretch(attempt.ran_s + attempt.running_s(now)),
+            ran_s=ran_s,
         )
         reasons[state], speeds[state] = "still running", min(each.speed for each in attempt.instances)
     for reason, states in ((WAITING, jobs.waiting.values()), (SET_ASIDE, jobs.set_aside)):

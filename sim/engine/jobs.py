@@ -40,8 +40,8 @@ class Jobs:
         state = attempt.state
         del self.attempts[state.job.id]
         self.stopped.append(state.job.id)
-        state.ran_s += attempt.ran_s + attempt.running_s(now)
-        state.stretch, attempt.awaits = attempt.stretch(now), None
+        ran_s = attempt.ran_s + attempt.running_s(now)
+        state.ran_s, state.stretch, attempt.awaits = state.ran_s + ran_s, attempt.stretch(ran_s), None
 
     def running(self) -> list[Running]:
         return [

@@ -102,6 +102,8 @@ class DeviceState:
     gpu_memory: float
     overcommitted: bool
     has_owner: bool
+    watched: bool
+    """Whether its instances may suffer even though together they ask for no more than it has."""
     instances: "list[Instances]" = field(default_factory=list)
     """Oldest first."""
     cpu_asked: float = 0.0
@@ -178,8 +180,8 @@ class Attempt:
         """The time that it has run since its last pause."""
         return now - self.phase_since_s if self.phase == RUN else 0.0
 
-    def stretch(self, now: float) -> float:
-        ran_s = self.ran_s + self.running_s(now)
+    def stretch(self, ran_s: float) -> float:
+        """The time that it has run ÷ the time that its work would have taken on idle devices."""
         return 1.0 if not ran_s else ran_s / self.idle_s if self.idle_s else math.inf
 
 

@@ -50,10 +50,16 @@ def _simulate(
     simulation = Simulation._of(setup, inputs, caller.scheduler.quantiles, caller.label)
     with threadpool_limits(1):
         _play(simulation, caller, progress)
-        measured = simulation._measure()
+        with _memory_given_back():
+            measured = simulation._measure()
     record = _record(setup, simulation, measured, inputs) | {"cpu_s": time.process_time() - began}
-    tables = {f"{name}.parquet": _parquet(table) for name, table in measured.tables.items()}
-    return tables | {"run.json": to_json(record).encode()}
+    tables = measured.tables
+    del simulation, measured  # each table's memory is then free once it is encoded
+    files = {}
+    for name in list(tables):
+        with _memory_given_back():
+            files[f"{name}.parquet"] = _parquet(tables.pop(name))
+    return files | {"run.json": to_json(record).encode()}
 
 
 def _play(simulation: Simulation, caller: Caller, progress: Callable[[float], None] | None) -> None:
@@ -113,14 +119,14 @@ def _parquet(table: pd.DataFrame) -> bytes:
     file, whole = io.BytesIO(), pa.Table.from_pandas(table, preserve_index=False, nthreads=1)
     text = [field.name for field in whole.schema if not pa.types.is_floating(field.type)]
     pq.write_table(
-        whole, file, row_group_size=20_000, compression="zstd", use_dictionary=text, write_page_checksum=True
+        whole, file, row_group_size=10_000, compression="zstd", use_dictionary=text, write_page_checksum=True
     )
     return file.getvalue()
 
 
 @contextmanager
 def _memory_given_back() -> Iterator[None]:
-    """Before a run, what reading its traces has freed goes back to the system. After it, what the run has."""
+    """What has been freed goes back to the system, before and after, so that the stages' peaks do not add up."""
     pa.default_memory_pool().release_unused()
     yield
     pa.default_memory_pool().release_unused()

@@ -29,14 +29,12 @@ def submitted(history: History, segments: Segments) -> pd.DataFrame:
             "duration_s": np.maximum.reduceat(workload.trace.outcomes()["duration_s"].to_numpy(), first),
         }
         parts.append(pd.DataFrame(part))
-    logged = history.jobs[history.jobs["id"].argsort()]
-    table = pd.concat(parts, ignore_index=True)
-    table = table.take(table["id"].searchsorted(logged["id"])).reset_index(drop=True)
-    columns = {
-        name: logged[name].astype(np.promote_types(logged[name].dtype, int))
-        for name in logged.dtype.names or ()
-    }
-    return table.assign(**columns, overhead_h=segments.overhead_s(columns["id"]) / 3600)
+    table, log, order = pd.concat(parts, ignore_index=True), history.jobs, history.jobs["id"].argsort()
+    if len(log) < len(table):
+        table = table.take(table["id"].searchsorted(log["id"][order])).reset_index(drop=True)
+    for name in log.dtype.names or ():  # one at a time, to spare memory
+        table[name] = log[name][order].astype(np.promote_types(log[name].dtype, int))
+    return table.assign(overhead_h=segments.overhead_s(table["id"].to_numpy()) / 3600)
 
 
 def counted(table: pd.DataFrame, history: History) -> pd.DataFrame:
@@ -44,11 +42,9 @@ def counted(table: pd.DataFrame, history: History) -> pd.DataFrame:
     waiting = table["earlier"] & np.isin(history.reasons, [WAITING, SET_ASIDE])[table["reason"]]
     if waiting.any():  # with the other stages of their workflows
         waiting = waiting.groupby([table["workload"], table["number"]]).transform("any")
-    return (
-        table[table["measured"] | waiting]
-        .drop(columns=["measured", "entered_s"])
-        .rename(columns={"earlier": "starved"})
-    )
+    counts = table["measured"] | waiting
+    table = table.drop(columns=["measured", "entered_s"]).rename(columns={"earlier": "starved"})
+    return table if counts.all() else table[counts]
 
 
 def whole_jobs(table: pd.DataFrame, history: History) -> pd.DataFrame:

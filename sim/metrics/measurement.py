@@ -101,6 +101,7 @@ def measure(history: History) -> Measurement:
     end_s = max(min(closes_s, history.ended_s), start_s)
     timeline = Timeline(start_s, end_s, world.scenario.time.interval)
     accounts, submitted = Accounts(history, segments, timeline), job_table.submitted(history, segments)
+    queue, quarters = _queue(submitted, segments, timeline, world.last_arrival_s)
     tables = _job_tables(history, submitted)
     jobs = tables["jobs"]
 
@@ -122,14 +123,12 @@ def measure(history: History) -> Measurement:
     for key in ("load", "effective_load", "repeats"):
         whole[key] = float(pd.Series([row[key] for row in workloads.values()]).max())
 
-    last_s, queue = min(end_s, world.last_arrival_s), _QueueLength(submitted, segments)
-    quarters = queue.means(Timeline(start_s, last_s, (last_s - start_s) / 4)) if last_s > start_s else []
     labels = {"device": devices.name, "pool": devices.pool, "tier": devices.tier}
     names = submitted[["id", "workload", "job", "stage"]]
     tables |= {
         "devices": pd.DataFrame(labels | {"up_s": accounts.up_s} | accounts.bill()),
         "timeline": accounts.integrals.timeline,
-        "queue": pd.DataFrame({"time_s": timeline.times, "jobs_waiting": queue.means(timeline)}),
+        "queue": queue,
         "segments": segments.table(names),
     }
     return Measurement(whole, tiers, workloads, tables, (start_s, end_s), quarters, fits, names)
@@ -150,17 +149,24 @@ def _loads(history: History, workload: Workload, jobs: pd.DataFrame) -> Row:
     return loads | {"repeats": ratio((~jobs["starved"]).sum(), sources)}
 
 
-class _QueueLength:
-    """A job is in the queue from when it enters until it ends, except during its attempts."""
+def _queue(
+    submitted: pd.DataFrame, segments: Segments, timeline: Timeline, last_arrival_s: float
+) -> tuple[pd.DataFrame, list[float]]:
+    """Its length over time, and its `queue_quarters`. A job waits from its entry to its end, except in its attempts."""
+    waited = submitted.loc[submitted["wait_s"] > 0, ["id", "entered_s", "end_s"]].dropna()
+    present, attempts = (
+        waited[["entered_s", "end_s"]].to_numpy().T,
+        segments.attempts(waited["id"].to_numpy()),
+    )
+    spells, signs = np.hstack([present, attempts]), np.repeat([1.0, -1.0], [len(waited), attempts.shape[1]])
 
-    def __init__(self, submitted: pd.DataFrame, segments: Segments) -> None:
-        present = submitted[["entered_s", "end_s"]].dropna().to_numpy().T
-        self._spells = np.hstack([present, attempts := np.array(segments.attempts())])
-        self._signs = np.repeat([1.0, -1.0], [present.shape[1], attempts.shape[1]])
+    def means(over: Timeline) -> list[float]:
+        since, until = spells.clip(over.start_s, over.end_s)
+        return list(over.means(since, until, signs, np.zeros(len(since), np.int64), 1)[0].tolist())
 
-    def means(self, timeline: Timeline) -> list[float]:
-        since, until = self._spells.clip(timeline.start_s, timeline.end_s)
-        return list(timeline.means(since, until, self._signs, np.zeros(len(since), np.int64), 1)[0].tolist())
+    start_s, last_s = timeline.start_s, min(timeline.end_s, last_arrival_s)
+    quarters = means(Timeline(start_s, last_s, (last_s - start_s) / 4)) if last_s > start_s else []
+    return pd.DataFrame({"time_s": timeline.times, "jobs_waiting": means(timeline)}), quarters
 
 
 def _allocation(seconds: Floats, capacity_s: Floats) -> Row:

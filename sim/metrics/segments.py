@@ -14,7 +14,7 @@ from sim.model.devices import RESOURCES
 from sim.world.demands import DEMAND, demand_table
 from sim.world.load import requests
 
-CHUNK = 30_000
+CHUNK = 10_000
 Columns = dict[str, np.ndarray]
 _DEMANDS = DEMAND[2:-1]
 
@@ -31,7 +31,8 @@ class Segments:
 
     def joined(self, rows: Rows) -> Columns:
         row = rows["row"]
-        demands, requested = self._demands[row].T * (rows["phase"] == RUN), self._requests[row].T
+        demands, requested = self._demands[row].T, self._requests[row].T
+        demands *= rows["phase"] == RUN
         return (
             {name: rows[name] for name in rows.dtype.names or ()}
             | {"workload": self._workload[row], "device": rows["device"].astype(np.int64)}
@@ -45,21 +46,22 @@ class Segments:
             rows = self.rows[first : first + CHUNK]
             yield self.joined(rows[(rows["end_s"] > start_s) & (rows["start_s"] < end_s)])
 
-    def attempts(self) -> tuple[Floats, Floats]:
-        """When each attempt got its devices, and when it gave up the last of them."""
-        key = self.rows["id"].astype(np.int64) << 32 | self.rows["attempt"]
+    def attempts(self, ids: Ints) -> Floats:
+        """Two rows: when each attempt of these jobs got its devices, and when it gave up the last of them."""
+        rows = self.rows
+        own = np.flatnonzero(np.isin(rows["id"], ids))
+        key = rows["id"][own].astype(np.int64) << 32 | rows["attempt"][own]
         order = key.argsort(kind="stable")
-        first = np.flatnonzero(np.diff(key[order], prepend=-1))
-        return np.minimum.reduceat(self.rows["start_s"][order], first), np.maximum.reduceat(
-            self.rows["end_s"][order], first
+        first, own = np.flatnonzero(np.diff(key[order], prepend=-1)), own[order]
+        return np.array(
+            [np.minimum.reduceat(rows["start_s"][own], first), np.maximum.reduceat(rows["end_s"][own], first)]
         )
 
     def overhead_s(self, ids: Ints) -> Floats:
         """Each job's instance-seconds of starting, saving, restoring and migrating. A migration counts once."""
         phase, end = self.rows["phase"], self.rows["migration"]
-        own = self.rows[
-            np.where(end > 0, end == MIGRATION.index("target"), (phase != RUN) & (phase != TRANSFER))
-        ]
+        counts = np.where(end > 0, end == MIGRATION.index("target"), (phase != RUN) & (phase != TRANSFER))
+        own = self.rows[counts]
         seconds = own["instances"] * (own["end_s"] - own["start_s"])
         return np.asarray(np.bincount(own["id"], seconds, ids.max(initial=0) + 1)[ids], float)
 

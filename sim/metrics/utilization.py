@@ -7,7 +7,7 @@ import numpy as np
 from sim.metrics.segments import Columns, Segments
 from sim.model.arrays import Floats, Ints, kernel
 
-AT_ONCE, MOST_PARTS = 25_000, 24
+AT_ONCE, MOST_PARTS = 10_000, 24
 """The devices are taken in parts, so that about this many segments are in memory together."""
 TOLERANCE = 1e-7
 

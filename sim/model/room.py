@@ -23,10 +23,8 @@ class Room:
         self.freed: dict[int, None] = {}
         """The devices that have gained room since a scheduler was last told, in order."""
         self._withheld: dict[tuple[int, int], float] = {}
-
-    def take(self, tasks: Sequence[Task], devices: Sequence[int], sizes: Sequence[Resources]) -> list[Hold]:
-        """Raises NoRoom, and takes nothing, unless all instances fit."""
-        return self.space._hold(tasks, devices, sizes)
+        self.take = self.space._hold
+        """Given tasks, devices and sizes. Raises NoRoom, and takes nothing, unless all instances fit."""
 
     def give_back(self, hold: Hold) -> None:
         _, device, number, (cpu, memory, gpu), cards = hold

@@ -119,7 +119,7 @@ class Space:
 
     def _hold_task(self, task: int, devices: Sequence[int], size: Resources, holds: list[Hold]) -> None:
         cpu, memory, gpu = size
-        for device, left in _counted(devices):
+        for device, left in ((devices[0], 1),) if len(devices) == 1 else _counted(devices):
             while left:
                 number, cards = fitting.take(self.free, self.cards, device, cpu, memory, gpu, left)
                 if not number:
@@ -154,8 +154,6 @@ def _largest_first(sizes: Sequence[Resources]) -> list[int]:
 
 def _counted(devices: Sequence[int]) -> list[tuple[int, int]]:
     """Each device, and how often it comes in a row."""
-    if len(devices) == 1:
-        return [(devices[0], 1)]
     return [(device, len([*together])) for device, together in groupby(devices)]
 
 

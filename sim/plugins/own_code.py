@@ -19,6 +19,8 @@ _STDLIB = tuple(Path(sysconfig.get_path(part)) for part in ("stdlib", "platstdli
 def is_own(name: str, file: str | None) -> bool:
     """Whether the module of this name and file is neither installed nor the simulator's."""
     top = name.partition(".")[0]
+    if top == "__main__":  # an installed program may run a user's code under that name
+        return True
     if not file and top != name and top in sys.modules:  # a part that its package makes up
         return is_own(top, file_of(sys.modules[top]))
     if not file or file in ("frozen", "built-in"):

@@ -262,6 +262,12 @@ def test_a_metric_of_ones_own(serial):
     assert "worst_s" in results.compare()["metric"].tolist()
 
 
+def test_a_metric_of_ones_own_may_have_the_name_of_a_newer_column(serial):
+    results = sim.Results(serial.folder)
+    results.add_metric("makespan_s", lambda jobs: 7.0)
+    assert set(results.summary["makespan_s"]) == {7}
+
+
 NOTEBOOK = """
 import sim
 

@@ -254,6 +254,7 @@ class Astray(sim.Scheduler):
     ("options", "message"),
     [
         ({"policy": Astray}, "placed default/p illegally"),
+        ({"policy": type("Ranking", (sim.Greedy,), {"preemptive": True})}, "cannot carry out"),
         ({"scenario": sized_by("oracle")}, "is an oracle"),
         ({"scenario": "quickstart"}, "Say which policy.*forecast, matching, requests"),
         ({"scenario": sized_by(Half), "workload": "v"}, "no workload 'v'"),

@@ -199,3 +199,16 @@ def test_no_predictor_makes_forecast_driven_much_worse_than_the_requests(tmp_pat
     assert (hostile["memory_fit"] >= requests["memory_fit"]).all()
     assert (hostile["completion_mean_s"] <= 1.05 * requests["completion_mean_s"]).all()
     assert (hostile["killed_share"] <= 0.03).all() and not hostile["incomplete"].any()
+
+
+def test_a_real_nextflow_run_fits_better_with_few_kills_and_no_delay(tmp_path, real):
+    settings = {"sweep": None, "workloads.tasks.path": str(real("nextflow/trace_methylseq.csv.gz"))}
+    settings["policies"] = {
+        "requests": {"scheduler": "user-request"},
+        "history": {"scheduler": "forecast-driven", "predictor": "history"},
+    }
+    rows = sim.run("nextflow", tmp_path, settings=settings, figures=False).summary.set_index("policy")
+    requests, history = rows.loc["requests"], rows.loc["history"]
+    assert history["memory_fit"] > 1.6 * requests["memory_fit"]
+    assert history["killed_share"] <= 0.02
+    assert history["completion_mean_s"] <= 1.05 * requests["completion_mean_s"]

@@ -54,12 +54,37 @@ class NeedsCards(sim.Greedy):
         return 1 / int(cluster.capacity[:, 2].sum())
 
 
+def all_work_s(cluster):
+    return max(state.workload.demands.table[:, 1].sum() for state in cluster._holders.waiting.values())
+
+
 class Peeking(sim.Greedy):
     def size(self, task, cluster):
-        feeds = (gang.feed for gang in cluster._running.__self__.dispatch.gangs.values())
-        return task.request.scaled(
-            0.5 + max(feed.workload.trace.tasks["duration_s"].sum() for feed in feeds) % 97 / 200
-        )
+        return task.request.scaled(0.5 + all_work_s(cluster) % 97 / 200)
+
+
+class PeekingLater(sim.Greedy):
+    def revise(self, queue, cluster):
+        if queue:
+            cluster.record("ahead", all_work_s(cluster))
+
+
+class Growing(sim.Greedy):
+    def revise(self, queue, cluster):
+        return [
+            sim.Resize(job, [task.request.scaled(1000) for task in job.tasks])
+            for job, *_ in cluster.running()
+        ]
+
+
+class Deaf(sim.Greedy):
+    def on_end(self, job):
+        print(job)
+
+
+class ActsOnEnd(sim.Greedy):
+    def on_end(self, job, outcome, cluster):
+        yield sim.Preempt(job)
 
 
 class Misspelt(sim.Greedy):
@@ -117,6 +142,10 @@ class Remembers(sim.Forecaster):
         (Dice, "two runs of one seed differ"),
         (NeedsCards, "unusual input.*ZeroDivisionError"),
         (Peeking, "changed an earlier decision"),
+        (PeekingLater, "changed an earlier decision"),
+        (Growing, "resized job .* illegally"),
+        (Deaf, r"must take \(job, outcome, cluster\)"),
+        (ActsOnEnd, "only revise"),
         (Misspelt, "Did you mean 'score'"),
         (Negative, "negative or infinite cpu_use"),
         (Unseeded, "two fits on the same tasks differ"),

@@ -9,7 +9,7 @@ from pytest import approx
 from worlds import owner, owner_from_start, play, scenario
 
 import sim
-from schedulers.forecast_driven import ForecastDriven
+from schedulers.forecast_driven import ForecastDriven, costs
 
 PI = {"tier": "edge", "cores": 4, "memory": 4, "owner_load": "o"}
 IDLE, BUSY = (0, 0), (3.9, 0)
@@ -221,7 +221,7 @@ def test_weighing_only_the_contenders_decides_as_weighing_all(tmp_path, monkeypa
         sim.Cluster, "outlook", lambda self, devices: asked.append(len(devices)) or outlook(self, devices)
     )
     pruned, few = play(tmp_path, rows, **world), sum(asked)
-    monkeypatch.setattr("schedulers.forecast_driven.costs.CONTENDERS", 1000)
+    monkeypatch.setattr(costs, "CONTENDERS", 1000)
     asked.clear()
     pd.testing.assert_frame_equal(pruned.jobs, play(tmp_path, rows, **world).jobs)
     assert few != sum(asked)

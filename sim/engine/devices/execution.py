@@ -42,7 +42,9 @@ class Execution:
         """
         self.env, self.room, self.logs, self.finished, self.ran_out = env, room, logs, finished, ran_out
         self.strict, devices = world.scenario.enforcement == "strict", world.devices
-        columns = (*devices.capacity.T, devices.gpu_memory, devices.overcommit > 1, devices.has_owner)
+        overcommitted = devices.overcommit > 1
+        watched = overcommitted | devices.has_owner | self.strict
+        columns = (*devices.capacity.T, devices.gpu_memory, overcommitted, devices.has_owner, watched)
         self.devices = [
             DeviceState(index, *row)
             for index, row in enumerate(zip(*(c.tolist() for c in columns), strict=True))
@@ -133,10 +135,10 @@ class Execution:
 
     def settle(self, now: float) -> None:
         """Bring each changed device to rest, and set the timers of the attempts whose pace is new."""
-        while self._changed:
-            changed = list(self._changed)
-            self._changed.clear()
-            for device in changed:
+        while changed := self._changed:
+            devices = [*changed]
+            changed.clear()
+            for device in devices:
                 if victim := self._settle(device):
                     self.ran_out(victim, now)
         if self._unpaced:
@@ -147,6 +149,13 @@ class Execution:
     def _settle(self, device: DeviceState) -> Victim | None:
         cpu, used = device.cpu_asked, device.memory_asked
         self._asked[device.index] = cpu, used, device.gpu_asked
+        if (
+            cpu <= device.cores
+            and used <= device.memory
+            and not (device.watched or device.overreaching or device.slowed)
+        ):
+            device.reshuffled, device.changed_cards = False, 0
+            return None  # everybody gets what they ask for
         reshuffled, device.reshuffled = device.reshuffled or device.has_owner, False
         doubtful = reshuffled and (device.overreaching or device.overcommitted)
         if self.strict and (victim := memory.past_its_limit(device)):
