@@ -53,12 +53,10 @@ def _simulate(
         with _memory_given_back():
             measured = simulation._measure()
     record = _record(setup, simulation, measured, inputs) | {"cpu_s": time.process_time() - began}
-    tables = measured.tables
-    del simulation, measured  # each table's memory is then free once it is encoded
     files = {}
-    for name in list(tables):
+    for name in measured.table_names:
         with _memory_given_back():
-            files[f"{name}.parquet"] = _parquet(tables.pop(name))
+            files[f"{name}.parquet"] = _parquet(measured.take_table(name))
     return files | {"run.json": to_json(record).encode()}
 
 

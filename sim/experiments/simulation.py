@@ -78,9 +78,9 @@ class Simulation:
 
     def table(self, name: str = "jobs") -> pd.DataFrame:
         """One of the run's tables, as in `Results.table`."""
-        if name not in (tables := self._measure().tables):
-            raise ContinuumError(f"This run has no table '{name}'. {suggest(name, tables)}")
-        return tables[name]
+        if name not in (measured := self._measure()).table_names:
+            raise ContinuumError(f"This run has no table '{name}'. {suggest(name, measured.table_names)}")
+        return measured.take_table(name)
 
     def _measure(self) -> Measurement:
         engine = self._engine

@@ -41,6 +41,15 @@ class Measurement:
     """By workload and resource, the fit of what was `allocated`, and the fit that was `requested`."""
     names: pd.DataFrame
     """The `workload`, `job` and `stage` of every `id`."""
+    segments: Segments
+
+    def take_table(self, name: str) -> pd.DataFrame:
+        """The largest is built only now, when the others may have been stored and freed."""
+        return self.segments.table(self.names) if name == "segments" else self.tables.pop(name)
+
+    @property
+    def table_names(self) -> list[str]:
+        return [*self.tables, "segments"]
 
 
 def ratio(part: float, whole: float) -> float:
@@ -129,9 +138,8 @@ def measure(history: History) -> Measurement:
         "devices": pd.DataFrame(labels | {"up_s": accounts.up_s} | accounts.bill()),
         "timeline": accounts.integrals.timeline,
         "queue": queue,
-        "segments": segments.table(names),
     }
-    return Measurement(whole, tiers, workloads, tables, (start_s, end_s), quarters, fits, names)
+    return Measurement(whole, tiers, workloads, tables, (start_s, end_s), quarters, fits, names, segments)
 
 
 def _where(jobs: pd.DataFrame, column: str, value: str) -> pd.DataFrame:
