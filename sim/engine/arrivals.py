@@ -28,8 +28,7 @@ class ArrivalTime(Event):
     """A timeout that fires after all else at its time, so that jobs end and devices go before others arrive."""
 
     def __init__(self, env: Environment, at_s: float) -> None:
-        super().__init__(env)
-        self._ok, self._value = True, None
+        self.env, self.callbacks, self._ok, self._value = env, [], True, None  # as SimPy's own Timeout does
         env.schedule(self, LAST, max(at_s - env.now, 0))
 
 
@@ -43,9 +42,9 @@ class Arrivals:
             AllowedDevices(workload, world.devices, world.topology),
             world.first_id(workload),
         )
-        has_overheads = any(settings.overheads.model_dump().values())
+        has_timers = any(settings.overheads.model_dump().values()) or settings.kill_at_limit
         self._shared = WorkloadState(
-            settings, self.allowed, Demands(trace), predictions, world.first_row(workload), has_overheads
+            settings, self.allowed, Demands(trace), predictions, world.first_row(workload), has_timers
         )
         awaited = world.cohort(workload) | (world.scenario.time.measure is None)
         self._first_task = np.flatnonzero(np.diff(trace.tasks["number"], prepend=-1, append=-1))

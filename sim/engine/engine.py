@@ -44,6 +44,7 @@ class Engine:
         self.lifecycle = Lifecycle(
             self.env, world, self.room, self.jobs, self.logs, self.monitor, self.decisions
         )
+        self._execution = self.lifecycle.execution
         self.outages = Outages(self.env, self.room, self.lifecycle)
         self.course = Course(self.env, world, self.lifecycle, self.outages, self.notes)
         self.outages.start(world)
@@ -95,13 +96,12 @@ class Engine:
         """Work out what follows from this instant's events, and whether there is anything to decide."""
         if now >= self.monitor.next_step_s:
             self.monitor.tick(now)
-        self.lifecycle.execution.settle(now)
+        self._execution.settle(now)
         jobs = self.jobs
         if not (jobs.waiting or self._listens or self.notes.wishes or self._alarm.rang):
             return False
-        revises, period_s, _ = self._interests
         due = self._alarm.rang and self._alarm.is_due(now)
-        anyway = due or jobs.ended or (revises and jobs.stopped)
+        anyway = due or jobs.ended or (self._interests.revises and jobs.stopped)
         if jobs.waiting or anyway:
             self.monitor.update_room(now)
             if anyway or jobs.arrived or self.room.freed:
@@ -112,13 +112,13 @@ class Engine:
                     self.notes.begin("schedule")
                 return True
         # A period is not kept up once only jobs that were set aside are left.
-        ticking = period_s and (jobs.waiting or jobs.attempts or now < self.world.last_arrival_s)
-        self._alarm.set(now, bool(jobs.waiting), period_s if ticking else None)
+        ticking = jobs.waiting or jobs.attempts or now < self.world.last_arrival_s
+        self._alarm.set(now, bool(jobs.waiting), self._interests.period_s if ticking else None)
         return False
 
     def take_changes(self, due: bool = False) -> Changes:
         jobs, freed = self.jobs, self.room.freed
-        changes = Changes(jobs.arrived, list(freed), jobs.stopped, jobs.ended, due)
+        changes = Changes(jobs.arrived, [*freed], jobs.stopped, jobs.ended, due)
         if jobs.ended:
             jobs.outcomes = {job.id: outcome for job, outcome in jobs.ended}
         jobs.arrived, jobs.stopped, jobs.ended = [], [], []
@@ -127,7 +127,7 @@ class Engine:
 
     def apply(self, action: Action) -> None:
         """Check an action and carry it out. An illegal one raises PluginError, and changes nothing."""
-        if not isinstance(action, Action) or not isinstance(action.job, Job):
+        if not (isinstance(action, Action) and isinstance(action.job, Job)):
             raise PluginError(
                 f"{self.label} must give sim.Placement, Preempt, Resize or Migrate with a job, but gave {action!r:.60}."
             )

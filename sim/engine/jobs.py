@@ -32,14 +32,16 @@ class Jobs:
         key = state.job.id
         del self.waiting[key], self.queue[key]
         state.wait_s += now - state.queued_s
+        if not state.attempts:
+            state.first_start_s = now
         state.queued_s, state.attempts = math.nan, state.attempts + 1
         attempt = self.attempts[key] = Attempt(state, now, state.saved_work_s, now, [])
         return attempt
 
     def end_attempt(self, attempt: Attempt, now: float) -> None:
         state = attempt.state
-        del self.attempts[state.job.id]
-        self.stopped.append(state.job.id)
+        del self.attempts[key := state.job.id]
+        self.stopped.append(key)
         ran_s = attempt.ran_s + attempt.running_s(now)
         state.ran_s, state.stretch, attempt.awaits = state.ran_s + ran_s, attempt.stretch(ran_s), None
 

@@ -84,30 +84,23 @@ class Lifecycle:
 
     def place(self, state: JobState, holds: list[Hold], now: float) -> None:
         attempt = self.jobs.start_attempt(state, now)
-        attempt.instances = self.execution.put(attempt, state.workload.demands.deal(state.first_task, holds))
-        state.device, self._placed[attempt] = holds[0].device, None
-        if state.attempts == 1:
-            state.first_start_s = now
+        self.execution.put(attempt, state.workload.demands.deal(state.first_task, holds))
+        self._placed[attempt] = None
 
     def begin_placed(self, now: float) -> None:
         """Only once the scheduler has returned, so that it cannot watch a job's fate within its call."""
         for attempt in self._placed:
-            self._begin(attempt, now)
+            state = attempt.state
+            if predictions := state.workload.predictions:
+                predictions.started(state.tasks, now)
+            if state.workload.has_timers or state.job.inputs:
+                under_way = state.prior_work_s > 0 and state.attempts == 1
+                resumes = attempt.progress > state.prior_work_s
+                attempt.phases_ahead = (TRANSFER, *[START] * (not under_way), *[RESTORE] * resumes)
+                self._next_phase(attempt, now)
+            else:
+                self.execution.run(attempt, now)
         self._placed.clear()
-
-    def _begin(self, attempt: Attempt, now: float) -> None:
-        state = attempt.state
-        if predictions := state.workload.predictions:
-            predictions.started(state.tasks, now)
-        if state.job.inputs or state.workload.has_overheads:
-            under_way, resumes = (
-                state.prior_work_s > 0 and state.attempts == 1,
-                attempt.progress > state.prior_work_s,
-            )
-            attempt.phases_ahead = (TRANSFER, *[START] * (not under_way), *[RESTORE] * resumes)
-            self._next_phase(attempt, now)
-        else:
-            self._run(attempt, now)
 
     def _next_phase(self, attempt: Attempt, now: float) -> None:
         while attempt.phases_ahead:
@@ -177,10 +170,8 @@ class Lifecycle:
             for target in targets:
                 gb[site.item(each.device.index), site.item(target)] += memory.use(each)
         self._pause(attempt, now, "migrated")
-        state.migrations, state.device = state.migrations + 1, holds[0].device
-        attempt.instances = self.execution.put(
-            attempt, deal(((it.row, it.hold.number) for it in sources), holds)
-        )
+        state.migrations += 1
+        self.execution.put(attempt, deal(((it.row, it.hold.number) for it in sources), holds))
         for each, targets in zip(sources, moves, strict=True):
             each.hold = each.hold._replace(number=len(targets))
             if not targets:

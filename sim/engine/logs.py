@@ -63,7 +63,7 @@ class Logs:
         self, attempt: Attempt, each: Instances, now: float, ended_by: str, migration: int = 0
     ) -> None:
         """From the start of the attempt's current segments until `now`."""
-        state, (_, device, number, (cpu, memory, gpu), _), log = attempt.state, each.hold, self.segments
+        state, hold, size, log = attempt.state, each.hold, each.hold.size, self.segments
         work_s = busy_s = 0.0
         if attempt.phase == RUN:
             progress, closed = attempt.progress, attempt.measured_to
@@ -72,9 +72,9 @@ class Logs:
             busy_s = measured_s / each.speed if measured_s > 0.0 else 0.0
         peak_s = each.peak_from_s if each.peak_from_s < now else now
         row = log.pack(
-            state.job.id, state.attempts, state.workload.first_row + each.row, device, number,
+            state.job.id, state.attempts, state.workload.first_row + each.row, hold.device, hold.number,
             attempt.phase, _ENDINGS[ended_by], migration,
-            attempt.phase_since_s, now, peak_s, work_s, busy_s, cpu, memory, gpu,
+            attempt.phase_since_s, now, peak_s, work_s, busy_s, size.cpu, size.memory, size.gpu,
         )  # fmt: skip
         log.write(row)
 

@@ -27,7 +27,8 @@ class WorkloadState:
     predictions: Predictions | None
     first_row: int
     """The number of its first row of demands, among those of all workloads."""
-    has_overheads: bool
+    has_timers: bool
+    """Overheads or time limits."""
 
 
 @dataclass(slots=True, eq=False)
@@ -122,15 +123,26 @@ class DeviceState:
     watch: Event | None = None
     """Fires when its owner's memory will no longer fit beside its jobs'."""
 
-    def count(self, instances: "Instances", sign: int) -> None:
-        """Add what some of its instances ask for, or with a `sign` of -1 take it away."""
+    def ask(self, instances: "Instances") -> None:
+        """Add what some of its instances ask for."""
+        self.cpu_asked += instances.cpu
+        self.memory_asked += instances.memory
+        self.gpu_asked += instances.gpu
+        if instances.overreaches:
+            self.overreaching += 1
+        self.changed_cards |= instances.hold.cards
+        self.reshuffled = True
+
+    def cease(self, instances: "Instances") -> None:
+        """Take it away again."""
         if self.instances:
-            self.cpu_asked += sign * instances.cpu
-            self.memory_asked += sign * instances.memory
-            self.gpu_asked += sign * instances.gpu
+            self.cpu_asked -= instances.cpu
+            self.memory_asked -= instances.memory
+            self.gpu_asked -= instances.gpu
         else:
             self.cpu_asked = self.memory_asked = self.gpu_asked = 0.0  # without what rounding has left
-        self.overreaching += sign * instances.overreaches
+        if instances.overreaches:
+            self.overreaching -= 1
         self.changed_cards |= instances.hold.cards
         self.reshuffled = True
 

@@ -160,10 +160,11 @@ class Outcome(NamedTuple):
 
 def requested(task: Task) -> Resources:
     """What a task gets unless its scheduler says otherwise."""
-    (cpu, memory, gpu), (_, least_memory, least_gpu) = task.request, task.minimum
-    if least_memory <= memory and least_gpu <= gpu and (gpu <= 1.0 or not gpu % 1.0):
-        return task.request
-    return Resources(cpu, max(memory, least_memory), whole_cards(max(gpu, least_gpu)))
+    request, least = task.request, task.minimum
+    gpu = request.gpu
+    if least.memory <= request.memory and least.gpu <= gpu and (gpu <= 1.0 or not gpu % 1.0):
+        return request
+    return Resources(request.cpu, max(request.memory, least.memory), whole_cards(max(gpu, least.gpu)))
 
 
 def whole_cards(gpu: float) -> float:

@@ -27,8 +27,8 @@ class Room:
         """Given tasks, devices and sizes. Raises NoRoom, and takes nothing, unless all instances fit."""
 
     def give_back(self, hold: Hold) -> None:
-        _, device, number, (cpu, memory, gpu), cards = hold
-        shift(self.space.free, self.space.cards, device, cpu, memory, gpu, number, cards)
+        space, device, size = self.space, hold.device, hold.size
+        shift(space.free, space.cards, device, size.cpu, size.memory, size.gpu, hold.number, hold.cards)
         self.freed[device] = None
 
     def resize(self, old: Sequence[Hold], new: Sequence[Hold]) -> None:

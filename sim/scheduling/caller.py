@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from sim.errors import PluginError
@@ -24,7 +25,7 @@ class Interests(NamedTuple):
 
 
 def fill_views(changes: Changes, queue: Queue, cluster: Cluster) -> None:
-    queue.arrived, cluster.freed, cluster.stopped, _, _ = changes
+    queue.arrived, cluster.freed, cluster.stopped = changes.arrived, changes.freed, changes.stopped
 
 
 class Caller:
@@ -104,7 +105,7 @@ class Caller:
             )
         if wanted:
             arrived = {job.id: job for job in self._unseen.arrived if job in queue}
-            fill_views(self._unseen._replace(arrived=list(arrived.values())), queue, cluster)
+            fill_views(replace(self._unseen, arrived=list(arrived.values())), queue, cluster)
             self._unseen = Changes()
         return wanted
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from itertools import repeat
 
 import numpy as np
 
@@ -156,7 +155,7 @@ class Greedy(Scheduler):
     def _prepare(self, job: Job, waitlist: Waitlist, cluster: Cluster) -> Waiting:
         if (allowed := self.allowed(job, cluster)) is not None:
             job = self._narrow(job, allowed)
-        sizes = cluster.legal(job, list(map(self.size, job.tasks, repeat(cluster))))
+        sizes = cluster.legal(job, [self.size(task, cluster) for task in job.tasks])
         self.on_arrival(job, sizes, cluster)
         order = _rank(self, job, cluster)
         return Waiting(0.0 if self.reorder else order, next(waitlist.tickets), job, sizes)

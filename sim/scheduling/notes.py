@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from sim.model.job import Job, Outcome
 
 
-class Changes(NamedTuple):
+@dataclass(slots=True)
+class Changes:
     """What has happened since the scheduler's last call."""
 
     arrived: Sequence[Job] = ()

@@ -45,10 +45,12 @@ class Rules:
         self._allowed: dict[bytes, frozenset[int]] = {}
 
     def place(self, job: Job, placement: Placement) -> list[Hold]:
-        devices, sizes = _devices(placement), _sizes(job, placement.sizes) or list(map(requested, job.tasks))
-        self._check_devices(job.tasks, devices)
+        tasks, devices, sizes = job.tasks, _devices(placement), placement.sizes
+        if not (type(sizes) is tuple and len(sizes) == len(tasks) == 1 and sizes[0] is requested(tasks[0])):
+            sizes = _sizes(job, sizes) or list(map(requested, tasks))  # a plain request needs no check
+        self._check_devices(tasks, devices)
         try:
-            return self.room.take(job.tasks, devices, sizes)
+            return self.room.take(tasks, devices, sizes)
         except NoRoom as error:
             raise Illegal(self._no_room(error)) from error
 

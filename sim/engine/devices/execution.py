@@ -56,14 +56,14 @@ class Execution:
         self._step_s, self._asked = world.owners.step_s, monitor.asked
         self._watch = OwnerWatch(env, world.owners, self.devices, self._changed)
 
-    def put(self, attempt: Attempt, dealt: Iterable[tuple[Hold, int]]) -> list[Instances]:
+    def put(self, attempt: Attempt, dealt: list[tuple[Hold, int]]) -> None:
         """Each hold, with its row of demands, becomes instances that are on their device but not yet running."""
-        tasks, placed = attempt.state.job.tasks, []
+        state, attempt.instances = attempt.state, []
         for hold, row in dealt:
-            device, speed = self.devices[hold.device], tasks[hold.task].speeds.item(hold.device)
-            placed.append(each := Instances(attempt, device, hold, row, speed, speed))
+            device, speed = self.devices[hold.device], state.job.tasks[hold.task].speeds.item(hold.device)
+            attempt.instances.append(each := Instances(attempt, device, hold, row, speed, speed))
             device.instances.append(each)
-        return placed
+        state.device = dealt[0][0].device
 
     def run(self, attempt: Attempt, now: float) -> None:
         """Start or resume its work."""
@@ -87,7 +87,7 @@ class Execution:
             else:
                 each.peak_from_s = now
             milestones.append((duration_s, True, len(milestones), each))
-            device.count(each, 1)
+            device.ask(each)
             self._changed[device] = None
         milestones.sort(reverse=True)
         attempt.milestones, self._unpaced[attempt] = milestones, None
@@ -105,7 +105,7 @@ class Execution:
             attempt.milestones, attempt.timer, attempt.paced = (), None, False
             self._unpaced.pop(attempt, None)
             for each in attempt.instances:
-                each.device.count(each, -1)
+                each.device.cease(each)
                 each.cpu = each.gpu = each.memory = each.cpu_demand = each.gpu_demand = each.gpu_memory = 0.0
                 each.rate, each.curve, each.limit, each.overreaches = each.speed, None, 1.0, False
                 each.peak_from_s, self._changed[each.device] = math.inf, None
@@ -114,7 +114,7 @@ class Execution:
         """Take instances off their device, and give their room back."""
         self.room.give_back(each.hold)
         each.device.instances.remove(each)
-        each.device.count(each, -1)
+        each.device.cease(each)
         self._changed[each.device] = None
 
     def catch_up(self, attempts: Iterable[Attempt]) -> list[Attempt]:
@@ -188,9 +188,11 @@ class Execution:
         elif steady and attempt.pace == before and attempt.timer is not None:
             return
         delay = pace.time_to(attempt, attempt.milestones[-1][0], self._step_s)
-        attempt.timer = None if delay == math.inf else self.env.timeout(delay, attempt)
-        if attempt.timer is not None:
-            attempt.timer.callbacks.append(self._on_timer)
+        if delay < math.inf:
+            attempt.timer = timer = self.env.timeout(delay, attempt)
+            timer.callbacks.append(self._on_timer)
+        else:
+            attempt.timer = None
 
     def _reached(self, timer: Event) -> None:
         attempt: Any = timer.value

@@ -22,9 +22,9 @@ def advance(attempt: Attempt, now: float, step_s: float) -> None:
 
 
 def take_slowest(attempt: Attempt) -> None:
-    pace = idle_pace = math.inf
-    curve, fastest = None, 0.0
-    for each in attempt.instances:
+    first = attempt.instances[0]
+    pace, idle_pace, fastest, curve = first.rate, first.speed, first.speed, first.curve
+    for each in attempt.instances[1:]:
         if each.rate < pace:
             pace = each.rate
         if each.speed < idle_pace:
@@ -33,11 +33,8 @@ def take_slowest(attempt: Attempt) -> None:
             fastest = each.speed
         if each.curve is not None:
             curve = each.curve if curve is None else np.minimum(curve, each.curve)
-    attempt.pace, attempt.idle_pace, attempt.curve = (
-        pace,
-        idle_pace,
-        None if curve is None else np.minimum(curve, pace),
-    )
+    attempt.pace, attempt.idle_pace = pace, idle_pace
+    attempt.curve = None if curve is None else np.minimum(curve, pace)
     attempt.paced, attempt.even = True, pace == fastest and curve is None
 
 
