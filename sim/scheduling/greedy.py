@@ -64,9 +64,7 @@ class Greedy(Scheduler):
         A job that has no room may be passed over without being asked for.
         """
         score = partial(_score, self, job, cluster) if overrides(self, Greedy.score) else None
-        placement = cluster.pack(job, sizes, score, self.scatter)
-        if placement is None and (score or self.scatter):
-            placement = _untangled(cluster, job, sizes, score)
+        placement = _pack(cluster, job, sizes, score, self.scatter)
         if placement and cluster.explaining:
             return placement._replace(reason=_reason(placement, sizes[0], score, cluster.plan()))
         return placement
@@ -211,15 +209,17 @@ def _try_out(policy: Greedy, cluster: Cluster, waiting: Waiting, room: Space) ->
     """Where the job would go in some `room` that is not free yet."""
     _, _, job, sizes = waiting
     score = partial(_score, policy, job, cluster) if overrides(policy, Greedy.score) else None
-    placement = room.pack(job, sizes, score, policy.scatter)
-    return placement or (_untangled(room, job, sizes, score) if score or policy.scatter else None)
+    return _pack(room, job, sizes, score, policy.scatter)
 
 
-def _untangled(
-    room: Space | Cluster, job: Job, sizes: tuple[Resources, ...], score: Score | None
+def _pack(
+    room: Space | Cluster, job: Job, sizes: tuple[Resources, ...], score: Score | None, scatter: bool
 ) -> Placement | None:
-    """A job's tasks may have got in each other's way. First fit among the devices that are not refused decides."""
-    return room.pack(job, sizes, score and partial(_not_refused, score)) if len(sizes) > 1 else None
+    placement = room.pack(job, sizes, score, scatter)
+    if placement is None and len(sizes) > 1 and (score or scatter):
+        # Its tasks may have got in each other's way. First fit among the devices that are not refused decides.
+        return room.pack(job, sizes, score and partial(_not_refused, score))
+    return placement
 
 
 def _score(policy: Greedy, job: Job, cluster: Cluster, size: Resources, devices: Ints) -> Floats | None:
