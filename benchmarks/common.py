@@ -132,7 +132,7 @@ def crowded_pis(policy: str) -> float:
         "seeds": [1],
         "recordings.pi": {"source": "synthetic-pi"},
         "pools.pis.count": 100,
-        "workloads.tasks.effective_load": 2,
+        "workloads.tasks.load": 2,
         "policies": {policy: sim.validate("extreme-edge")["policies"][policy]},
         "baseline": policy,
     }

@@ -15,7 +15,7 @@ links:
 
 workloads:
   # A median task takes 200 s on an idle Pi, whose speed is 0.2, and has one and a half times that.
-  tasks: {source: edge-tasks, duration: 40 s, slack: 7.5, effective_load: 0.75, overheads: {save: 5 s, restore: 5 s}}
+  tasks: {source: edge-tasks, duration: 40 s, slack: 7.5, load: 0.75, overheads: {save: 5 s, restore: 5 s}}
 
 policies:
   requests:           {scheduler: user-request}

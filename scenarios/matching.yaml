@@ -12,7 +12,7 @@ links:
   - {between: [fast, hub], latency: 10 ms, bandwidth: 1 Gbit/s}
 
 workloads:
-  tasks: {source: edge-tasks, origin: fast, pools: [fast, slow], input: 1 GB, duration: 60 s, effective_load: 0.85}
+  tasks: {source: edge-tasks, origin: fast, pools: [fast, slow], input: 1 GB, duration: 60 s, load: 0.85}
 
 policies:
   user-request:    {scheduler: user-request}

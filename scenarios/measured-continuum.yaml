@@ -19,7 +19,7 @@ workloads:
   vms: {source: bitbrains, count: 100, pools: cloud}
   pipeline: {source: nextflow, path: $CONTINUUM_DATA/nextflow/trace_eager.csv.gz, pools: [cloud, fog], load: 0.3}
   short:
-    {source: nextflow, path: $CONTINUUM_DATA/nextflow/trace_iwd.csv.gz, pools: [pis, fog], effective_load: 0.02,
+    {source: nextflow, path: $CONTINUUM_DATA/nextflow/trace_iwd.csv.gz, pools: [pis, fog], load: 0.02,
      origin: pis, input: 10 MB, deadline: 5 min}
 
 policies:

@@ -12,7 +12,7 @@ links:
   - {between: [fog, cloud], latency: 18 ms, bandwidth: 200 Mbit/s}
 
 workloads:
-  tasks: {source: edge-tasks, origin: fog, input: 150 MB, duration: 30 s, slack: 2, effective_load: 0.5}
+  tasks: {source: edge-tasks, origin: fog, input: 150 MB, duration: 30 s, slack: 2, load: 0.5}
 
 policies:
   user-request:    {scheduler: user-request}

@@ -1,5 +1,6 @@
 """What the commands do, each as one call."""
 
+import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -65,12 +66,14 @@ def plan(
     *,
     settings: Settings = None,
     shard: tuple[int, int] | None = None,
+    reuse: bool = False,
 ) -> pd.DataFrame:
     """The runs that `run` would do, and whether each is already `done`."""
     base, runs = plan_runs(open_scenario(scenario, settings))
-    store = Store(Path(out or default_folder(base)))
+    store = Store(Path(out or default_folder(base)), reuse)
     return pd.DataFrame(
-        {"run": run.id, **run.labels, "done": store.has(run.id)} for run in _shard(runs, shard)
+        {"run": run.id, **run.labels, "done": store.would_keep(run.id, run.built_in)}
+        for run in _shard(runs, shard)
     )
 
 
@@ -82,6 +85,7 @@ def run(
     workers: int = 1,
     cluster: str | None = None,
     shard: tuple[int, int] | None = None,
+    reuse: bool = False,
     metrics: Mapping[str, Metric] | None = None,
     figures: bool = True,
     progress: Progress = None,
@@ -91,14 +95,17 @@ def run(
     `scenario` is a file, a bundled name or a dict, in which a plugin may also be a class or an object.
     `settings` overrides dotted keys. `metrics` adds columns, as the scenario's key of that name does.
     With `figures=False` only the CSV files are written. `progress` is told the share that is done.
+    Runs with a plugin that is not built in are done again, unless `reuse` trusts the stored ones.
     """
     base, runs = plan_runs(open_scenario(scenario, settings))
-    own, store = _shard(runs, shard), Store(Path(out or default_folder(base)))
+    own, store = _shard(runs, shard), Store(Path(out or default_folder(base)), reuse)
     manifest, functions = _manifest(base, runs, command(scenario, settings)), base.metrics | _specs(metrics)
-    missing = [step_of(run) for run in own if not store.has(run.id)]
     with store.locked():
+        store.renew(run.id for run in own if not run.built_in)
+        missing = [step_of(run) for run in own if not store.has(run.id)]
         if not (store.folder / MANIFEST).exists() or missing:
             store.write_manifest(manifest)  # so that a report can be had of a sweep that was broken off
+    _name_the_flag(store)
     with writing_to():
         execute(
             missing,
@@ -116,6 +123,14 @@ def run(
     if len(failed):
         raise RunsFailed(results, failed)
     return results
+
+
+def _name_the_flag(store: Store) -> None:
+    if store.redone:
+        logging.getLogger("continuum").warning(
+            f"{store.redone} stored runs are done again, since a plugin of yours may read things that have changed. "
+            "If nothing has, --reuse (in Python, reuse=True) keeps such runs."
+        )
 
 
 def _manifest(base: Scenario, runs: list[PlannedRun], typed: str | None) -> dict[str, Any]:
@@ -155,19 +170,21 @@ def tune(
     settings: Settings = None,
     workers: int = 1,
     cluster: str | None = None,
+    reuse: bool = False,
     figures: bool = True,
     progress: Progress = None,
 ) -> Tuning:
     """Search the ranges under a scenario's `tune` key, and test the best settings on other seeds.
 
-    The arguments are as for `run`. Calling it again repeats no run that `out` has, so it resumes or extends.
+    The arguments are as for `run`. Calling it again uses stored runs as `run` does, so it resumes or extends.
     """
     tuner = Tuner(open_scenario(scenario, settings))
-    store = Store(Path(out or f"{default_folder(tuner.base)}-tuning"))
+    store = Store(Path(out or f"{default_folder(tuner.base)}-tuning"), reuse)
     with writing_to(), same_workers(store, workers, cluster) as do:
         search = Search(tuner, store, do)
         search.run(progress or (lambda _: None))
         runs = search.test()
+    _name_the_flag(store)
     with store.locked():
         manifest = _manifest(tuner.base, runs, command(scenario, settings, "tune"))
         results = _write(store, manifest, tuner.base.metrics, figures)

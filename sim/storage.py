@@ -17,6 +17,7 @@ from pathlib import Path
 import platformdirs
 
 NAME = "continuum-sim"
+_PACKAGES = [Path(__file__).parent.with_name(name) for name in ("sim", "predictors", "schedulers")]
 _CACHING = ContextVar("caching", default=True)
 _FAILED_WRITES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
 
@@ -55,11 +56,16 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def is_built_in(file: str | Path) -> bool:
+    """Whether a source file is the simulator's, or that of a plugin which comes with it."""
+    return any(map(Path(file).is_relative_to, _PACKAGES))
+
+
 @cache
 def code_version() -> str:
     """The release and a hash of the source that computes, so that an edited checkout reuses nothing stale."""
-    root = Path(__file__).parent
-    files = [file for file in sorted(root.rglob("*.py")) if file.parent.name not in ("cli", "report")]
+    files = [file for folder in _PACKAGES for file in sorted(folder.rglob("*.py"))]
+    files = [file for file in files if not {"cli", "report"} & {*file.relative_to(_PACKAGES[0].parent).parts}]
     return f"{version(NAME)}+{digest(*map(file_digest, files))[:8]}"
 
 

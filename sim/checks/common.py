@@ -4,13 +4,13 @@ import inspect
 import tempfile
 from difflib import get_close_matches
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import numpy as np
 
 from sim.errors import ContinuumError
 from sim.model.plugin import Model
-from sim.plugins.fingerprint import names_in
 from sim.plugins.saving import load_model, save_model
 from sim.plugins.spec import PluginSpec
 
@@ -33,6 +33,11 @@ def saved_and_loaded(spec: PluginSpec, model: Model) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         save_model(model, Path(folder, "model.npz"))
         return load_model(Path(folder, "model.npz"), into=spec.build())
+
+
+def names_in(code: CodeType) -> set[str]:
+    """The globals and attributes that some code names, in its inner functions too."""
+    return {*code.co_names}.union(*(names_in(it) for it in code.co_consts if isinstance(it, CodeType)))
 
 
 def spelling(spec: PluginSpec) -> None:

@@ -10,11 +10,10 @@ from typing import Any
 
 import pandas as pd
 
-from sim.checks.common import UNSEEDED, require
+from sim.checks.common import UNSEEDED, names_in, require
 from sim.experiments.one_run import simulate
 from sim.experiments.plan import plan
 from sim.experiments.steps import inputs_of
-from sim.plugins.fingerprint import names_in
 from sim.plugins.spec import PluginSpec
 from sim.scenario.document import open_scenario
 from sim.scenario.sources import TASK_COLUMNS, SyntheticAlibaba

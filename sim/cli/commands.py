@@ -10,7 +10,16 @@ import typer
 
 import sim
 from sim.cli import data, live, tune
-from sim.cli.options import Figures, Out, ScenarioArgument, Settings, progress_bar, settings_from, shard_from
+from sim.cli.options import (
+    Figures,
+    Out,
+    Reuse,
+    ScenarioArgument,
+    Settings,
+    progress_bar,
+    settings_from,
+    shard_from,
+)
 
 app = typer.Typer(
     help="Compare schedulers and predictors on a simulated cloud-edge continuum.",
@@ -69,6 +78,7 @@ def run(
         str | None, typer.Option(metavar="I/N", help="Do only the I-th of N parts, from 1.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the runs.")] = False,
+    reuse: Reuse = False,
     figures: Figures = True,
 ) -> None:
     """Run every policy, seed and sweep point, and print the comparison."""
@@ -76,7 +86,7 @@ def run(
 
     given, part = settings_from(settings), shard_from(shard)
     if dry_run:
-        show.planned(sim.plan(scenario, out, settings=given, shard=part))
+        show.planned(sim.plan(scenario, out, settings=given, shard=part, reuse=reuse))
         return
     try:
         with progress_bar("Simulating") as progress:
@@ -87,6 +97,7 @@ def run(
                 workers=workers,
                 cluster=cluster,
                 shard=part,
+                reuse=reuse,
                 figures=figures,
                 progress=progress,
             )

@@ -20,6 +20,10 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a dotted key. May be repeated."),
 ]
+Reuse = Annotated[
+    bool,
+    typer.Option("--reuse", help="Trust stored runs of your own plugins, by their source and parameters."),
+]
 Figures = Annotated[bool, typer.Option(help="Write the page, figures/ and tables/, or only the CSV files.")]
 
 

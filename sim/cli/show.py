@@ -111,18 +111,19 @@ def _conclude(lines: Sequence[str]) -> None:
 
 
 def _comparison(title: str, runs: pd.DataFrame, bills: Sequence[str]) -> None:
+    from sim.report.words import rows_rest_on
+
     by_policy = runs.groupby("policy", sort=False)
     figures = [name for name in (*_FIT, *_SERVICE, *_FOLLOWING, *bills) if name in runs]
     means, marks = by_policy[figures].mean(), by_policy[["oracle", "incomplete"]].any()
     means["wait_max_s"] = by_policy["wait_max_s"].max()
     names = [f"{name}{' (oracle)' * bool(oracle)}" for name, oracle in marks["oracle"].items()]
-    say(f"{title}: {rests_on(runs['basis'].iloc[0], runs['modelled_share'].mean())}", "bold")
-    facts = runs.reindex(columns=["jobs_submitted", "load", "effective_load", "repeats"]).mean()
-    effective = "" if math.isnan(facts["effective_load"]) else f" (effective {facts['effective_load']:.3f})"
+    say(f"{title}: {rows_rest_on(runs).replace(' data', ' use')}", "bold")
+    facts = runs.reindex(columns=["jobs_submitted", "load", "repeats"]).mean()
     repeats = f", each source job {facts['repeats']:.1f} times" if facts["repeats"] > 1 else ""
     count = by_policy.size().max()
     basis = f"means of {count} runs, and the longest wait of any" if count > 1 else "one run"
-    say(f"{facts['jobs_submitted']:,.0f} jobs at load {facts['load']:.3f}{effective}{repeats}; {basis}")
+    say(f"{facts['jobs_submitted']:,.0f} jobs at load {facts['load']:.3f}{repeats}; {basis}")
     for headers in (_FIT, _SERVICE):
         shown = [column for column in headers if means[column].notna().any()]
         cells = {column: means[column].map(number if column.endswith("_s") else share) for column in shown}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import sim
-from sim.cli.options import Figures, ScenarioArgument, Settings, progress_bar, settings_from
+from sim.cli.options import Figures, Reuse, ScenarioArgument, Settings, progress_bar, settings_from
 
 if TYPE_CHECKING:
     from sim import Tuning
@@ -24,6 +24,7 @@ def tune(
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Use a running Dask cluster.")
     ] = None,
+    reuse: Reuse = False,
     figures: Figures = True,
 ) -> None:
     """Search for a policy's best settings, and test them on other seeds."""
@@ -34,6 +35,7 @@ def tune(
             settings=settings_from(settings),
             workers=workers,
             cluster=cluster,
+            reuse=reuse,
             figures=figures,
             progress=progress,
         )

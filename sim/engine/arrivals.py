@@ -6,17 +6,18 @@ from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from simpy import Environment, Event
 from simpy.events import EventPriority
 
-from sim.engine.dependencies import Dependencies, Edge
+from sim.engine.dependencies import FOLLOWS_LOST, Dependencies, Edge
 from sim.engine.predictions import Predictions
 from sim.engine.state import JobState, WorkloadState
 from sim.engine.workflows import stages
 from sim.model.job import SMALLEST_SHARE, Job, Resources, Task, with_priority
 from sim.world.allowed_devices import AllowedDevices
 from sim.world.demands import Demands
-from sim.world.jobs import edges, job_columns, task_columns
+from sim.world.jobs import edges, job_columns, left_by_earlier, task_columns
 from sim.world.series import monitor_s
 from sim.world.workload import Workload
 from sim.world.world import World
@@ -56,10 +57,12 @@ class Arrivals:
             has_timers,
             settings.service,
             monitor_s(settings, trace),
+            source_job := trace.tasks["source"].to_numpy(),
+            np.bincount(source_job[trace.first_tasks()]),
         )
         awaited = (world.cohort(workload) & (not settings.service)) | (world.scenario.time.measure is None)
         self._first_task = np.flatnonzero(np.diff(trace.tasks["number"], prepend=-1, append=-1))
-        self._jobs = job_columns(workload, self._first_task[:-1], awaited)
+        self._jobs = job_columns(workload, self._first_task[:-1], world.earlier(workload), awaited)
         self.awaited = int((awaited if trace.workflows else self._jobs.awaited).sum())
         """How many of its jobs, or stages, the run waits for."""
         self._kind, self._kinds = task_columns(trace.tasks)
@@ -68,10 +71,25 @@ class Arrivals:
             dependencies,
             world.origins if self._jobs.has_origin.any() else None,
         )
-        for job, follower, delay_s in edges(trace.tasks.iloc[self._first_task[:-1]]):
+        self._delays = self._add_dependencies(trace.tasks.iloc[self._first_task[:-1]])
+
+    def _add_dependencies(self, jobs: pd.DataFrame) -> list[Edge]:
+        """Returns the delays that began before the run."""
+        dependencies, followers, delays = self._dependencies, set(), []
+        for job, follower, delay_s in edges(jobs):
             dependencies.add(self.first_id + job, Edge(self.first_id + follower, delay_s))
+            followers.add(follower)
+        for follower, ready_s, final in left_by_earlier(jobs, followers):
+            dependencies.unmet[job := self.first_id + follower] += 1
+            if final:
+                dependencies.lost[job] = final, FOLLOWS_LOST
+            else:
+                delays.append(Edge(job, ready_s))
+        return delays
 
     def follow(self, env: Environment, submit: Callable[[JobState], None]) -> Generator[Event, Any, None]:
+        for edge in self._delays:
+            self._dependencies.meet_after_delay(env, edge, -1, submit)
         times, start, last_s = self._jobs.submit_s, 0, 0.0
         while start < len(times):
             if times[start] > last_s:  # a batch is predicted when its first job is due
@@ -100,13 +118,24 @@ class Arrivals:
                 key,
                 priority,
                 done_s,
+                head_start_s,
+                earlier,
                 awaited,
                 fits,
             ) = fields
             job = Job(self.first_id + first, name, submit_s, tasks, user, group, deadline_s, (), key)
             state = JobState(
-                with_priority(job, priority) if priority else job, shared, first, awaited, done_s, done_s
+                with_priority(job, priority) if priority else job,
+                shared,
+                first,
+                awaited,
+                earlier,
+                done_s,
+                done_s,
             )
+            if head_start_s:
+                state.head_start_s = head_start_s
+                state.ran_s = state.prior_ran_s
             origin = self._origins.site_at(job.id, submit_s) if self._origins and has_origin else -1
             if workflow:
                 graph = self.workload.trace.workflows[workflow]

@@ -1,7 +1,10 @@
 """Jobs that follow others: a workflow's stages, and the jobs of a trace with an `after` column."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from typing import NamedTuple
+
+from simpy import Environment
 
 from sim.engine.state import JobState
 
@@ -37,7 +40,22 @@ class Dependencies:
         self.edges.setdefault(job, []).append(edge)
         self.unmet[edge.follower] += 1
 
-    def meet(self, edge: Edge, site: int) -> JobState | None:
+    def meet_after_delay(
+        self, env: Environment, edge: Edge, site: int, submit: Callable[[JobState], None]
+    ) -> None:
+        """The edge's job has completed at `site`. Submit the follower once nothing holds it back."""
+
+        def meet(_: object = None) -> None:
+            if ready := self._meet(edge, site):
+                submit(ready)
+
+        if edge.delay_s:
+            self.delayed_until_s = max(self.delayed_until_s, env.now + edge.delay_s)
+            env.timeout(edge.delay_s).callbacks.append(meet)
+        else:
+            meet()
+
+    def _meet(self, edge: Edge, site: int) -> JobState | None:
         """Close an edge whose job ran at `site`. Returns the follower if it has arrived and is now ready."""
         follower = edge.follower
         if edge.gb:

@@ -20,7 +20,7 @@ from simpy import Environment, Event
 
 from sim.engine import retries
 from sim.engine.decisions import Decisions
-from sim.engine.dependencies import FOLLOWS_LOST, Dependencies, Edge
+from sim.engine.dependencies import FOLLOWS_LOST, Dependencies
 from sim.engine.devices import memory
 from sim.engine.devices.execution import Execution
 from sim.engine.devices.memory import Victim
@@ -28,7 +28,7 @@ from sim.engine.devices.monitor import Monitor
 from sim.engine.jobs import Jobs
 from sim.engine.logs import Logs
 from sim.engine.series.execution import SeriesExecution
-from sim.engine.state import PHASES, RESTORE, RUN, SAVE, START, TRANSFER, Attempt, Flow, JobState, Migration
+from sim.engine.state import RESTORE, RUN, SAVE, START, TRANSFER, Attempt, Flow, JobState, Migration
 from sim.engine.transfers import Transfers
 from sim.model.job import Hold, Job, Outcome, requested
 from sim.model.room import Room
@@ -116,9 +116,8 @@ class Lifecycle:
             if predictions := state.workload.predictions:
                 predictions.started(state.tasks, now)
             if state.workload.has_timers or state.job.inputs:
-                under_way = state.prior_work_s > 0 and state.attempts == 1
                 resumes = attempt.progress > state.prior_work_s
-                attempt.phases_ahead = (TRANSFER, *[START] * (not under_way), *[RESTORE] * resumes)
+                attempt.phases_ahead = (TRANSFER, START, *[RESTORE] * resumes)
                 self._next_phase(attempt, now)
             else:
                 self.execution.run(attempt, now)
@@ -129,7 +128,7 @@ class Lifecycle:
             attempt.phase, attempt.phases_ahead = attempt.phases_ahead[0], attempt.phases_ahead[1:]
             if attempt.phase == TRANSFER:
                 attempt.awaits = self.transfers.send(self._flows(attempt), partial(self._phase_over, attempt))
-            elif seconds := getattr(attempt.state.workload.settings.overheads, PHASES[attempt.phase]):
+            elif seconds := attempt.overhead_s:
                 attempt.awaits = timer = self.env.timeout(seconds)
                 timer.callbacks.append(partial(self._phase_over, attempt))
             if attempt.awaits:
@@ -367,6 +366,7 @@ class Lifecycle:
         if self.decisions:
             self.decisions.note(now, state.job, final, reason)
         if self.keeps_outcomes:
+            state.workload.copies_left[state.workload.source_job.item(state.first_task)] -= 1
             self.jobs.ended.append((state.job, outcome(state, now, final, reason)))
         if state.job.id in self.dependencies.edges:
             self._tell_followers(state, now, final, reason)
@@ -382,15 +382,7 @@ class Lifecycle:
             return
         site = self.world.devices.site.item(state.device)
         for edge in self.dependencies.edges.pop(state.job.id):
-            if edge.delay_s:
-                self.dependencies.delayed_until_s = max(self.dependencies.delayed_until_s, now + edge.delay_s)
-                self.env.timeout(edge.delay_s).callbacks.append(partial(self._meet, edge, site))
-            else:
-                self._meet(edge, site)
-
-    def _meet(self, edge: Edge, site: int, _: Event | None = None) -> None:
-        if ready := self.dependencies.meet(edge, site):
-            self.submit(ready)
+            self.dependencies.meet_after_delay(self.env, edge, site, self.submit)
 
     def _abandon(self, state: JobState, now: float) -> None:
         """It ends as the job did that it follows. A workflow's stages share one reason, as they count as one job."""
@@ -399,5 +391,8 @@ class Lifecycle:
 
 
 def outcome(state: JobState, now: float, final: str, reason: str) -> Outcome:
-    use = tuple(map(state.workload.demands.use, state.tasks)) if final == "completed" else ()
+    """Where `load` repeats a job, only the last copy to end shows its use. Otherwise a scheduler could memorise it."""
+    workload = state.workload
+    shown = final == "completed" and workload.copies_left[workload.source_job.item(state.first_task)] <= 0
+    use = tuple(map(workload.demands.use, state.tasks)) if shown else ()
     return Outcome(final, reason, state.first_start_s, now, state.wait_s, state.ran_s, use)

@@ -28,7 +28,7 @@ def lose_work(attempt: Attempt, lost_device: bool, notice: bool) -> None:
         checkpoint_s = attempt.progress if notice else step_at(attempt.progress, every_s) * every_s
         state.saved_work_s = max(state.saved_work_s, checkpoint_s)
     if state.saved_work_s == state.prior_work_s:
-        state.wasted_s = state.ran_s
+        state.wasted_s = state.ran_s - state.prior_ran_s
     state.paused_at_s = min(state.paused_at_s, state.saved_work_s)
     rows = state.workload.demands.durations(state.first_task, len(state.job.tasks))
     state.lost_work_s += sum(

@@ -85,7 +85,7 @@ def _are_simple(workload: Workload) -> bool:
         return False
     if not len(trace.first_tasks()) == len(tasks) == len(trace.instances):
         return False
-    odd = (tasks["origin"] != "") | (tasks["gpu_types"] != "") | (tasks["done_s"] > 0) | ~tasks["admitted"]
+    odd = (tasks["origin"] != "") | (tasks["gpu_types"] != "") | (tasks["arrived_s"] < 0) | ~tasks["admitted"]
     odd |= (tasks["gpu_request"] > 1) & (tasks["gpu_request"] % 1 > 0)
     return not (source.origin or odd.any())
 
@@ -223,7 +223,7 @@ def _history(
     jobs = _rows(
         JOB, id=ended, device=device[np.diff(job, prepend=-1) != 0],
         entered_s=entered_s[ended], start_s=start_s[ended], end_s=end_s[ended],
-        deadline_s=job_columns(world.workloads[0], every, every >= 0).deadline_s[ended],
+        deadline_s=job_columns(world.workloads[0], every, every < 0, every >= 0).deadline_s[ended],
         wait_s=(start_s - entered_s)[ended], stretch=1.0, sent_s=np.nan,
     )  # fmt: skip
     return History(world, segments, SpellLog().until(0.0), jobs, [""], [], [], float(end_s.max()))

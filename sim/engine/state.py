@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from simpy import Event
 
 from sim.engine.predictions import Predictions
-from sim.model.arrays import Floats
+from sim.model.arrays import Floats, Ints
 from sim.model.job import Hold, Job, Running
 from sim.scenario.sources import AnyWorkload
 from sim.world.allowed_devices import AllowedDevices
@@ -31,6 +31,10 @@ class WorkloadState:
     """Overheads or time limits."""
     service: bool
     monitor_s: float
+    source_job: Ints
+    """For each task, the number of its job in the trace."""
+    copies_left: Ints
+    """For each of those jobs, how many of its copies have not ended."""
 
 
 @dataclass(slots=True, eq=False)
@@ -43,10 +47,14 @@ class JobState:
     """In its workload's table."""
     awaited: bool
     """The run goes on until it has ended."""
+    earlier: bool
+    """Whether it arrived before the measured window."""
     prior_work_s: float
     """The work that it had done before the run began."""
     saved_work_s: float
     """The work that its next attempt starts from."""
+    head_start_s: float = 0.0
+    """How long it had held its devices when the run began."""
     sure_to_fit: bool = False
     """Whether the empty cluster is known to hold it. If not, that is tried when it is submitted."""
     output_gb: float = 0.0
@@ -84,6 +92,11 @@ class JobState:
     @property
     def service(self) -> bool:
         return self.workload.service
+
+    @property
+    def prior_ran_s(self) -> float:
+        """How long it had run when the run began."""
+        return max(self.head_start_s - self.workload.settings.overheads.start, 0.0)
 
     def clock_s(self, now: float) -> float:
         """How far along a service is, whether or not it runs."""
@@ -200,6 +213,14 @@ class Attempt:
     """Whether all its instances are known to be equally fast, so that one's end leaves its pace as it is."""
     paced: bool = False
     """Whether `pace` and `curve` follow its instances' current rates."""
+
+    @property
+    def overhead_s(self) -> float:
+        """How long its phase takes. A job that was under way when the run began has some of its start behind it."""
+        seconds: float = getattr(self.state.workload.settings.overheads, PHASES[self.phase])
+        return max(
+            seconds - self.state.head_start_s * (self.phase == START and self.state.attempts == 1), 0.0
+        )
 
     def running_s(self, now: float) -> float:
         """The time that it has run since its last pause."""

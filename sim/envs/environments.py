@@ -82,7 +82,7 @@ class SchedulingEnv(gymnasium.Env[Any, Any]):
         reward, setup = self._reward, self.simulation._setup
         self._pay: Pay = Payments(reward, self.simulation) if isinstance(reward, dict) else reward
         self._observation = self._problem.observation(self.question)
-        return self._observation, self._info(False) | {"seed": setup.seed, "window_s": setup.window_s}
+        return self._observation, self._info(False) | {"seed": setup.seed, "window_s": setup.window.offset_s}
 
     def _begin(self, rng: np.random.Generator, reseeded: bool, run: dict[str, Any]) -> None:
         _check_run(run)

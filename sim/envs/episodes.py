@@ -9,7 +9,7 @@ import numpy as np
 
 from sim.errors import ContinuumError, suggest
 from sim.experiments import fitting
-from sim.experiments.plan import PlannedRun, plan
+from sim.experiments.plan import PlannedRun, plan, window_at
 from sim.experiments.simulation import Simulation
 from sim.experiments.steps import Step
 from sim.model.trace import RecordingSet, Trace
@@ -19,6 +19,7 @@ from sim.scenario.surroundings import MoverTable
 from sim.scheduling.greedy import Greedy
 from sim.storage import cache_left_as_it_is, digest
 from sim.world import replay
+from sim.world.starts import starts
 from sim.world.workload import Admission
 
 SPLITS = ("train", "test")
@@ -88,16 +89,18 @@ class Episodes:
             run = self._plan(int(seed)) if self._follows_seed else self._run
             inputs = self._inputs(run.needs)
             window_s = self._training_window_s(rng, inputs) if window_s is None else window_s
-            setup = replace(run.setup, seed=int(seed), window_s=float(window_s))
+            setup = replace(run.setup, seed=int(seed), window=window_at(self.scenario, float(window_s)))
             return Simulation._of(setup, inputs, self._stand_in, "The agent")
 
     def _plan(self, seed: int) -> PlannedRun:
         with cache_left_as_it_is():
-            (run,) = plan(self._document.set({"seeds": seed, "windows": 0}, "reset"))[1]
+            (run,) = plan(self._document.set({"seeds": seed, "windows": 0, "tune": None}, "reset"))[1]
         needs = self._on_training_parts(run.needs) if self._training else dict(run.needs)
         for name, source in self.scenario.workloads.items():
             given = {"given": needs[key]} if (key := f"trace {name}") in needs else {}
-            admit = partial(Admission, source, given=None, devices=run.setup.devices)
+            admit = partial(
+                Admission, source, given=None, devices=run.setup.devices, load_devices=run.setup.load_devices
+            )
             needs[f"admission {name}"] = Step(digest(name, [it.key for it in given.values()]), admit, given)
         return replace(run, needs=needs)
 
@@ -106,27 +109,25 @@ class Episodes:
         for label, step in needs.items():  # data comes before the models that need it
             (kind, _, name), key, call = label.partition(" "), digest(step.key, "training"), step.call
             if kind == "trace" and scenario.time.train:
-                call = partial(self._training_trace, name, step)
+                call = partial(self._training_trace, name, needs)
             elif kind == "recordings":
                 call = partial(self._training_recordings, name, step)
             elif kind == "outlooks":  # they are cached on disk under their key
                 forecaster, split = self.policy.forecaster, scenario.recordings[name].split
                 assert forecaster
                 call = partial(fitting.forecast_all, forecaster, split, scenario.time.horizon, key)
-            steps[label] = Step(key, call, {data: steps[f"{data} {name}"] for data in step.needs})
+            steps[label] = Step(key, call, {it: steps.get(it) or steps[f"{it} {name}"] for it in step.needs})
         return steps
 
-    def _training_trace(self, name: str, whole: Step) -> Trace:
-        trace, service = whole.call(), self.scenario.workloads[name].service
-        rows, _, end_s = replay.split(trace, self.scenario.time, service)
+    def _training_trace(self, name: str, needs: Mapping[str, Step]) -> Trace:
+        sources, time = self.scenario.workloads, self.scenario.time
+        traces = {it: needs[key].call() for it in sources if (key := f"trace {it}") in needs}
+        trace, service = traces[name], sources[name].service
+        rows, _, end_s = replay.split(trace, time, service, starts(sources, traces, time)[name].run_s)
         if len(rows) == 0:
             raise ContinuumError(f"workloads.{name}: time.train is too short to hold a job.")
         part: Trace = trace.take(rows)
-        if service:  # one that lives through the cut ends there
-            left_s = end_s - part.tasks["submit_s"].to_numpy()[part.instances["task"]]
-            rest = part.instances.assign(duration_s=np.minimum(part.instances["duration_s"], left_s))
-            return replace(part, instances=rest)
-        return part
+        return replay.ended_by(part, end_s) if service else part
 
     def _training_recordings(self, name: str, whole: Step) -> RecordingSet:
         found: RecordingSet = whole.call()
@@ -145,7 +146,7 @@ class Episodes:
         """Anywhere that leaves room for the measured window in each trace. A trace with a `load` loops."""
         time, spans_s = self._run.setup.scenario.time, []
         for name, source in self.scenario.workloads.items():
-            if time.measure and not source.wanted_load and (trace := inputs.get(f"trace {name}")):
+            if time.measure and not source.load and (trace := inputs.get(f"trace {name}")):
                 first_s = replay.split(trace, time, source.service)[2]
                 ends_s = replay.job_durations(trace, trace.first_tasks()) if source.service else 0.0
                 last_s = (trace.tasks["submit_s"].to_numpy() + ends_s).max()

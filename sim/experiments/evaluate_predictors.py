@@ -105,7 +105,7 @@ def score_all(
     Quantiles of one predictor are asked of it in one pass, as a scheduler would ask for them.
     """
     passes = {
-        label: (spec.fingerprint(), spec.calibrate) if spec.quantile else label
+        label: (spec.fingerprint.digest, spec.calibrate) if spec.quantile else label
         for label, spec in specs.items()
     }
     done: dict[str, tuple[Tables, Any]] = {}

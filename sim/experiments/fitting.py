@@ -1,10 +1,11 @@
-"""Fitting predictors and forecasters, once for each combination of data, settings and code."""
+"""Fitting predictors and forecasters, and keeping the built-in ones for the next command."""
 
 import hashlib
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ from threadpoolctl import threadpool_limits
 
 from sim.errors import ContinuumError
 from sim.guard import blame
-from sim.model.plugin import overrides
+from sim.model.plugin import State, overrides
 from sim.model.recording import Recording
 from sim.model.trace import RecordingSet
+from sim.plugins.fingerprint import CORE, versions
 from sim.plugins.saving import read_archive, write_archive
 from sim.plugins.spec import PluginSpec
 from sim.prediction import outlooks
@@ -35,20 +37,31 @@ def _fitted(spec: PluginSpec, data: Any, data_hash: str) -> tuple[Any, float]:
     model = spec.build()
     if spec.saved:
         return model, 0.0
-    path = cache_folder() / "models" / f"{digest(spec.fingerprint(), data_hash, code_version())}.npz"
+    path = _cache_file("models", spec, data_hash)
     # One thread, since sums over several would make results depend on the number of workers.
     with blame(str(spec), "to fit"), threadpool_limits(1):
-        try:
-            cached = read_archive(path)
-        except ContinuumError:
-            began = time.process_time()
-            model.fit(data)
-            cached = {"fit_s": time.process_time() - began, "state": model.state()}
-            if cached["state"] is not None:
-                to_cache(write_archive, path, cached)
-        else:
+        if cached := _read(path):
             model.restore(cached["state"])
-    return model, cached["fit_s"]
+            return model, cached["fit_s"]
+        began = time.process_time()
+        model.fit(data)
+        fit_s = time.process_time() - began
+        if path and (state := model.state()) is not None:
+            to_cache(write_archive, path, {"fit_s": fit_s, "state": state})
+    return model, fit_s
+
+
+def _cache_file(kind: str, spec: PluginSpec, data_hash: str) -> Path | None:
+    """Only a built-in model has one, since a user's may depend on more than its source and its data."""
+    made = spec.fingerprint
+    name = digest(made.digest, data_hash, code_version(), versions(*CORE))
+    return cache_folder() / kind / f"{name}.npz" if made.built_in else None
+
+
+def _read(path: Path | None) -> State | None:
+    with suppress(ContinuumError):
+        return read_archive(path) if path else None
+    return None
 
 
 def fit_predictor(
@@ -85,12 +98,11 @@ def forecast_all(
     spec: PluginSpec, split: float, horizon_s: float, key: str, recordings: RecordingSet
 ) -> Outlooks:
     """The forecasts that a run may ask for. `key` stands for all the arguments."""
-    path = cache_folder() / "forecasts" / f"{digest(key, code_version())}.npz"
-    with suppress(ContinuumError):
-        return Outlooks(*read_archive(path)["outlooks"])
+    if cached := _read(path := _cache_file("forecasts", spec, key)):
+        return Outlooks(*cached["outlooks"])
     forecaster, _ = fit_forecaster(spec, [each.split(split)[0] for each in recordings.recordings])
     with blame(str(spec), "to forecast"), threadpool_limits(1):
         made = outlooks.build(forecaster, held_out(recordings, split), horizon_s)
-    if forecaster.state() is not None:  # only a model that can be saved is known to be all in its state
+    if path:
         to_cache(write_archive, path, {"outlooks": made})
     return made

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 HIGHER, LOWER = 1, -1
+BILLS = ("energy_kwh", "carbon_kg", "cost")
 RESOURCES = {"cpu": "CPU", "memory": "Memory", "gpu": "GPU"}
 
 
@@ -19,6 +20,9 @@ class Measure:
     """Whether jobs that failed or never finished can bias it."""
     decimals: int = 1
     """The fewest that a percentage gets."""
+
+    by_ratio: bool = False
+    """Whether policies are compared by its ratio. Times and bills vary by orders of magnitude between replicates."""
 
     @property
     def label(self) -> str:
@@ -75,13 +79,13 @@ _OTHERS = {
     "underutilized_share": ("Under-utilized", "%", LOWER, "Of the time that devices held a job, the share with "
                             "demand below the lower threshold on every resource."),
     "devices_used_mean": ("Mean devices used", "", LOWER, "How many devices held a job, as a mean over time."),
-    "energy_kwh": ("Energy", "kWh", LOWER, "What the devices drew. A workload's figure is only what its jobs "
-                   "added to the idle draw."),
+    "energy_kwh": ("Energy", "kWh", LOWER, "What the devices drew for the window's work, however late it ran. A "
+                   "workload's figure is what its jobs added, by running and by keeping devices awake."),
     "carbon_kg": ("Carbon", "kg CO2e", LOWER, "Emissions from the energy drawn, at an assumed 400 g/kWh unless "
-                  "a pool sets `carbon`. A workload's figure leaves out the devices' idle draw."),
+                  "a pool sets `carbon`. A workload's figure leaves out what devices draw without any job."),
     "cost": ("Cost", "", LOWER, "Allocations and energy at the pools' prices, in the unit of those prices."),
     "user_latency_mean_s": ("Mean user latency", "s", LOWER, "The one-way latency from a service to its moving "
-                            "user, as a mean over time."),
+                            "user, as a mean over time. While a service waits, its farthest site counts."),
     "jobs_submitted": ("Jobs submitted", "", 0, "The jobs that arrived in the measured window, and starved ones."),
     "jobs_completed": ("Jobs completed", "", HIGHER, "The jobs that ran to their end."),
     "jobs_rejected": ("Jobs rejected", "", 0, "The jobs that fit no device."),
@@ -89,6 +93,10 @@ _OTHERS = {
     "jobs_unfinished": ("Jobs unfinished", "", LOWER, "The jobs still waiting or running when the run ended."),
     "jobs_starved": ("Jobs starved", "", LOWER, "Jobs from before the measured window that waited to the end "
                      "of the run. They count as unfinished."),
+    "dropped_share": ("Work dropped", "%", LOWER, "The share of all instance-hours in jobs that failed or were "
+                      "rejected, or in which a service was down."),
+    "earlier_wait_h": ("Wait of earlier jobs", "h", LOWER, "How long jobs from before the measured window waited "
+                       "from its start on. The mean wait and the mean completion include it."),
     "memory_kills": ("Memory kills", "", LOWER, "How often a job was killed for want of memory."),
     "owner_evictions": ("Owner evictions", "", LOWER, "How often a device's owner took back a job's memory."),
     "overcommit_evictions": ("Overcommit evictions", "", LOWER, "How often a job was evicted because its device "
@@ -99,22 +107,32 @@ _OTHERS = {
     "migrations": ("Migrations", "", LOWER, "How often the scheduler moved a running job."),
     "lost_work_h": ("Lost work", "instance-hours", LOWER, "Work that had to be done again."),
     "overhead_h": ("Overhead", "instance-hours", LOWER, "Time spent starting, saving, restoring and migrating."),
-    "load": ("Load", "", 0, "What the window's jobs requested, over the capacity of their devices."),
-    "effective_load": ("Effective load", "", 0, "The load, with each device's capacity scaled by its speed."),
+    "load": ("Load", "", 0, "What the window's jobs requested, over their devices' capacity × speed."),
+    "effective_load": ("Effective load", "", 0, "The load, in results of release 0.1. Their `load` leaves speed out."),
     "repeats": ("Repeats", "", 0, "How often each job of the source was played."),
 }  # fmt: skip
 MEASURES = {
     **_of_resource("cpu", "CPU", "core-hours"),
     **_of_resource("memory", "Memory", "GB-hours"),
     **_of_resource("gpu", "GPU", "card-hours"),
-    **{key: Measure(name, unit, LOWER, meaning, True) for key, (name, unit, meaning) in _OF_JOBS.items()},
+    **{
+        key: Measure(name, unit, LOWER, meaning, True, by_ratio=unit != "%")
+        for key, (name, unit, meaning) in _OF_JOBS.items()
+    },
     "availability": Measure(
         "Availability", "%", HIGHER, "The share of the services' lifetime in which they ran.", decimals=3
     ),
-    **{key: Measure(*row) for key, row in _OTHERS.items()},
+    **{key: Measure(*row, by_ratio=key in (*BILLS, "user_latency_mean_s")) for key, row in _OTHERS.items()},
 }
 
 
 def measure(metric: str) -> Measure:
     """A user's own metric goes by its name, and neither way is known to be better."""
     return MEASURES.get(metric) or Measure(metric, meaning="One of your own metrics.", of_jobs=True)
+
+
+def resource_of(metric: str) -> str | None:
+    """The one resource whose use a metric rests on, if there is one."""
+    if metric == "killed_share":
+        return "memory"
+    return resource if metric in MEASURES and (resource := metric.partition("_")[0]) in RESOURCES else None

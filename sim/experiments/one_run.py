@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from importlib.metadata import version
 from typing import Any
 
 import pandas as pd
@@ -18,16 +17,17 @@ from threadpoolctl import threadpool_limits
 from sim.engine.history import unfinished_outcomes
 from sim.engine.shortcut import shortcut
 from sim.experiments import digests
+from sim.experiments.basis import sources
+from sim.experiments.migration import FORMAT
 from sim.experiments.plan import PlannedRun
-from sim.experiments.setup import Setup, sources, uses_oracle
+from sim.experiments.setup import Setup, uses_oracle
 from sim.experiments.simulation import Simulation
 from sim.experiments.steps import Step
-from sim.experiments.store import FORMAT, to_json
+from sim.experiments.store import to_json
 from sim.metrics.measurement import Measurement, measure
+from sim.plugins.fingerprint import CORE, versions
 from sim.scheduling.caller import Caller
 from sim.storage import code_version
-
-LIBRARIES = ("numpy", "pandas", "simpy", "numba", "lightgbm")
 
 
 def step_of(run: PlannedRun) -> Step:
@@ -95,16 +95,21 @@ def _record(
         "id": setup.id,
         "policy": setup.policy,
         "seed": setup.seed,
-        "window_s": setup.window_s,
+        "window_s": setup.window.offset_s,
         "oracle": uses_oracle(setup),
         "configuration": setup.settings | {"policies": {setup.policy: policy.model_dump(mode="json")}},
         "versions": {
             "continuum-sim": code_version(),
             "python": platform.python_version(),
-            **{name: version(name) for name in LIBRARIES},
+            **versions(*CORE),
+            **{
+                name: it
+                for spec in policy.plugins.values()
+                for name, it in spec.fingerprint.libraries.items()
+            },
         },
         "data_hashes": setup.files,
-        "sources": sources(world, inputs),
+        "sources": sources(world, inputs, measured.window_s),
         "owner_hours": world.owners.distinct_s / 3600,
         "measured_s": measured.window_s,
         "metrics": {"whole": measured.whole, "tiers": measured.tiers, "workloads": measured.workloads},

@@ -8,14 +8,15 @@ from typing import Any
 import pandas as pd
 
 from sim.errors import ContinuumError
+from sim.experiments.basis import MODELLED_SHARES
 from sim.experiments.store import Store, read_table
 from sim.guard import blame
-from sim.plugins.fingerprint import Walk
+from sim.plugins.fingerprint import source_digest
 from sim.scenario.metrics import MetricSpec
 
 LABELS = (
     *("run", "policy", "seed", "window_s", "workload", "tier"),
-    *("oracle", "basis", "modelled_share", "incomplete"),
+    *("oracle", "basis", "modelled_share", *MODELLED_SHARES.values(), "incomplete"),
 )
 """The columns of results that are no metrics."""
 Values = dict[str, float]
@@ -25,7 +26,7 @@ Column = dict[str, Any]
 
 
 def column(name: str, metric: MetricSpec, store: Store, records: Mapping[str, Any]) -> Column:
-    code = Walk(metric.function).digest
+    code = source_digest(metric.function)
     found = {run: values(name, metric, store, run, record) for run, record in records.items()}
     # JSON has no infinity.
     kept = {run: {k: v if math.isfinite(v) else str(v) for k, v in own.items()} for run, own in found.items()}

@@ -9,21 +9,14 @@ from typing import Any
 import pandas as pd
 
 from sim.errors import ContinuumError, suggest
-from sim.experiments import own_metrics, statistics
+from sim.experiments import comparison, own_metrics
+from sim.experiments.basis import rests_on
 from sim.experiments.measures import MEASURES
 from sim.experiments.store import Store, read_table, unreadable
 from sim.experiments.warnings import warnings
 from sim.scenario.metrics import MetricSpec
 
 Metric = Callable[..., float]
-_REPLACEABLE = (
-    *("preemptions", "resizes", "migrations", "overhead_h", "makespan_s", "devices_used_mean"),
-    *("bounded_slowdown_mean", "effective_load", "jobs_starved", "overcommit_evictions"),
-    *("cpu_unserved_share", "memory_unserved_share", "gpu_unserved_share", "availability"),
-    *("carbon_kg", "user_latency_mean_s"),
-)
-"""Columns that release 0.1 lacked, so that a program's own metric may already have their name."""
-_BASES = ("measured", "modelled", "synthetic")
 
 
 class Results:
@@ -46,7 +39,7 @@ class Results:
         self.records = {run: self._store.record(run) for run in done}
         """Each finished run's `run.json`, by its id."""
         for name, column in manifest.get("metrics", {}).items():
-            self._add_column(name, column)
+            self._put_column(name, column)
 
     @cached_property
     def runs(self) -> pd.DataFrame:
@@ -113,14 +106,14 @@ class Results:
         return warnings(self.runs, self.workloads, self.records, self.swept) + broken
 
     def compare(self, metrics: Sequence[str] | str | None = None, confidence: float = 0.95) -> pd.DataFrame:
-        """One row for each point, workload, metric and policy, with intervals and paired differences."""
+        """One row for each point, workload, metric and policy, with intervals, paired tests and a `verdict`."""
         metrics = [metrics] if isinstance(metrics, str) else metrics
         figures = self.workloads.columns.drop([*self._labels, "oracle", "workload", "basis"], errors="ignore")
         for metric in metrics or ():
             if metric not in figures and self.records:
                 raise ContinuumError(f"There is no metric '{metric}'. {suggest(metric, figures)}")
-        chosen = list(metrics or (*statistics.HEADLINE, *self._own_metrics))
-        return statistics.compare(self.workloads, self.swept, self.baseline, chosen, confidence, self._own)
+        chosen = list(metrics or (*comparison.HEADLINE, *self._own_metrics))
+        return comparison.compare(self.workloads, self.swept, self.baseline, chosen, confidence, self._own)
 
     def table(self, run: str, name: str = "jobs") -> pd.DataFrame:
         """One of a run's tables: `jobs`, `segments`, `timeline`, `queue` or `devices`.
@@ -144,8 +137,11 @@ class Results:
         self._add_column(name, own_metrics.column(name, MetricSpec.of(metric), self._store, self.records))
 
     def _add_column(self, name: str, column: own_metrics.Column) -> None:
-        if (name in self.workloads or name == "tier") and name not in (*self._own, *_REPLACEABLE):
+        if (name in self.workloads or name == "tier") and name not in self._own:
             raise ContinuumError(f"There is already a column '{name}'. Give your metric another name.")
+        self._put_column(name, column)
+
+    def _put_column(self, name: str, column: own_metrics.Column) -> None:
         for scope, table in (("whole", self.summary), ("workload", self.workloads), ("tier", self.tiers)):
             table[name] = own_metrics.cells(column, scope, table)
         self._own[name] = None
@@ -158,7 +154,7 @@ class Results:
     def _own_metrics(self) -> list[str]:
         """Those added here, and those that the runs stored."""
         figures = self.workloads.select_dtypes("number").columns
-        ours = {*self._labels, "modelled_share", *MEASURES} - self._own.keys()
+        ours = {*self._labels, *own_metrics.LABELS, *MEASURES} - self._own.keys()
         return [name for name in figures if name not in ours]
 
     @property
@@ -182,15 +178,3 @@ def _cell(value: Any) -> Any:
 
 def _figures(row: dict[str, Any]) -> dict[str, Any]:
     return {key: float("nan") if value is None else value for key, value in row.items()}
-
-
-def rests_on(sources: dict[str, Any], workload: str | None = None) -> dict[str, Any]:
-    """The least trustworthy of the sources behind a row, and the largest share of use that is modelled."""
-    parts = (
-        [sources["workloads"][workload]]
-        if workload
-        else [*sources["workloads"].values(), *sources["recordings"].values()]
-    )
-    parts += sources.get("surroundings", {}).values()
-    basis = max((part["basis"] for part in parts), key=_BASES.index)
-    return {"basis": basis, "modelled_share": max(part.get("modelled_share", 0.0) for part in parts)}

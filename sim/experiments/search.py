@@ -87,6 +87,7 @@ class Search:
         return trials
 
     def _simulate(self, runs: list[PlannedRun]) -> None:
+        self.store.renew(run.id for run in runs if not run.built_in)
         self._stored_before = {run.id: self.store.has(run.id) for run in runs} | self._stored_before
         if all(self.store.has(run.id) for run in runs):
             return

@@ -1,9 +1,11 @@
 """From a run's settings and inputs to its engine."""
 
 import copy
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from sim.engine.engine import Engine
 from sim.engine.predictions import Predictions
@@ -21,10 +23,14 @@ from sim.prediction.calibrated import Calibrated
 from sim.prediction.checked_forecaster import CheckedForecaster
 from sim.scenario.schema import Scenario, Time
 from sim.scenario.sources import AnyWorkload
+from sim.scenario.surroundings import MoverTable
 from sim.scheduling.scheduler import Scheduler
 from sim.world import series, workload
+from sim.world.clock import Clock
 from sim.world.movers import build_movers
 from sim.world.owners import Owners
+from sim.world.starts import Start, check_windows, starts
+from sim.world.workload import Admission, Window, Workload
 from sim.world.world import World
 
 
@@ -37,28 +43,42 @@ class Setup:
     settings: dict[str, Any]
     policy: str
     seed: int
-    window_s: float
+    window: Window
     devices: Devices
+    load_devices: Devices | None
+    """The cluster that `load` refers to, where that is another."""
     topology: Topology
     files: dict[str, dict[str, str]]
 
 
+def _traces(sources: Mapping[str, AnyWorkload], inputs: Mapping[str, Any]) -> dict[str, Trace]:
+    return {name: inputs[key] for name in sources if (key := f"trace {name}") in inputs}
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a workload's models learn from. Other `sources` count too, as one of them may decide where it ends."""
+
+    name: str
+    sources: Mapping[str, AnyWorkload]
+    time: Time
+
+    def part(self, inputs: Mapping[str, Any]) -> tuple[AnyWorkload, Trace | None, Time, float | None]:
+        start = starts(self.sources, traces := _traces(self.sources, inputs), self.time).get(self.name)
+        return self.sources[self.name], traces.get(self.name), self.time, start.run_s if start else None
+
+
 def train(
-    spec: PluginSpec,
-    asked: Sequence[float | None],
-    source: AnyWorkload,
-    time: Time,
-    capacity: Floats,
-    trace: Trace | None = None,
+    spec: PluginSpec, asked: Sequence[float | None], training: Training, capacity: Floats, **inputs: Trace
 ) -> Calibrated:
-    return fitting.fit_predictor(spec, asked, workload.history(source, trace, time, capacity))[0]
+    source, trace, time, start_s = training.part(inputs)
+    return fitting.fit_predictor(spec, asked, workload.history(source, trace, time, capacity, start_s))[0]
 
 
-def train_on_jobs(
-    spec: PluginSpec, source: AnyWorkload, time: Time, cores: float, trace: Trace | None = None
-) -> CheckedForecaster:
+def train_on_jobs(spec: PluginSpec, training: Training, cores: float, **inputs: Trace) -> CheckedForecaster:
     """`cores` are those of the workload's largest device."""
-    past, start = workload.training_part(source, trace, time)
+    source, trace, time, start_s = training.part(inputs)
+    past, start = workload.training_part(source, trace, time, start_s)
     whole = trace or past
     shown = series.recordings(past, start, series.monitor_s(source, whole), series.features(whole), cores)
     if len(shown) > (most := spec.build().most_jobs) and not spec.saved:
@@ -70,33 +90,64 @@ def train_on_jobs(
 
 
 def build_world(setup: Setup, inputs: dict[str, Any], monitors_jobs: bool = False) -> World:
-    scenario, ready, length_s = setup.scenario, {}, 0.0
-    # Traces come first: their length is how long random arrivals go on in a run without an end.
-    for name, source in sorted(scenario.workloads.items(), key=lambda item: f"trace {item[0]}" not in inputs):
-        trace = inputs.get(f"trace {name}")
-        if trace is not None and not trace.timed:
-            raise ContinuumError(f"workloads.{name}: this trace has no times, so it cannot be replayed.")
-        admission = inputs.get(f"admission {name}") or workload.Admission(source, trace, setup.devices)
-        ready[name] = workload.prepare(name, admission, scenario.time, setup.seed, setup.window_s, length_s)
-        if trace is not None:
-            length_s = max(length_s, ready[name].trace.tasks["submit_s"].to_numpy().max(initial=0))
-    sets = {
-        name: inputs[f"recordings {name}"] for name in scenario.recordings if f"recordings {name}" in inputs
-    }
-    owners = Owners(scenario, sets, setup.devices, setup.seed)
-    signals = _signals(setup, inputs)
+    scenario, window_s, traces = (
+        setup.scenario,
+        setup.window.offset_s,
+        _traces(setup.scenario.workloads, inputs),
+    )
+    for name in (name for name, trace in traces.items() if not trace.timed):
+        raise ContinuumError(f"workloads.{name}: this trace has no times, so it cannot be replayed.")
+    begun = starts(scenario.workloads, traces, scenario.time)
+    workloads = _workloads(setup, inputs, begun)
+    sets = {name: inputs[key] for name in scenario.recordings if (key := f"recordings {name}") in inputs}
+    owners = Owners(scenario, sets, setup.devices, setup.seed, window_s)
+    clock = Clock(scenario, begun, {name: inputs[f"signal {name}"] for name in scenario.signals}, window_s)
+    arrivals_s = _arrivals_s(workloads, scenario.time)
+    signals = _signals(scenario, clock, arrivals_s)
     topology = Topology(setup.topology.graph, signals) if signals else setup.topology
-    tables = {name: inputs[key] for name in scenario.movers if (key := f"movers {name}") in inputs}
-    movers = build_movers(scenario, tables, topology, setup.seed, setup.window_s)
-    workloads = [ready[name] for name in scenario.workloads]
+    tracks = {
+        name: clock.tracks(name, source, inputs[f"movers {name}"], arrivals_s[1] if arrivals_s else 0.0)
+        for name, source in scenario.movers.items()
+        if isinstance(source, MoverTable)
+    }
+    movers = build_movers(scenario, tracks, topology, setup.seed, clock)
+    surroundings = signals, movers, clock.apart
     return World(
-        scenario, setup.seed, setup.devices, topology, owners, workloads, signals, movers, monitors_jobs
+        scenario, setup.seed, setup.devices, topology, owners, workloads, *surroundings, monitors_jobs
     )
 
 
-def _signals(setup: Setup, inputs: dict[str, Any]) -> dict[str, Signal]:
-    signals = {name: inputs[f"signal {name}"].later(setup.window_s) for name in setup.scenario.signals}
-    for name, kind, _ in setup.scenario.signal_uses():
+def _workloads(setup: Setup, inputs: dict[str, Any], begun: Mapping[str, Start]) -> list[Workload]:
+    scenario, ready, length_s = setup.scenario, {}, 0.0
+    # Traces come first: their length is how long random arrivals go on in a run without an end.
+    for name, source in sorted(scenario.workloads.items(), key=lambda item: item[0] not in begun):
+        trace = inputs.get(f"trace {name}")
+        admission = inputs.get(f"admission {name}") or Admission(
+            source, trace, setup.devices, setup.load_devices
+        )
+        given = name, admission, scenario.time, setup.seed, setup.window
+        try:
+            if trace is None:
+                ready[name] = workload.drawn(*given, length_s)
+                continue
+            check_windows(scenario.windows, scenario.time, source, trace, begun[name].run_s)
+            ready[name] = workload.replayed(*given, begun[name].run_s)
+        except ContinuumError as error:
+            raise ContinuumError(f"workloads.{name}: {error}") from error
+        length_s = max(length_s, ready[name].trace.tasks["submit_s"].to_numpy().max(initial=0))
+    return [ready[name] for name in scenario.workloads]
+
+
+def _arrivals_s(workloads: Sequence[Workload], time: Time) -> tuple[float, float] | None:
+    """The first arrival, and the last before the measured window closes."""
+    times = np.concatenate([each.trace.tasks["submit_s"].to_numpy() for each in workloads])
+    times = times[times < time.warmup + (time.measure or np.inf)]
+    return (float(times.min()), float(times.max())) if len(times) else None
+
+
+def _signals(scenario: Scenario, clock: Clock, arrivals_s: tuple[float, float] | None) -> dict[str, Signal]:
+    signals = {name: clock.signal(name, arrivals_s) for name in scenario.signals}
+    for name, kind, _ in scenario.signal_uses():
         if kind != "price" and (least := signals[name].values.min()) < 0:
             raise ContinuumError(f"signals.{name}: it falls to {least:g}, but a {kind} cannot be negative.")
     return signals
@@ -123,28 +174,3 @@ def build_engine(setup: Setup, inputs: dict[str, Any], scheduler: Scheduler, lab
 
 def uses_oracle(setup: Setup) -> bool:
     return any(spec.build().oracle for spec in setup.scenario.policies[setup.policy].plugins.values())
-
-
-def sources(world: World, inputs: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """What each workload, set of recordings, signal and set of movers rests on."""
-    workloads, recordings = {}, {}
-    for each in world.workloads:
-        trace = each.trace if len(each.trace.tasks) else inputs.get(f"trace {each.name}", each.trace)
-        rests_on = {
-            "basis": trace.basis,
-            "modelled_share": trace.modelled_share,
-            "ledger": asdict(trace.ledger),
-        }
-        workloads[each.name] = {"source": each.source.source, **rests_on}
-    for name, source in world.scenario.recordings.items():
-        if found := inputs.get(f"recordings {name}"):
-            recordings[name] = {"source": source.source, "basis": found.basis, "ledger": asdict(found.ledger)}
-    surroundings = {
-        f"{kind}.{name}": {
-            "source": source.source,
-            "basis": "measured" if source.source == "table" else "synthetic",
-        }
-        for kind in ("signals", "movers")
-        for name, source in getattr(world.scenario, kind).items()
-    }
-    return {"workloads": workloads, "recordings": recordings, "surroundings": surroundings}

@@ -1,6 +1,7 @@
 """A run that a program steps through, taking the scheduler's decisions itself."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import pandas as pd
@@ -8,13 +9,14 @@ from threadpoolctl import threadpool_limits
 
 from sim.engine.history import history
 from sim.errors import ContinuumError, suggest
-from sim.experiments.plan import plan
-from sim.experiments.results import rests_on
-from sim.experiments.setup import Setup, build_engine, sources, uses_oracle
+from sim.experiments.basis import rests_on, sources
+from sim.experiments.plan import plan, window_at
+from sim.experiments.setup import Setup, build_engine, uses_oracle
 from sim.experiments.steps import inputs_of
 from sim.metrics.measurement import Measurement, measure
 from sim.model.actions import Action
 from sim.scenario.document import Document, ScenarioLike, open_scenario
+from sim.scenario.schema import Scenario
 from sim.scheduling.greedy import Greedy
 from sim.scheduling.scheduler import Scheduler
 from sim.storage import cache_left_as_it_is
@@ -48,11 +50,11 @@ class Simulation:
         `settings` overrides dotted keys. A sweep is ignored. `monitors_jobs` is as for a scheduler.
         """
         with cache_left_as_it_is():
-            document, stand_in = _one_run(
-                open_scenario(scenario, settings), policy, seed, window_s, monitors_jobs
-            )
-            (run,) = plan(document)[1]
-            self._start(run.setup, inputs_of(run.needs), stand_in, "The program")
+            whole = (document := open_scenario(scenario, settings)).validate()
+            one, stand_in = _one_run(document, whole, policy, seed, window_s, monitors_jobs)
+            (run,) = plan(one)[1]
+            setup = replace(run.setup, window=window_at(whole, run.setup.window.offset_s))
+            self._start(setup, inputs_of(run.needs), stand_in, "The program")
 
     @classmethod
     def _of(cls, setup: Setup, inputs: dict[str, Any], scheduler: Scheduler, label: str) -> Self:
@@ -78,9 +80,10 @@ class Simulation:
 
     def metrics(self) -> dict[str, Any]:
         """The figures of `summary.csv`. Before the run is over, they are as if it ended now."""
-        labels = {"oracle": uses_oracle(self._setup)} | rests_on(sources(self._engine.world, self._inputs))
         with threadpool_limits(1):
-            return labels | self._measure().whole
+            measured = self._measure()
+        basis = rests_on(sources(self._engine.world, self._inputs, measured.window_s))
+        return {"oracle": uses_oracle(self._setup)} | basis | measured.whole
 
     def table(self, name: str = "jobs") -> pd.DataFrame:
         """One of the run's tables, as in `Results.table`."""
@@ -102,10 +105,15 @@ class Simulation:
 
 
 def _one_run(
-    document: Document, policy: str | None, seed: int | None, window_s: float | None, monitors_jobs: bool
+    document: Document,
+    scenario: Scenario,
+    policy: str | None,
+    seed: int | None,
+    window_s: float | None,
+    monitors_jobs: bool,
 ) -> tuple[Document, Scheduler]:
     """The scenario cut down to one run, and a scheduler that asks for the point prediction and the policy's."""
-    scenario, stand_in, models = document.validate(), Greedy(), {}
+    stand_in, models = Greedy(), {}
     stand_in.monitors_jobs = monitors_jobs
     if policy is not None:
         if (lender := scenario.policies.get(policy)) is None:
@@ -117,4 +125,4 @@ def _one_run(
         "seeds": scenario.seeds[0] if seed is None else seed,
         "windows": scenario.windows[0] if window_s is None else window_s,
     }
-    return document.set(one | {"baseline": None, "sweep": None}, "sim.Simulation"), stand_in
+    return document.set(one | {"baseline": None, "sweep": None, "tune": None}, "sim.Simulation"), stand_in

@@ -1,10 +1,10 @@
-"""A results folder. A run's folder appears whole or not at all, and is never changed or removed."""
+"""A results folder. A run's folder appears whole or not at all, and only a new run of the same id replaces it."""
 
 import json
 import math
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import pandas as pd
 from filelock import FileLock
 
 from sim.errors import ContinuumError
+from sim.experiments import migration
 from sim.storage import atomic, write_text
 
 FORMAT = 1
@@ -55,11 +56,11 @@ def unreadable(path: Path) -> str:
     return f"{path} is {state}. {'Remove it, and do' if path.exists() else 'Do'} `continuum {command}` again."
 
 
-def read_json(path: Path, *keys: str) -> dict[str, Any]:
+def read_json(path: Path, *keys: str, newest: int = FORMAT) -> dict[str, Any]:
     """A stored record, which must have these `keys`."""
     try:
         content: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
-        newer = content["format"] > FORMAT
+        newer = content["format"] > newest
     except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
         raise ContinuumError(unreadable(path)) from error
     if newer:
@@ -79,8 +80,32 @@ def read_table(path: Path) -> pd.DataFrame:
 
 
 class Store:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, reuse: bool = False) -> None:
+        """With `reuse` it trusts the stored runs of users' plugins."""
+        self.folder, self._reuse = folder, reuse
+        self._met: set[str] = set()
+        self.redone = 0
+        """How many stored runs it has not trusted."""
+
+    def renew(self, runs: Iterable[str]) -> None:
+        """Set aside what earlier commands stored for these runs, so that no report shows it even if this one fails.
+
+        With `reuse`, take back what was set aside and has not been replaced.
+        """
+        for run in set(runs) - self._met:
+            self._met.add(run)
+            with suppress(FileNotFoundError):  # another command has just moved it
+                if self._reuse and not self.has(run):
+                    self._set_aside(run).rename(self.run_folder(run))
+                elif not self._reuse and self.has(run):
+                    shutil.rmtree(self._set_aside(run), ignore_errors=True)
+                    self._set_aside(run).parent.mkdir(exist_ok=True)
+                    self.run_folder(run).rename(self._set_aside(run))
+            self.redone += not self._reuse and self._set_aside(run).is_dir()
+
+    def would_keep(self, run: str, built_in: bool) -> bool:
+        """Whether `renew` would leave this run done."""
+        return (built_in or self._reuse) and (self.has(run) or self._set_aside(run).is_dir())
 
     def _claim(self) -> None:
         """Refuse a folder in which a report would replace files that are not an earlier report's."""
@@ -108,7 +133,9 @@ class Store:
         )
 
     def record(self, run: str) -> dict[str, Any]:
-        return read_json(self.run_folder(run) / "run.json", *_RECORD)
+        return migration.upgraded(
+            read_json(self.run_folder(run) / "run.json", *_RECORD, newest=migration.FORMAT)
+        )
 
     def tables(self, run: str, record: Mapping[str, Any]) -> dict[str, Path]:
         """The files of the tables that a run has, or should have."""
@@ -131,6 +158,7 @@ class Store:
             if not self.has(run):  # otherwise another command has just stored the same run
                 raise
         self._failure(run).unlink(missing_ok=True)
+        shutil.rmtree(self._set_aside(run), ignore_errors=True)
 
     def add_failure(self, run: str, error: str) -> None:
         write_text(self._failure(run), to_json({"format": FORMAT, "id": run, "error": error}))
@@ -139,9 +167,11 @@ class Store:
         return read_json(self._failure(run), "error")["error"] if self._failure(run).is_file() else None
 
     def take_from(self, other: "Store", run: str) -> None:
-        if other.has(run) and not self.has(run):
+        """A shard's run replaces one that is not the same, as after an edit to something that a plugin reads."""
+        if other.has(run) and not (self.has(run) and self.record(run) == other.record(run)):
             for table in other.tables(run, other.record(run)).values():
                 read_table(table)  # so that damage is not copied, and is named where it lies
+            Store(self.folder).renew([run])
             self.add(run, {file.name: file.read_bytes() for file in other.run_folder(run).iterdir()})
         elif not self.has(run) and (error := other.error(run)):
             self.add_failure(run, error)
@@ -153,6 +183,9 @@ class Store:
         self.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder / ".lock"):
             yield
+
+    def _set_aside(self, run: str) -> Path:
+        return self.folder / "outdated" / run
 
     def _failure(self, run: str) -> Path:
         return self.folder / "failed" / f"{run}.json"

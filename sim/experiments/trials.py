@@ -1,16 +1,29 @@
 """One setting of the tuned keys, and what its runs showed."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from sim.experiments import own_metrics
+from sim.experiments.comparison import MORE_DROPPED
 from sim.experiments.store import Store
 from sim.experiments.tuner import Tuner
 from sim.scenario.tune import Tune
+
+
+class Undone(NamedTuple):
+    """What some runs left undone of one workload."""
+
+    any: bool
+    jobs: float
+    """The share of its jobs that failed, were rejected or did not finish. A service may well outlive the run."""
+    work: float
+    """Its `dropped_share`."""
+    service: bool
 
 
 @dataclass
@@ -20,9 +33,10 @@ class Trial:
     error: str = ""
     means: dict[str, float] = field(default_factory=dict)
     """By metric. NaN if any run lacks it, since a mean over the other runs would flatter."""
-    incomplete: bool = False
+    undone: dict[str, Undone] = field(default_factory=dict)
+    """By workload."""
     lost_share: float = math.nan
-    """Of the jobs, those that failed, were rejected or did not finish."""
+    """Of all jobs, those that failed, were rejected or did not finish."""
     oracle: bool = False
 
     def read(self, tuner: Tuner, store: Store) -> None:
@@ -35,8 +49,11 @@ class Trial:
         for metric in tuner.tune.metrics:
             values = [_figure(tuner, metric, store, run, record) for run, record in records.items()]
             self.means[metric] = float(np.mean(values)) if np.isfinite(values).all() else math.nan
-        wholes = [record["metrics"]["whole"] for record in records.values()]
-        self.incomplete, self.lost_share = lost(wholes)
+        figures = [record["metrics"] for record in records.values()]
+        self.undone = undone(
+            pd.DataFrame({"workload": w} | row for it in figures for w, row in it["workloads"].items())
+        )
+        self.lost_share = _lost_share(pd.DataFrame([it["whole"] for it in figures]))
         self.oracle = any(record["oracle"] for record in records.values())
 
     def faults(self, tune: Tune, untuned: "Trial") -> dict[str, float]:
@@ -51,20 +68,44 @@ class Trial:
             f"{metric} out of bounds": excess(self.means[metric], *limit.bounds(metric))
             for metric, limit in tune.constraints.items()
         }
-        if self.incomplete and not untuned.allows_incomplete(tune):
-            found["incomplete"] = 0.01 + self.lost_share  # a job from before the window is in no share
+        found["incomplete"] = more_undone(tune, self.undone, untuned.undone)
         return {fault: size for fault, size in found.items() if size}
 
-    def allows_incomplete(self, tune: Tune) -> bool:
-        """Asked of the untuned policy. In a short window of long jobs, no setting could finish them all."""
-        return self.incomplete if tune.allow_incomplete is None else tune.allow_incomplete
+
+def undone(rows: pd.DataFrame) -> dict[str, Undone]:
+    """By workload, from a row for each run and workload."""
+    found = {}
+    for name, own in rows.groupby("workload", sort=False):
+        service, work = (
+            bool(own["availability"].notna().any()),
+            float(own["dropped_share"].astype(float).fillna(0).mean()),
+        )
+        jobs = 0.0 if service else _lost_share(own)
+        some = work > MORE_DROPPED if service else bool(jobs or own["incomplete"].any())
+        found[str(name)] = Undone(some, jobs, work, service)
+    return found
 
 
-def lost(wholes: Sequence[Mapping[Any, Any]]) -> tuple[bool, float]:
-    """Whether these runs left any job undone, and what share."""
-    count = sum(row[f"jobs_{state}"] for row in wholes for state in ("failed", "rejected", "unfinished"))
-    share = count / max(sum(row["jobs_submitted"] for row in wholes), 1)
-    return bool(count) or any(row["incomplete"] for row in wholes), share
+def _lost_share(rows: pd.DataFrame) -> float:
+    count = rows[["jobs_failed", "jobs_rejected", "jobs_unfinished"]].to_numpy().sum()
+    return float(count / max(rows["jobs_submitted"].sum(), 1))
+
+
+def more_undone(tune: Tune, own: Mapping[str, Undone], untuned: Mapping[str, Undone]) -> float:
+    """How much more a trial leaves undone than it may, over all workloads. 0 if it may win.
+
+    By default it may leave as much as the untuned policy: in a short window of long jobs, no setting finishes them all.
+    """
+    total, bounded = 0.0, any(metric.endswith("availability") for metric in tune.constraints)
+    for name, left in own.items():
+        if tune.allow_incomplete or not left.any or (left.service and bounded):
+            continue
+        usual = untuned.get(name) if tune.allow_incomplete is None else None
+        if usual and usual.any:
+            total += max(left.jobs - usual.jobs - MORE_DROPPED, left.work - usual.work - MORE_DROPPED, 0.0)
+        else:
+            total += MORE_DROPPED + max(left.jobs, left.work)  # a job from before the window is in no share
+    return total
 
 
 def excess(mean: float, least: float, most: float) -> float:

@@ -18,7 +18,8 @@ class Tuner:
     """Checks each choice, and the ends of each range, before anything runs."""
 
     def __init__(self, document: Document) -> None:
-        self.document, self.base, self._planner = document, runnable(document), Planner()
+        self.document, self.base = document, runnable(document)
+        self._planner = Planner(self.base)
         if self.base.tune is None:
             raise ContinuumError(f"{document.where()}: tuning needs 'tune', with 'ranges' and an objective.")
         self.tune = self.base.tune
@@ -99,6 +100,11 @@ class Tuner:
             only = {"policies": {label: scenario.policies[name]}}
             runs += self._planner.runs(scenario.model_copy(update=only | apart), {})
         return runs
+
+    def repeating(self, winner: Mapping[str, Any] | None) -> dict[str, Any]:
+        """The settings with which the scenario gives the winner's runs."""
+        resized = winner and not self.base.load_pools and self.runs(winner)[0].setup.load_devices
+        return {**(winner or {}), **({"load_pools": self.document.values["pools"]} if resized else {})}
 
     def _scenario(self, settings: Mapping[str, Any]) -> Scenario:
         varied = self.document

@@ -12,15 +12,17 @@ import numpy as np
 import pandas as pd
 
 from sim.errors import ContinuumError
-from sim.experiments import statistics
+from sim.experiments import comparison
 from sim.experiments.results import Results
 from sim.experiments.search import Search
+from sim.experiments.statistics import LEVEL
 from sim.experiments.store import read_table
-from sim.experiments.trials import excess, lost
+from sim.experiments.trials import excess, more_undone, undone
 from sim.experiments.tuner import Tuner
 from sim.scenario import yaml_file
 
 _COLUMNS = ["metric", "policy", "n", "mean", "low", "high", "difference", "difference_low", "difference_high"]
+_COLUMNS += ["ratio", "ahead", "pairs", "p_value", "verdict"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +40,13 @@ class Tuning:
     """The test: each `metric` and `policy`, with its interval and its difference from the untuned policy."""
     results: Results
     """The test's runs."""
+    settings: dict[str, Any]
+    """What makes `sim.run` use the winner. Where that changes the pools, `load_pools` keeps the jobs as they were."""
 
     @property
     def flags(self) -> str:
         """What makes `continuum run` use the winner."""
-        given = (self.winner or {}).items()
+        given = self.settings.items()
         return shlex.join(word for key, value in given for word in ("--set", f"{key}={_as_yaml(value)}"))
 
 
@@ -61,7 +65,9 @@ def conclude(search: Search, results: Results) -> Tuning:
     holds, settings = bool(winner) and all(held for held, _ in checks), winner.settings if winner else None
     search.save(winner=settings, holds=holds, verdict=verdict, warnings=warnings)
     results.reused = search.reused
-    return Tuning(settings, holds, verdict, warnings, search.table(), tested, results)
+    return Tuning(
+        settings, holds, verdict, warnings, search.table(), tested, results, tuner.repeating(settings)
+    )
 
 
 def _rows(tuner: Tuner, results: Results, metric: str) -> pd.DataFrame:
@@ -78,7 +84,7 @@ def _compare(tuner: Tuner, results: Results) -> pd.DataFrame:
     tables = []
     for metric in tuner.tune.metrics:
         rows, name = _rows(tuner, results, metric), tuner.parts(metric)[1]
-        compared = statistics.compare(rows, [], tuner.policy, [name], 0.95, tuner.base.metrics)
+        compared = comparison.compare(rows, [], tuner.policy, [name], 0.95, tuner.base.metrics)
         tables.append(compared.assign(metric=metric)[_COLUMNS])
     return pd.concat(tables, ignore_index=True)
 
@@ -108,10 +114,12 @@ def _gain(search: Search, own: pd.DataFrame) -> Iterator[str]:
     if math.isnan(gain := row["difference"] * (1 if search.tune.maximize else -1)):
         return
     untuned = "the untuned policy's" + ", which was ruled out" * bool(search.faults(search.trials[0]))
-    if gain == 0 or row["difference_low"] <= 0 <= row["difference_high"]:
+    if row["verdict"] == comparison.SQUEEZES:
+        yield f"In the test, its {objective} is lower than {untuned}, but that is no gain: its jobs end later."
+    elif gain == 0 or row["verdict"] == comparison.UNCLEAR or row["p_value"] >= LEVEL:
         yield f"In the test, its {objective} cannot be told from {untuned}."
     else:
-        doubt = " No interval backs that." * math.isnan(row["difference_low"])
+        doubt = " No test backs that." * math.isnan(row["p_value"])
         yield f"In the test, its {objective} is {'better' if gain > 0 else 'worse'} than {untuned}.{doubt}"
 
 
@@ -127,10 +135,12 @@ def _checks(search: Search, results: Results, label: str, own: pd.DataFrame) -> 
             yield False, f"In the test, some of its runs have NO {metric}."
         elif metric in tune.constraints:
             yield _bounded(search, metric, own)
-    runs = results.summary[results.summary["policy"] == label]
-    incomplete, share = lost(runs.to_dict("records"))
-    if incomplete and not search.trials[0].allows_incomplete(tune):
-        yield False, f"In the test, its runs are INCOMPLETE: {share:.2%} of the jobs were not done."
+    left, untuned = (
+        undone(results.workloads[results.workloads["policy"] == it]) for it in (label, tuner.policy)
+    )
+    if more_undone(tune, left, untuned):
+        share = max(max(each.jobs, each.work) for each in left.values())
+        yield False, f"In the test, its runs are INCOMPLETE: up to {share:.2%} of a workload was not done."
 
 
 def _bounded(search: Search, metric: str, own: pd.DataFrame) -> tuple[bool, str]:
@@ -159,7 +169,7 @@ def _doubts(search: Search, results: Results) -> Iterator[str]:
         yield f"{len(errors)} trials failed. The first: {errors[0]}"
     if winner and winner.oracle:
         yield "The winner is an oracle: it knows the future, which no real policy does."
-    if winner and winner.incomplete:
+    if winner and any(each.any for each in winner.undone.values()):
         yield (
             f"The winner's runs are incomplete: {winner.lost_share:.2%} of the jobs failed, were rejected or did "
             f"not finish, against {untuned.lost_share:.2%} untuned. Leaving jobs undone can flatter a metric."
@@ -167,7 +177,7 @@ def _doubts(search: Search, results: Results) -> Iterator[str]:
 
 
 def _met_before(search: Search, results: Results) -> Iterator[str]:
-    """Another seed does not change a trace that plays as recorded, and windows can overlap."""
+    """Another seed does not change a trace that plays as recorded."""
 
     def arrivals(runs: Any) -> set[tuple[Any, ...]]:
         tables = [read_table(search.store.run_folder(run) / "jobs.parquet") for run in runs]
@@ -182,10 +192,6 @@ def _met_before(search: Search, results: Results) -> Iterator[str]:
             f"The test of '{name}' is not held out: the same jobs arrived at the same times as in the search. "
             "Set its `load`, or `tune.test_windows`."
         )
-    time = tuner.base.time
-    apart_s = [abs(test - used) for test in tuner.tune.test_windows for used in tuner.base.windows]
-    if min(apart_s, default=math.inf) < (time.measure or math.inf):
-        yield "A test window overlaps one that was tuned on. Set them at least `time.measure` apart."
 
 
 def _as_yaml(value: object) -> str:

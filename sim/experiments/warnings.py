@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sim.experiments.statistics import replicate_key, varies
+from sim.experiments.comparison import replicate_key
+from sim.experiments.statistics import varies
 
 _LOST = {
     "rejected": "were rejected, as they fit no device (the workload key `span` lets a job spread over several)",
@@ -54,7 +55,7 @@ def _lost_jobs(workloads: pd.DataFrame) -> Iterator[str]:
                 share = lost / own["jobs_submitted"].sum()
                 units = " Check the units of its columns and of the pools." * bool(share > 0.5)
                 yield f"{share:.2%} of the jobs of '{name}' {hint}. The jobs table has each reason.{units}"
-    if "jobs_starved" in workloads and (starved := workloads["jobs_starved"] > 0).any():
+    if (starved := workloads["jobs_starved"] > 0).any():
         yield (
             f"Under {_some(workloads.loc[starved, 'policy'].unique())}, jobs from before the measured window "
             "were left waiting to the end of the run, and count as unfinished. Raise `time.drain` or lower "
@@ -69,7 +70,7 @@ def _idle_predictors(records: Collection[Any]) -> Iterator[str]:
         yield f"The predictor of {_some(untrained)} had no finished task to train on. Set `time.train`."
     answers: dict[tuple[str, str], list[bool]] = defaultdict(list)
     for record in records:
-        for name, answered in record.get("answered", {}).items():
+        for name, answered in record["answered"].items():
             answers[record["policy"], name].append(answered)
     for (policy, name), own in answers.items():
         if not all(own):
@@ -87,7 +88,7 @@ def _poor_fits(workloads: pd.DataFrame, records: Mapping[str, Any], swept: Seque
         for run, policy, name, *values in workloads[["run", "policy", "workload", *swept]].itertuples(
             index=False
         )
-        for resource, fit in records[run].get("prediction_fit", {}).get(name, {}).items()
+        for resource, fit in records[run]["prediction_fit"].get(name, {}).items()
     ]
     keys = ["policy", "workload", "resource"]
     fits = pd.DataFrame(rows, columns=[*keys, "where", "allocated", "requested"]).dropna()
@@ -111,15 +112,15 @@ def _where(swept: Sequence[str], values: Sequence[Any]) -> str:
 
 
 def _missed_loads(records: Collection[Any]) -> Iterator[str]:
-    shares: dict[tuple[str, str], list[float]] = defaultdict(list)
-    for record in records:
+    """Only on the cluster that the load refers to."""
+    shares: dict[str, list[float]] = defaultdict(list)
+    for record in (it for it in records if not it["configuration"]["load_pools"]):
         for name, row in record["metrics"]["workloads"].items():
-            for key in ("load", "effective_load"):
-                if asked := record["configuration"]["workloads"][name].get(key):
-                    shares[name, key].append((row.get(key) or 0) / asked)
-    for (name, key), own in shares.items():
+            if asked := record["configuration"]["workloads"][name]["load"]:
+                shares[name].append((row["load"] or 0) / asked)
+    for name, own in shares.items():
         if abs(np.mean(own) - 1) > 0.15:
-            yield f"The windows of '{name}' had {np.mean(own):.0%} of the `{key}` asked for. Measure for longer."
+            yield f"The windows of '{name}' had {np.mean(own):.0%} of the `load` asked for. Measure for longer."
 
 
 def _identical_runs(workloads: pd.DataFrame, swept: Sequence[str]) -> Iterator[str]:
@@ -142,9 +143,7 @@ def _identical_runs(workloads: pd.DataFrame, swept: Sequence[str]) -> Iterator[s
 
 def _queues(workloads: pd.DataFrame, records: Collection[Any], swept: Sequence[str]) -> Iterator[str]:
     points = [workloads[key] for key in swept] or np.zeros(len(workloads))
-    of_services = workloads.get(
-        "availability", np.nan * workloads["wait_max_s"]
-    ).notna()  # they are not meant to queue
+    of_services = workloads["availability"].notna()  # they are not meant to queue
     queued = ((workloads["wait_max_s"] > 0) | of_services).groupby(points, dropna=False).any()
     if not queued.all():
         where = f" at {(~queued).sum()} of {len(queued)} points" if len(queued) > 1 else ""

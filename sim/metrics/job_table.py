@@ -14,7 +14,7 @@ def submitted(history: History, segments: Segments) -> pd.DataFrame:
     for workload in world.workloads:
         tasks, staged, service = workload.trace.tasks, bool(workload.trace.workflows), workload.source.service
         first = np.flatnonzero(np.diff(tasks["number"], prepend=-1) | staged)
-        known = tasks[["job", "role", "number", "submit_s", "done_s"]].iloc[first]
+        known = tasks[["job", "role", "number", "submit_s"]].iloc[first]
         part = {
             "id": world.first_id(workload) + first,
             "workload": workload.name,
@@ -22,8 +22,7 @@ def submitted(history: History, segments: Segments) -> pd.DataFrame:
             "stage": known["role"].array if staged else "",
             "number": known["number"].to_numpy(),
             "measured": world.cohort(workload)[first],
-            "earlier": ((known["submit_s"] < world.window_s[0]) | (known["done_s"] > 0)).to_numpy()
-            & (not service),
+            "earlier": world.earlier(workload)[first],
             "service": service,
             "submit_s": known["submit_s"].to_numpy(),
             "priority": np.maximum.reduceat(tasks["priority"].to_numpy(), first),
@@ -40,12 +39,25 @@ def submitted(history: History, segments: Segments) -> pd.DataFrame:
     return table.assign(overhead_h=overhead_s / 3600)
 
 
-def counted(table: pd.DataFrame, history: History) -> pd.DataFrame:
-    """The window's jobs, and the earlier ones that were left waiting: starving those would make room for free."""
+def _starved(table: pd.DataFrame, history: History) -> "pd.Series[bool]":
+    """The jobs from before the window that were left waiting, with the other stages of their workflows."""
     waiting = table["earlier"] & np.isin(history.reasons, [WAITING, SET_ASIDE])[table["reason"]]
-    if waiting.any():  # with the other stages of their workflows
-        waiting = waiting.groupby([table["workload"], table["number"]]).transform("any")
-    counts = table["measured"] | waiting
+    return (
+        waiting.groupby([table["workload"], table["number"]]).transform("any") if waiting.any() else waiting
+    )
+
+
+def earlier(table: pd.DataFrame, history: History, waits_s: "pd.Series[float]") -> pd.DataFrame:
+    """The other jobs from before the window, with just the waits and the deadlines from its start on."""
+    table = table[table["earlier"] & ~_starved(table, history)]
+    table = table.assign(wait_s=table["id"].map(waits_s).fillna(0.0))
+    table["deadline_s"] = table["deadline_s"].where(table["deadline_s"] >= history.world.window_s[0], np.inf)
+    return readable(whole_jobs(table, history), history)
+
+
+def counted(table: pd.DataFrame, history: History) -> pd.DataFrame:
+    """The window's jobs, and the starved ones: starving those would make room for free."""
+    counts = table["measured"] | _starved(table, history)
     table = table.drop(columns=["measured", "entered_s", "sent_s"]).rename(columns={"earlier": "starved"})
     return table if counts.all() else table[counts]
 

@@ -10,16 +10,17 @@ import pandas as pd
 from sim.engine.history import History
 from sim.engine.logs import COUNTS, STATES
 from sim.metrics import job_table
+from sim.metrics.bills import Bills
 from sim.metrics.courses import courses
-from sim.metrics.energy import weighted_kwh
-from sim.metrics.integrals import PARTS, Timeline, integrate
+from sim.metrics.integrals import Timeline, integrate
 from sim.metrics.segments import Segments
 from sim.metrics.services import service_figures, with_service_hours
 from sim.metrics.users import with_user_latency
 from sim.metrics.utilization import utilization
+from sim.metrics.waiting import Waiting
 from sim.model.arrays import Floats, Ints, Mask
 from sim.model.devices import RESOURCES, TIERS
-from sim.world.load import capacity, real_load
+from sim.world.load import Capacity
 from sim.world.workload import Workload
 
 HOUR = 3600.0
@@ -63,47 +64,33 @@ def ratio(part: float, whole: float) -> float:
 class Accounts:
     """What the devices did in the measured window."""
 
-    def __init__(self, history: History, segments: Segments, timeline: Timeline) -> None:
+    def __init__(
+        self, history: History, segments: Segments, submitted: pd.DataFrame, timeline: Timeline
+    ) -> None:
         start_s, end_s, self.devices = timeline.start_s, timeline.end_s, history.world.devices
         self.length_s = end_s - start_s
         self.integrals = integrate(segments, self.devices, len(history.world.workloads), timeline)
         self.utilization = utilization(segments, start_s, end_s)
+        self.bills = Bills(history, segments, submitted, self.integrals.seconds, (start_s, end_s))
         self.up_s = np.full(len(self.devices), self.length_s)
         for device, went_s, returned_s in history.absences:
             self.up_s[int(device)] -= max(min(returned_s, end_s) - max(went_s, start_s), 0)
-        self._by_signal = {
-            name: weighted_kwh(history, segments, history.world.signals[name], among, (start_s, end_s))
-            for name, among in history.world.tariffs.items()
-        }
 
-    def figures(self, among: Ints | Mask | slice, jobs: pd.DataFrame, workload: int | None = None) -> Row:
-        """For some devices and their `jobs`: of one workload, or of all."""
+    def figures(
+        self,
+        among: Ints | Mask | slice,
+        jobs: pd.DataFrame,
+        earlier: pd.DataFrame,
+        workload: int | None = None,
+    ) -> Row:
+        """For some devices, their `jobs` and their `earlier` jobs: of one workload, or of all."""
         capacity_s = (self.devices.capacity * self.up_s[:, None])[among].sum(axis=0)
         row = _allocation(self._seconds(workload)[among].sum(axis=0), capacity_s)
         holding, over, under = self.utilization[-1 if workload is None else workload][among].sum(axis=0)
         row |= {"overutilized_share": ratio(over, holding), "underutilized_share": ratio(under, holding)}
         row["devices_used_mean"] = ratio(holding, self.length_s)
-        return (
-            row
-            | _cohort(jobs)
-            | service_figures(jobs)
-            | {name: float(each[among].sum()) for name, each in self.bill(workload).items()}
-        )
-
-    def bill(self, workload: int | None = None) -> dict[str, Floats]:
-        """By device. A workload is billed for what its jobs add, since idle power belongs to the devices."""
-        used, allocated = (self._seconds(workload)[:, :, PARTS.index(part)] for part in ("used", "allocated"))
-        drawing_s = np.column_stack([self.up_s * (workload is None), used[:, 0], used[:, 2]])
-        asleep_s = (self.up_s - self.utilization[-1, :, 0]) * (workload is None)
-        saved = asleep_s * (self.devices.power[:, 0] - self.devices.sleep_w)
-        kwh = ((drawing_s * self.devices.power).sum(axis=1) - saved) / HOUR / 1000
-        cost = (np.column_stack([allocated / HOUR, kwh]) * self.devices.price).sum(axis=1)
-        grams = kwh * self.devices.carbon
-        for name, weighted in self._by_signal.items():
-            own = weighted.sum(axis=0) if workload is None else weighted[workload]
-            cost += own * (self.devices.price_signal == name)
-            grams += own * (self.devices.carbon_signal == name)
-        return {"energy_kwh": kwh, "cost": cost, "carbon_kg": grams / 1000}
+        bills = {name: float(each[among].sum()) for name, each in self.bills.of(workload).items()}
+        return row | _cohort(jobs, earlier) | service_figures(jobs) | bills
 
     def fits(self, workload: int) -> dict[str, dict[str, float]]:
         fits = {}
@@ -125,14 +112,22 @@ def measure(history: History) -> Measurement:
     start_s, closes_s = world.window_s
     end_s = max(min(closes_s, history.ended_s), start_s)
     timeline = Timeline(start_s, end_s, world.scenario.time.interval)
-    accounts, submitted = Accounts(history, segments, timeline), job_table.submitted(history, segments)
-    queue, quarters = _queue(submitted, segments, timeline, world.last_arrival_s)
+    submitted = job_table.submitted(history, segments)
+    accounts, waiting = Accounts(history, segments, submitted, timeline), Waiting(submitted, segments)
+    queue = pd.DataFrame({"time_s": timeline.times, "jobs_waiting": waiting.queue(timeline)})
+    quarters = waiting.quarters(start_s, min(end_s, world.last_arrival_s))
+    earlier = job_table.earlier(submitted, history, waiting.since(start_s))
     tables = _job_tables(history, submitted)
     jobs = with_service_hours(tables["jobs"], segments, start_s, end_s)
     jobs = tables["jobs"] = with_user_latency(jobs, segments, start_s, end_s)
 
     present = [tier for tier in TIERS if tier in devices.tier]
-    tiers = {tier: accounts.figures(devices.tier == tier, _where(jobs, "tier", tier)) for tier in present}
+    tiers = {
+        tier: accounts.figures(
+            devices.tier == tier, _where(jobs, "tier", tier), _where(earlier, "tier", tier)
+        )
+        for tier in present
+    }
     # A job that failed before the window has left room that it would have held in it.
     dropped = set(
         submitted.loc[submitted["earlier"] & (submitted["state"] == STATES.index("failed")), "workload"]
@@ -140,19 +135,18 @@ def measure(history: History) -> Measurement:
     workloads, fits = {}, {}
     for index, workload in enumerate(world.workloads):
         own, fits[workload.name] = _where(jobs, "workload", workload.name), accounts.fits(index)
-        workloads[workload.name] = accounts.figures(workload.devices, own, index) | _loads(
-            history, workload, own
-        )
+        figures = accounts.figures(workload.devices, own, _where(earlier, "workload", workload.name), index)
+        workloads[workload.name] = figures | _loads(history, workload, own)
         workloads[workload.name]["incomplete"] |= workload.name in dropped
-    whole = accounts.figures(slice(None), jobs)
+    whole = accounts.figures(slice(None), jobs, earlier)
     whole["incomplete"] |= bool(dropped)
-    for key in ("load", "effective_load", "repeats"):
+    for key in ("load", "repeats"):
         whole[key] = float(pd.Series([row[key] for row in workloads.values()]).max())
 
     labels = {"device": devices.name, "pool": devices.pool, "tier": devices.tier}
     names = submitted[["id", "workload", "job", "stage"]]
     tables |= {
-        "devices": pd.DataFrame(labels | {"up_s": accounts.up_s} | accounts.bill()),
+        "devices": pd.DataFrame(labels | {"up_s": accounts.up_s} | accounts.bills.of()),
         "timeline": accounts.integrals.timeline,
         "queue": queue,
     }
@@ -168,47 +162,22 @@ def _where(jobs: pd.DataFrame, column: str, value: str) -> pd.DataFrame:
 
 def _loads(history: History, workload: Workload, jobs: pd.DataFrame) -> Row:
     world, trace = history.world, workload.trace
-    loads = {
-        key: real_load(trace, capacity(world.devices, workload.fitting, effective), *world.window_s)
-        for key, effective in (("load", False), ("effective_load", True))
-    }
+    load = Capacity(workload.source, world.devices, workload.fitting).real_load(trace, *world.window_s)
     sources = trace.tasks["source"][world.cohort(workload)].nunique()
-    return loads | {"repeats": ratio((~jobs["starved"]).sum(), sources)}
-
-
-def _queue(
-    submitted: pd.DataFrame, segments: Segments, timeline: Timeline, last_arrival_s: float
-) -> tuple[pd.DataFrame, list[float]]:
-    """Its length over time, and its `queue_quarters`. A job waits from its entry to its end, except in its attempts."""
-    waited = submitted.loc[submitted["wait_s"] > 0, ["id", "entered_s", "end_s", "sent_s"]]
-    waited = waited.assign(end_s=waited["sent_s"].fillna(waited["end_s"])).dropna(subset="entered_s")
-    present, attempts = (
-        waited[["entered_s", "end_s"]].to_numpy().T,
-        segments.attempts(waited["id"].to_numpy()),
-    )
-    spells, signs = np.hstack([present, attempts]), np.repeat([1.0, -1.0], [len(waited), attempts.shape[1]])
-
-    def means(over: Timeline) -> list[float]:
-        since, until = np.ascontiguousarray(spells.clip(over.start_s, over.end_s))
-        return list(
-            over.means(since, until, signs[:, None], np.zeros(len(since), np.int64), 1)[0, 0].tolist()
-        )
-
-    start_s, last_s = timeline.start_s, min(timeline.end_s, last_arrival_s)
-    quarters = means(Timeline(start_s, last_s, (last_s - start_s) / 4)) if last_s > start_s else []
-    return pd.DataFrame({"time_s": timeline.times, "jobs_waiting": means(timeline)}), quarters
+    return {"load": load, "repeats": ratio((~jobs["starved"]).sum(), sources)}
 
 
 def _allocation(seconds: Floats, capacity_s: Floats) -> Row:
     row: Row = {}
-    for name, (allocated, demanded, covered, used, *_), available in zip(
+    for name, (allocated, demanded, covered, used, requested, _), available in zip(
         RESOURCES, seconds.tolist(), capacity_s, strict=True
     ):
         over, under = max(allocated - covered, 0), max(demanded - covered, 0)
+        wanted = bool(requested or demanded)  # a resource that nobody wants has no fit, whatever is set aside
         row |= {
-            f"{name}_efficiency": ratio(covered, allocated),
+            f"{name}_efficiency": ratio(covered, allocated * wanted),
             f"{name}_shortfall": ratio(under, demanded),
-            f"{name}_fit": ratio(covered, covered + over + under),
+            f"{name}_fit": ratio(covered, (covered + over + under) * wanted),
             f"{name}_over_allocated_h": over / HOUR,
             f"{name}_under_allocated_h": under / HOUR,
             f"{name}_utilization": ratio(used, available),
@@ -216,20 +185,26 @@ def _allocation(seconds: Floats, capacity_s: Floats) -> Row:
     return row
 
 
-def _cohort(jobs: pd.DataFrame) -> Row:
+def _cohort(jobs: pd.DataFrame, earlier: pd.DataFrame) -> Row:
+    """What the `earlier` jobs suffer from the window's start on counts too, or putting them last would pay."""
     states = {f"jobs_{state}": int((jobs["state"] == state).sum()) for state in STATES}
     row: Row = {"jobs_submitted": len(jobs), **states, "jobs_starved": int(jobs["starved"].sum())}
     # Jobs that never started would only dilute a share.
     started = jobs.loc[jobs["start_s"].notna(), ["memory_kills", "stretch", "service"]]
     ends_s = (jobs["submit_s"] + jobs["completion_s"]).fillna(jobs["end_s"].where(jobs["state"] == "failed"))
     ends_s, cut_off = ends_s.mask(jobs["service"]), (jobs["state"] == "unfinished") & ~jobs["service"]
+    carried_s = float(earlier["wait_s"].sum())
     for name in ("completion", "wait"):
         row |= {
-            f"{name}_mean_s": float(jobs[f"{name}_s"].mean()),
+            f"{name}_mean_s": float(jobs[f"{name}_s"].mean()) + ratio(carried_s, jobs[f"{name}_s"].count()),
             f"{name}_p99_s": float(jobs[f"{name}_s"].quantile(0.99)),
         }
     return row | {
-        "wait_max_s": float(jobs["wait_s"].max()),
+        "wait_max_s": float(
+            np.fmax(jobs["wait_s"].max(), earlier["wait_s"].max() if carried_s else math.nan)
+        ),
+        "earlier_wait_h": carried_s / HOUR,
+        "dropped_share": _dropped_share(jobs),
         "slowdown_mean": float(jobs["slowdown"].mean()),
         "bounded_slowdown_mean": float(
             (jobs["completion_s"] / jobs["duration_s"].clip(SHORTEST_S)).clip(1).mean()
@@ -241,9 +216,18 @@ def _cohort(jobs: pd.DataFrame) -> Row:
         "slowed_share": float((started["stretch"] > BADLY_SLOWED + 1e-6)[~started["service"]].mean()),
         "lost_work_h": float(jobs["lost_work_h"].sum()),
         "overhead_h": float(jobs["overhead_h"].sum()),
-        "deadline_miss_share": float(jobs["missed_deadline"].mean()),
+        "deadline_miss_share": float(pd.concat([jobs["missed_deadline"], earlier["missed_deadline"]]).mean()),
         "user_latency_mean_s": float(jobs["user_latency_s"].mean()) if "user_latency_s" in jobs else math.nan,
     }
+
+
+def _dropped_share(jobs: pd.DataFrame) -> float:
+    """Of all instance-hours, those of the jobs that failed or were rejected, and those in which services were down."""
+    hours = jobs["instances"] * jobs["duration_s"] / HOUR
+    dropped = hours * jobs["state"].isin(["failed", "rejected"])
+    if "life_h" in jobs:
+        hours, dropped = jobs["life_h"].fillna(hours), jobs["down_h"].fillna(dropped)
+    return ratio(dropped.sum(), hours.sum())
 
 
 def _job_tables(history: History, submitted: pd.DataFrame) -> dict[str, pd.DataFrame]:

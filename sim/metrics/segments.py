@@ -85,7 +85,7 @@ class Segments:
 
     def _holdings(self, rows: Rows, parts: Pieces, start_s: float, end_s: float) -> Holdings:
         return Holdings(
-            workload=self._workload[rows["row"]],
+            workload=self.workload_of(rows),
             device=rows["device"].astype(np.int64),
             instances=rows["instances"].astype(np.int64),
             start_s=rows["start_s"].clip(start_s, end_s),
@@ -95,16 +95,23 @@ class Segments:
             pieces=parts,
         )
 
-    def attempts(self, ids: Ints) -> Floats:
-        """Two rows: when each attempt of these jobs got its devices, and when it gave up the last of them."""
-        rows = self.rows
-        own = np.flatnonzero(np.isin(rows["id"], ids))
-        key = rows["id"][own].astype(np.int64) << 32 | rows["attempt"][own]
-        order = key.argsort(kind="stable")
-        first, own = np.flatnonzero(np.diff(key[order], prepend=-1)), own[order]
-        return np.array(
-            [np.minimum.reduceat(rows["start_s"][own], first), np.maximum.reduceat(rows["end_s"][own], first)]
+    def workload_of(self, rows: Rows) -> Ints:
+        return np.asarray(self._workload[rows["row"]])
+
+    def mean_levels(self, rows: Rows) -> tuple[Floats, Floats]:
+        """The cores and cards that segments consumed, as means over their length, and what they were allocated."""
+        cpu, gpu = self._demand(rows)[:, :2].T
+        busy_s = rows["work_s"] / self.world.devices.speed[rows["device"]]
+        share = np.minimum(busy_s / (rows["end_s"] - rows["start_s"]).clip(1e-300), 1)
+        return np.column_stack([cpu * share, 0 * cpu, gpu * share]), np.column_stack(
+            [rows[r] for r in RESOURCES]
         )
+
+    def attempts(self, ids: Ints) -> pd.DataFrame:
+        """By `id` and `attempt` of these jobs: when it got its devices, and when it gave up the last of them."""
+        own = np.flatnonzero(np.isin(self.rows["id"], ids))
+        table = pd.DataFrame({name: self.rows[name][own] for name in ("id", "attempt", "start_s", "end_s")})
+        return table.groupby(["id", "attempt"]).agg({"start_s": "min", "end_s": "max"})
 
     def overhead_s(self, ids: Ints, services: Mask) -> Floats:
         """Each job's instance-seconds of starting, saving, restoring and migrating. A migration counts once.

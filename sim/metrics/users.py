@@ -7,28 +7,51 @@ import pandas as pd
 
 from sim.engine.state import RUN
 from sim.metrics.segments import Segments
+from sim.world.world import World
+
+FARTHEST = -1
 
 
 def with_user_latency(jobs: pd.DataFrame, segments: Segments, start_s: float, end_s: float) -> pd.DataFrame:
-    """Adds `user_latency_s`: the mean one-way latency from its user's site to its own, while a service runs."""
+    """Adds `user_latency_s`: the mean one-way latency from a service's user to its site.
+
+    While a service holds no device, the farthest of its sites counts, so that leaving it down lowers no mean.
+    """
     world = segments.world
     if not world.movers:
         return jobs
     origins, rows = world.origins, segments.rows
     followed = jobs["id"][jobs["service"] & (origins.mover[jobs["id"]] >= 0)]
-    rows = rows[np.isin(rows["id"], followed) & (rows["phase"] == RUN)]
-    since, until = (rows[name].clip(start_s, end_s) for name in ("start_s", "end_s"))
-    area = np.zeros(len(rows))
-    movers, sites = origins.mover[rows["id"]], world.devices.site[rows["device"]]
-    for own in pd.Series(area).groupby([movers, sites]).indices.values():
-        mover, site = movers.item(own[0]), sites.item(own[0])
-        track = world.movers[mover].site
-        latency_s = np.array([world.topology.latency_s(each)[site] for each in track.values.tolist()])
-        area[own] = replace(track, values=latency_s).integral(since[own], until[own])
-    sums = (
-        pd.DataFrame({"area": area, "seconds": until - since})
-        .mul(rows["instances"], axis=0)
-        .groupby(rows["id"])
-        .sum()
+    rows = rows[np.isin(rows["id"], followed)]
+    held = pd.DataFrame({name: rows[name] for name in ("id", "start_s", "end_s", "instances")})
+    running = held.assign(site=world.devices.site[rows["device"]])[rows["phase"] == RUN]
+    sums = _latencies(
+        world, pd.concat([running, _down(jobs[jobs["id"].isin(followed)], segments)]), start_s, end_s
     )
-    return jobs.assign(user_latency_s=jobs["id"].map(sums["area"] / sums["seconds"]))
+    return jobs.assign(
+        user_latency_s=jobs["id"].map(sums["area"] / sums["seconds"].where(sums["seconds"] > 1e-9))
+    )
+
+
+def _down(services: pd.DataFrame, segments: Segments) -> pd.DataFrame:
+    """Their whole time in the run, less their attempts, which count with a negative number of instances."""
+    services = services[services["state"] != "rejected"].set_index("id")
+    lives = services[["submit_s", "end_s", "instances"]].rename(columns={"submit_s": "start_s"})
+    attempts = segments.attempts(services.index.to_numpy()).droplevel("attempt").join(-services["instances"])
+    return pd.concat([lives, attempts]).reset_index().assign(site=FARTHEST)
+
+
+def _latencies(world: World, spans: pd.DataFrame, start_s: float, end_s: float) -> pd.DataFrame:
+    """By id, the instance-`seconds` of these spans, and the `area` under their latency."""
+    since, until = (spans[name].to_numpy().clip(start_s, end_s) for name in ("start_s", "end_s"))
+    ids, area = spans["id"].to_numpy(), np.zeros(len(spans))
+    workload = np.searchsorted(list(map(world.first_id, world.workloads)), ids, "right") - 1
+    keys = np.column_stack([world.origins.mover[ids], spans["site"], workload])
+    for own in pd.Series(area).groupby(list(keys.T)).indices.values():
+        mover, site, index = keys[own[0]].tolist()
+        sites = world.devices.site[world.workloads[index].fitting] if site == FARTHEST else [site]
+        track = world.movers[mover].site
+        latency_s = np.array([world.topology.latency_s(each)[sites].max() for each in track.values.tolist()])
+        area[own] = replace(track, values=latency_s).integral(since[own], until[own])
+    totals = pd.DataFrame({"area": area, "seconds": until - since}).mul(spans["instances"].to_numpy(), axis=0)
+    return totals.groupby(ids).sum()

@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from sim.storage import is_built_in
+
 Floats = NDArray[np.float64]
 """An array of numbers."""
 Ints = NDArray[np.int64]
@@ -21,9 +23,11 @@ A = TypeVar("A", bound=NDArray[Any])
 
 
 def kernel(function: F) -> F:
-    """Compile a numeric loop with Numba, once per installation, and again when anything that it uses is edited."""
+    """Compile a numeric loop with Numba. Yours is compiled anew by each process, so no edit can go unnoticed."""
     from numba import njit
 
+    if not is_built_in(function.__code__.co_filename):
+        return cast(F, njit(function))
     # Numba watches only the function's own file, but it names the cached code after the function.
     function.__qualname__ += (
         "_" + hashlib.sha256(repr(_compiled_in(function.__globals__, [])).encode()).hexdigest()[:8]

@@ -39,3 +39,5 @@ def features(tasks: pd.DataFrame) -> list[str]:
 
 
 _OURS = frozenset((*SUBMITTED, *TARGETS, "ended_s", "killed"))
+MODELLED = ("cpu_modelled", "memory_modelled", "gpu_modelled")
+"""Whether a row of instances requests a resource whose use was not measured."""

@@ -160,7 +160,8 @@ class Outcome(NamedTuple):
     ran_s: float
     """Over all its attempts."""
     use: tuple[Prediction, ...]
-    """For each task of a completed job, the true figures that a predictor aims at. Empty for any other job."""
+    """For each task of a completed job, the true figures that a predictor aims at. Empty for any other job, and
+    where `load` repeats a job, for all but the last copy to end."""
 
 
 def requested(task: Task) -> Resources:

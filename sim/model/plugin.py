@@ -20,7 +20,7 @@ def overrides(plugin: Plugin, method: Callable[..., Any]) -> bool:
 
 
 class Model(Plugin):
-    """A plugin that learns. With `state` and `restore` it can be saved, and a sweep fits it only once."""
+    """A plugin that learns. With `state` and `restore` it can be saved."""
 
     loaded: bool = False
     """Set by `load_model`. The simulator does not fit such a model again."""

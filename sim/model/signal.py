@@ -13,6 +13,11 @@ NEAR_S = 1e-6
 """A change counts from this much before its time, so that rounding cannot put a timer just short of it."""
 
 
+def is_date(time_s: float) -> bool:
+    """Times from March 1973 on are Unix times. Smaller ones count from a table's own time 0."""
+    return bool(time_s >= 1e8)
+
+
 @dataclass(frozen=True, eq=False)
 class Signal:
     """Each value holds until the next time. The first also holds before, and the last for good or until the loop."""
@@ -24,6 +29,18 @@ class Signal:
     """The usual time between two values. Schedulers and forecasters get samples this far apart."""
     period_s: float = 0.0
     """It begins again after this long, unless that is 0."""
+
+    @property
+    def span_s(self) -> tuple[float, float]:
+        """From the first row until the last has held as long as the one before. A lone row holds for a step."""
+        last_s = self.time_s[-1] - self.time_s[-2] if len(self.time_s) > 1 else self.step_s
+        return float(self.time_s[0]), float(self.time_s[-1] + last_s)
+
+    def run_out_share(self, since_s: float, until_s: float) -> float:
+        """The share of a time that lies past the signal's end. A lone row is a constant, which has no end."""
+        if self.period_s or len(self.time_s) < 2 or until_s <= since_s:
+            return 0.0
+        return min(max(until_s - self.span_s[1], 0.0) / (until_s - since_s), 1.0)
 
     def later(self, seconds: float) -> "Signal":
         """As seen by a run that starts so much later."""

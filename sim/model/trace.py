@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from sim.model.arrays import Ints, ranges
-from sim.model.columns import FEATURE, USES
+from sim.model.arrays import Ints, Mask, ranges
+from sim.model.columns import FEATURE, MODELLED, USES
+from sim.model.devices import RESOURCES
 from sim.model.recording import Recording
 from sim.model.usage import Usage
 
@@ -54,7 +55,7 @@ class Trace:
     instance. Use is what was measured, and NaN where nothing was."""
     instances: pd.DataFrame
     """What the engine replays: a row for each `count` like instances of a `task`, with `duration_s`, every
-    use, and the share of those uses that is `modelled`."""
+    use, and which of those uses are `MODELLED`."""
     ledger: Ledger
     synthetic: bool = False
     timed: bool = True
@@ -66,8 +67,24 @@ class Trace:
 
     @property
     def modelled_share(self) -> float:
-        counts = self.instances["count"]
-        return float((self.instances["modelled"] * counts).sum() / max(counts.sum(), 1))
+        """Of the uses that instances have, one for each resource that they request, those that were not measured."""
+        counts, modelled = self.instances["count"], self.instances[list(MODELLED)].sum(axis=1)
+        return float(
+            (modelled / self._requesting().sum(axis=1).clip(1) * counts).sum() / max(counts.sum(), 1)
+        )
+
+    @property
+    def modelled_shares(self) -> dict[str, float]:
+        """The same for each resource that is requested."""
+        counts = self.instances["count"].to_numpy(float)
+        totals = zip(
+            RESOURCES, counts @ self.instances[list(MODELLED)], counts @ self._requesting(), strict=True
+        )
+        return {resource: float(modelled / whole) for resource, modelled, whole in totals if whole}
+
+    def _requesting(self) -> Mask:
+        requests = self.tasks[[f"{resource}_request" for resource in RESOURCES]].to_numpy()
+        return np.asarray((requests > 0)[self.instances["task"]])
 
     @property
     def basis(self) -> str:
@@ -75,7 +92,7 @@ class Trace:
 
     def first_tasks(self) -> Ints:
         """The row of each job's first task."""
-        job = self.tasks["job"]
+        job = self.tasks["number" if "number" in self.tasks else "job"]  # copies of a job share its name
         return np.flatnonzero((job != job.shift()).to_numpy(bool, na_value=True))
 
     def first_instances(self) -> Ints:

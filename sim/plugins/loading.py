@@ -7,16 +7,12 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import FunctionType, ModuleType
-from typing import NamedTuple
-
-import cloudpickle
 
 from sim.errors import ContinuumError, suggest
 from sim.guard import describe
 from sim.model.plugin import Plugin
 from sim.model.reader import Reader
-from sim.plugins.fingerprint import Walk
-from sim.plugins.own_code import file_of, from_source, imports_of
+from sim.plugins.own_code import file_of, from_source, is_own, send_by_value, sources
 from sim.prediction.forecaster import Forecaster
 from sim.prediction.predictor import Predictor
 from sim.scheduling.scheduler import Scheduler
@@ -26,13 +22,10 @@ KINDS: dict[str, type[Plugin]] = {"scheduler": Scheduler, "predictor": Predictor
 EXTRAS = dict.fromkeys(("torch", "optuna", "pymoo", "chronos"), "neural")
 
 
-class _Loaded(NamedTuple):
-    module: ModuleType
-    checksum: str | None
-    imports: list[ModuleType]
-
-
-_LOADED: dict[str, _Loaded] = {}
+_LOADED: dict[Path, ModuleType] = {}
+"""The plugin files that this command has run."""
+CHECKSUMS: dict[Path, str] = {}
+"""Of those files and the own modules behind them, as they were when they were run."""
 
 
 @cache
@@ -92,78 +85,42 @@ def missing_extra(what: str, extra: str) -> str:
     )
 
 
+def forget_files() -> None:
+    """A plugin file may read anything when it is run, so each command runs it again."""
+    _LOADED.clear()
+
+
 def _import_file(path: Path) -> ModuleType:
-    """A file is run again once it, or an own module that it imports, has been edited."""
     if not path.is_file():
         raise ContinuumError(f"there is no file {path}.")
-    name = f"continuum_plugin_{digest(str(path))}"
-    _forget_edited()
-    if name in sys.modules and name in _LOADED:
-        return sys.modules[name]
-    _forget_namesakes(path.parent)
+    found = sources(name := f"continuum_plugin_{digest(str(path))}", path)
+    checksums = {file: file_digest(file) for file in found.files.values()}
+    if path in _LOADED and checksums.items() <= CHECKSUMS.items():
+        return _LOADED[path]
+    _forget_outdated({other: file for other, file in found.files.items() if other != name}, checksums)
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
-    _LOADED.pop(name, None)
     sys.path.insert(0, str(path.parent))  # it may import its neighbours
     try:
         importlib.invalidate_caches()
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
-        # This imports what its plugins import inside their functions, while the folder is on the path.
-        Walk([it for it in vars(module).values() if isinstance(it, type) and issubclass(it, Plugin)])
-        _note(module, path.parent)
+        for late in sorted(found.late):  # now, while the folder is on the path
+            with suppress(Exception):  # the plugin meets the error itself, if it comes to that import
+                importlib.import_module(late)
     finally:
         sys.path.remove(str(path.parent))
+    for other in found.files.keys() & sys.modules.keys():
+        send_by_value(sys.modules[other])
+    CHECKSUMS.update(checksums)
+    _LOADED[path] = module
     return module
 
 
-def _note(module: ModuleType, folder: Path) -> None:
-    """Remember the source of a module, and of all the own modules behind it."""
-    name, file = module.__name__, Path(file_of(module) or "")
-    top = name.partition(".")[0]
-    if (name in _LOADED and _LOADED[name].module is module) or top in _packages() or name == "__main__":
-        return
-    if file.parent == folder or file.is_relative_to(folder / top):
-        cloudpickle.register_pickle_by_value(module)  # so that it reaches workers that lack the file
-    _LOADED[name] = _Loaded(module, _checksum(module), imports := imports_of(module))
-    for other in imports:
-        _note(other, folder)
-
-
-def _packages() -> set[str]:
-    """Those of the registered plugins, which are never loaded twice."""
-    return {entry.module.partition(".")[0] for kind in KINDS for entry in registered(kind).values()}
-
-
-def _checksum(module: ModuleType) -> str | None:
-    file = Path(file_of(module) or "")
-    return file_digest(file) if file.is_file() else None
-
-
-def _forget_edited() -> None:
-    _forget([known.module for known in _LOADED.values() if _checksum(known.module) != known.checksum])
-
-
-def _forget_namesakes(folder: Path) -> None:
-    """Another plugin's `helper.py` must not stand in for the one in this folder."""
-    for name, known in list(_LOADED.items()):
-        for file in (folder / f"{name}.py", folder / name / "__init__.py"):
-            if file.is_file() and file.resolve() != Path(file_of(known.module) or "").resolve():
-                _forget([known.module])
-
-
-def _forget(modules: list[ModuleType]) -> None:
-    """Have these imported anew, with their submodules and whatever imports them."""
-    for module in modules:
-        name = module.__name__
-        if _LOADED.pop(name, None) and sys.modules.get(name) is module:
+def _forget_outdated(neighbours: dict[str, Path], checksums: dict[Path, str]) -> None:
+    """If one has been edited, or another plugin's `helper.py` stands in for this one's, all are imported anew."""
+    loaded = {name: file for name in neighbours if is_own(file := file_of(sys.modules.get(name)))}
+    edited = any(CHECKSUMS.get(file, checksums[file]) != checksums[file] for file in neighbours.values())
+    if edited or any(file and not file.samefile(neighbours[name]) for name, file in loaded.items()):
+        packages = {name.partition(".")[0] for name in loaded}
+        for name in [name for name in sys.modules if name.partition(".")[0] in packages]:
             del sys.modules[name]
-            with suppress(ValueError):
-                cloudpickle.unregister_pickle_by_value(module)
-            parent, _, part = name.rpartition(".")
-            if parent in sys.modules:
-                vars(sys.modules[parent]).pop(part, None)
-        modules += [
-            known.module
-            for other, known in _LOADED.items()
-            if known.module not in modules and (module in known.imports or other.startswith(f"{name}."))
-        ]

@@ -1,38 +1,95 @@
-"""Users' own modules, as opposed to installed ones: what they import, and importing them from their source."""
+"""Users' own modules, as opposed to built-in and installed ones: their source files, and importing them from those."""
 
 import ast
-import importlib.util
 import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import resolve_name
 from itertools import accumulate
 from pathlib import Path
 from types import CodeType, ModuleType
+
+import cloudpickle
+
+from sim.storage import is_built_in
 
 _STDLIB = tuple(Path(sysconfig.get_path(part)) for part in ("stdlib", "platstdlib"))
 
 
 @cache
-def is_own(name: str, file: str | None) -> bool:
-    """Whether the module of this name and file is neither installed nor the simulator's."""
-    top = name.partition(".")[0]
-    if top == "__main__":  # an installed program may run a user's code under that name
-        return True
-    if not file and top != name and top in sys.modules:  # a part that its package makes up
-        return is_own(top, file_of(sys.modules[top]))
+def is_own(file: str | Path | None) -> bool:
+    """Whether a module's file is neither built in nor installed."""
     if not file or file in ("frozen", "built-in"):
-        return top != "sim" and top not in sys.stdlib_module_names
-    path = Path(file)
-    standard = any(map(path.is_relative_to, _STDLIB))
-    return top != "sim" and not standard and not {"site-packages", "dist-packages"} & set(path.parts)
+        return False
+    installed = any(map(Path(file).is_relative_to, _STDLIB)) or {"site-packages", "dist-packages"} & {
+        *Path(file).parts
+    }
+    return not (installed or is_built_in(file))
 
 
-def file_of(module: ModuleType) -> str | None:
-    """For a package without an `__init__.py`, its folder."""
-    return vars(module).get("__file__") or next(iter(vars(module).get("__path__", ())), None)
+def file_of(module: ModuleType | None) -> Path | None:
+    file = module and vars(module).get("__file__")
+    return Path(file) if file and Path(file).is_file() else None
+
+
+@dataclass
+class Sources:
+    """What a module's source imports, directly or through other modules. Finding out runs none of them."""
+
+    files: dict[str, Path] = field(default_factory=dict)
+    """By module: its own, those of its package, and the user's own modules."""
+    late: set[str] = field(default_factory=set)
+    """Those of them that are imported inside a function."""
+    libraries: set[str] = field(default_factory=set)
+    """The other packages."""
+
+
+def sources(name: str, file: Path) -> Sources:
+    found, todo = Sources({name: file}), [(name, file)]
+    root = file.parents[min(name.count(".") + (file.stem == "__init__"), len(file.parents) - 1)]
+    roots = [it for it in (root, *(Path(entry).absolute() for entry in sys.path)) if is_own(it / "module.py")]
+    for module, path in todo:
+        package = module if path.stem == "__init__" else module.rpartition(".")[0]
+        for imported, late in _imports(path.read_bytes(), package):
+            top = imported.partition(".")[0]
+            other = _find(imported, [root] if top == name.partition(".")[0] else roots)
+            if other is None or top == "sim" or (is_built_in(other) and not is_built_in(file)):
+                found.libraries.add(top)
+            elif imported not in found.files:
+                todo.append((imported, found.files.setdefault(imported, other)))
+            found.late |= {imported} & found.files.keys() if late else set()
+    found.libraries -= {*sys.stdlib_module_names, *(each.partition(".")[0] for each in found.files)}
+    return found
+
+
+def _find(name: str, roots: Sequence[Path]) -> Path | None:
+    places = (root.joinpath(*name.split(".")) for root in roots)
+    return next(
+        (it for place in places for it in (place / "__init__.py", place.with_suffix(".py")) if it.is_file()),
+        None,
+    )
+
+
+@lru_cache(1024)
+def _imports(source: bytes, package: str) -> list[tuple[str, bool]]:
+    """Each name that may be an imported module, and whether that happens inside a function."""
+    found = []
+    with suppress(SyntaxError, ValueError, ImportError):  # importing it will say what is wrong
+        nodes = list(ast.walk(ast.parse(source)))
+        late = {inner for node in nodes if isinstance(node, ast.FunctionDef) for inner in ast.walk(node)}
+        for node in (node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)):
+            names = [alias.name for alias in node.names]
+            if isinstance(node, ast.ImportFrom):
+                module = resolve_name("." * node.level + (node.module or ""), package)
+                names = [f"{module}.{name}" for name in names]
+            found += [
+                (it, node in late) for name in names for it in accumulate(name.split("."), "{}.{}".format)
+            ]
+    return found
 
 
 class _Fresh(SourceFileLoader):
@@ -44,7 +101,7 @@ class _Fresh(SourceFileLoader):
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path)
-        if spec and type(spec.loader) is SourceFileLoader and is_own(name, spec.origin):
+        if spec and type(spec.loader) is SourceFileLoader and is_own(spec.origin):
             spec.loader = _Fresh(name, str(spec.origin))
         return spec
 
@@ -58,47 +115,7 @@ def from_source() -> Iterator[None]:
         sys.meta_path.remove(_Fresh)
 
 
-def import_own(name: str, names: Sequence[str], package: str | None, also: Sequence[str]) -> list[ModuleType]:
-    """Do `from name import names` now, if it is an own module or in one of the packages `also`."""
-    try:
-        whole = importlib.util.resolve_name(name, package)
-        top = whole.partition(".")[0]
-        if top not in also and not _is_found_own(top):
-            return []
-        with from_source():
-            __import__(whole, fromlist=names)
-    except Exception:  # the plugin meets this itself, if it comes to that import
-        return []
-    return _loaded(whole, names)
-
-
-def _is_found_own(top: str) -> bool:
-    if top in sys.modules:
-        return is_own(top, file_of(sys.modules[top]))
-    spec = importlib.util.find_spec(top)
-    return spec is not None and is_own(
-        top, spec.origin or next(iter(spec.submodule_search_locations or ()), None)
-    )
-
-
-def _loaded(name: str, names: Sequence[str]) -> list[ModuleType]:
-    """The modules that `from name import names` has run."""
-    parents = accumulate(name.split("."), "{}.{}".format)
-    return [
-        sys.modules[each] for each in (*parents, *(f"{name}.{part}" for part in names)) if each in sys.modules
-    ]
-
-
-def imports_of(module: ModuleType) -> list[ModuleType]:
-    """The own modules that a module's source has imported, inside its functions too."""
-    file, found = Path(file_of(module) or ""), []
-    with suppress(
-        OSError, SyntaxError, ValueError, ImportError
-    ):  # it has no source, or no longer a valid one
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(node, ast.Import):
-                found += [other for alias in node.names for other in _loaded(alias.name, ())]
-            elif isinstance(node, ast.ImportFrom):
-                name = importlib.util.resolve_name("." * node.level + (node.module or ""), module.__package__)
-                found += _loaded(name, [alias.name for alias in node.names])
-    return [other for other in found if is_own(other.__name__, file_of(other))]
+def send_by_value(module: ModuleType) -> None:
+    """Let a worker get this module as it is here, with whatever was set at run time, and not from a file of its own."""
+    if module.__name__ != "__main__" and sys.modules.get(module.__name__) is module:
+        cloudpickle.register_pickle_by_value(module)

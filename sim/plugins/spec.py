@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import os
 import re
 import sys
 import typing
@@ -9,15 +10,16 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from sim.errors import ContinuumError, suggest
 from sim.guard import describe
 from sim.model.plugin import Model, Plugin
-from sim.plugins.fingerprint import Walk, as_imported, fingerprint
+from sim.plugins.fingerprint import Fingerprint, fingerprint
 from sim.plugins.loading import KINDS, find_class
+from sim.plugins.own_code import file_of, send_by_value, sources
 from sim.plugins.saving import load_model
 from sim.storage import file_digest
 
@@ -26,25 +28,6 @@ class SpecError(ContinuumError):
     def __init__(self, message: str, *keys: str) -> None:
         super().__init__(message)
         self.keys = keys
-
-
-_CONFIRMED: set[str] = set()
-"""A worker checks once, since a run may leave a cache in a module."""
-
-
-class _Sent(NamedTuple):
-    modules: list[ModuleType]
-    by_name: list[tuple[str, str]]
-    expected: str
-
-    def receive(self, label: str) -> None:
-        sys.modules.update({module.__name__: module for module in self.modules})
-        if self.expected not in _CONFIRMED and as_imported(self.by_name) != self.expected:
-            raise ContinuumError(
-                f"{label} differs on a worker: a module that it uses was edited, or a value in one was set at "
-                "run time. Make that value a parameter, restart Python and the workers, or use one worker."
-            )
-        _CONFIRMED.add(self.expected)
 
 
 @dataclass(frozen=True)
@@ -58,18 +41,19 @@ class PluginSpec:
     calibrate: bool = True
     saved: str | None = None
     """The hash of the file that a fitted model came from. Such a model is not fitted again."""
-    sent: _Sent | None = field(default=None, repr=False, compare=False)
-    """Set on its way to a worker."""
+    folder: Path | None = None
+    """Where relative paths among its parameters start."""
+    late: tuple[ModuleType, ...] = field(default=(), repr=False, compare=False)
+    """On a worker, the user's modules that it imports inside its functions."""
 
     def __str__(self) -> str:
         return f"The {self.kind} '{self.name}'"
 
     def build(self) -> Any:
-        if self.sent:
-            self.sent.receive(str(self))
+        sys.modules.update({module.__name__: module for module in self.late})
         if isinstance(self.maker, Plugin):
             return copy.deepcopy(self.maker)
-        given = self.parameters.items()
+        given = _located(self.parameters, self.folder, same_type=True).items()
         return self.maker(
             **{k: v.build() if isinstance(v, PluginSpec) else copy.deepcopy(v) for k, v in given}
         )
@@ -84,21 +68,40 @@ class PluginSpec:
             **{key: value for key, value in extras.items() if value is not None},
         }
 
-    def fingerprint(self) -> str:
-        """Changes with the plugin's code or parameters, but not with how its predictions are calibrated."""
+    @property
+    def fingerprint(self) -> Fingerprint:
+        """Changes with the plugin's source or parameters, but not with how its predictions are calibrated."""
         return fingerprint(self._content())
 
     def _content(self) -> list[object]:
-        parameters = [
+        made = isinstance(self.maker, Plugin)
+        values = {} if self.saved else vars(self.maker) if made else self.parameters
+        described = [
             (key, value._content() if isinstance(value, PluginSpec) else (value, _module_named(value)))
-            for key, value in sorted(self.parameters.items())
+            for key, value in sorted(_located(values, self.folder, same_type=False).items())
         ]
-        return [self.saved or self.maker, type(self.maker) if self.saved else None, parameters]
+        return [type(self.maker) if made else self.maker, self.saved, described]
 
     def __getstate__(self) -> dict[str, Any]:
-        """A worker imports some of the code for itself, so it is told what it should find."""
-        walk = Walk(self._content())
-        return vars(self) | {"sent": _Sent(walk.imported_late, list(walk.by_name), as_imported(walk.by_name))}
+        """A worker may lack the user's modules, and knows nothing of what was set in them at run time."""
+        modules = [sys.modules[name] for name in self.fingerprint.own_modules if name in sys.modules]
+        for module in modules:
+            send_by_value(module)
+        late = {name for it in modules if (file := file_of(it)) for name in sources(it.__name__, file).late}
+        return vars(self) | {"late": self.late or tuple(it for it in modules if it.__name__ in late)}
+
+
+def _located(value: Any, folder: Path | None, same_type: bool) -> Any:
+    """Each path, and each text that names a file, as seen from `folder`. Such a text stays text with `same_type`."""
+    if type(value) is dict:
+        return {key: _located(item, folder, same_type) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_located(item, folder, same_type) for item in value)
+    if isinstance(value, Path) or (isinstance(value, str) and re.search(r"\w[./]\w|/", value)):
+        path = (folder or Path()) / os.path.expanduser(value)  # noqa: PTH111, as Path's raises for an unknown ~user
+        if isinstance(value, Path) or os.path.exists(path):  # noqa: PTH110, as Path's raises for a long text
+            return (str(path) if folder else value) if same_type and isinstance(value, str) else path
+    return value
 
 
 def _module_named(value: object) -> object:
@@ -158,8 +161,10 @@ def _named(kind: str, parameters: dict[str, Any], folder: Path | None) -> Plugin
             f"give a {kind}'s name, alone or as {{name: ..., <parameter>: ...}}, not {maker!r:.60}."
         )
     if isinstance(maker, Model) and maker.loaded:
-        saved = saved or fingerprint(maker)
-    return PluginSpec(kind, name if isinstance(name, str) else cls.__name__, maker, saved=saved)
+        saved = saved or fingerprint(maker).digest
+    return PluginSpec(
+        kind, name if isinstance(name, str) else cls.__name__, maker, saved=saved, folder=folder
+    )
 
 
 def _calibration(spec: PluginSpec, parameters: dict[str, Any], keep_quantile: bool) -> PluginSpec:

@@ -126,7 +126,8 @@ def _effects(axes: Axes, found: list[Swap], values: pd.DataFrame, how: Measure) 
     for line, swap in enumerate(found):
         old, new = (how.scale * values.reindex(names).to_numpy() for names in zip(*swap.pairs, strict=True))
         changes = pd.DataFrame(new - old)
-        mean, half = statistics.interval(changes.mean().to_numpy(), 1 - 0.05 / len(found))
+        estimate = statistics.estimate(changes.mean().to_numpy())
+        mean, half = float(estimate.mean), float(estimate.half(1 - 0.05 / len(found)))
         colour = GREY if not abs(mean) > half else HELPED if mean * how.better > 0 else HURT
         axes.plot(changes.mean(axis=1), [line] * len(changes), ".", color=colour, alpha=0.4, markersize=3)
         axes.plot(mean, line, "o", color=colour, markersize=4)

@@ -11,23 +11,24 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from sim.experiments import statistics
+from sim.experiments.comparison import BETTER, DROPS, SLIGHT, SQUEEZES, UNCLEAR
 from sim.experiments.measures import Measure, measure
-from sim.model.arrays import Floats
-from sim.report.contests import SLIGHT, Contest, Row, contests, with_ties_broken
-from sim.report.study import Study, traded
-from sim.report.words import in_sentence, listed, marked, p_value, rests_on, text, with_unit
+from sim.experiments.statistics import LEVEL, Paired, holm, replicates_needed
+from sim.report.caveats import assumed, caveats
+from sim.report.contests import Contest, Row, ahead, contests, typical_ratio, with_ties_broken
+from sim.report.study import WHOLE, Study, traded
+from sim.report.words import in_sentence, listed, marked, p_value, text, with_unit
 
-LEVEL = 0.05
 SERVICE_GOALS = ("user_latency_mean_s", "cpu_fit", "memory_fit", "cpu_unserved_share")
+TAILS = ("wait_max_s", "wait_p99_s", "completion_p99_s")
 PRICES = (
-    *("killed_share", "jobs_failed", "jobs_starved", "availability", "gpu_fit"),
+    *("dropped_share", "killed_share", "jobs_failed", "jobs_starved", "availability", "gpu_fit"),
     *("cost", "energy_kwh", "carbon_kg"),
 )
-"""Where else a leader may be worse than the baseline."""
-NOTABLE = 0.05
-"""A price that is not significant is still named if it is this part of the baseline's figure."""
-MOST_PRICES = 3
+"""Where else a policy may differ from the baseline."""
+HARMS = {DROPS: "it drops more of the work", SQUEEZES: "its jobs end later"}
+MOST_FIGURES = 3
+"""In one list. Further metrics are only named."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ class Findings:
         self.study, self.baseline = study, study.results.baseline
         self.unit, self.contests = study.replicates, {}
         if study.results.records:
-            self.contests = contests(study, [*study.goals, *SERVICE_GOALS, *PRICES])
+            self.contests = contests(study.compared, [*study.goals, *SERVICE_GOALS, *TAILS, *PRICES])
+            self.whole = contests(study.whole_bills, study.bills) if study.bills else {}
             self.families = study.compared.groupby(["workload", "metric"])["p_value"].count()
 
     def lines(self) -> list[str]:
@@ -67,13 +69,16 @@ class Findings:
         ]
 
     def at(self, point: str) -> list[Finding]:
-        return [self._finding(*key) for key in self.contests if key[0] == point]
+        found = [self._finding(*key) for key in self.contests if key[0] == point]
+        bills = list(self.whole.get((point, WHOLE), {}).values()) if found else []
+        said = [self._headline(bill) for bill in bills if any(row.difference for row in bill.rivals)]
+        return found + [Finding(f"{WHOLE}, idle devices included", said)] * bool(said)
 
     def method(self) -> str:
-        counts = [c.best.n for contests in self.contests.values() for c in contests.values()]
+        counts = [c.best.pairs for contests in self.contests.values() for c in contests.values()]
         against = f"Changes are against the baseline, {text(self.baseline)}"
         if max(counts) < 2:
-            return f"{against}. One run each cannot rule out chance: add seeds or windows."
+            return f"{against}. One run each cannot rule out chance. That takes several seeds or windows."
         over = f"{'up to ' * (min(counts) < max(counts))}{max(counts)} {self.unit}"
         oracles = " Oracles do not compete." * bool(self.study.runs["oracle"].any())
         return f"{against}. Tests are paired over {over} and corrected for multiple comparisons.{oracles}"
@@ -89,16 +94,7 @@ class Findings:
 
     def caveat(self) -> str:
         """What else the findings rest on."""
-        sources = self.study.record["sources"]
-        others = [("owners' load", source) for source in sources["recordings"].values()]
-        others += [(key.split(".")[0], source) for key, source in sources.get("surroundings", {}).items()]
-        generated = list(dict.fromkeys(name for name, source in others if source["basis"] != "measured"))
-        also = [f"Generated, not measured: {listed(generated)}."] * bool(generated)
-        if not self.contests:  # then no finding has named its data
-            return " ".join([self.study.rests_on(self.study.runs), *also])
-        if not generated and set(self.study.runs["basis"]) == {"measured"}:
-            return "All of this rests on measured data."
-        return " ".join([*also, "Only measured data shows a predictor's worth."])
+        return caveats(self.study, bool(self.contests))
 
     def goals(self, point: str, workload: str) -> list[Contest]:
         """Those on which any policy differs from the baseline, the headline first."""
@@ -121,7 +117,7 @@ class Findings:
         for goal in self.goals(self.study.focus, workload)[:1]:
             own = [self.goals(*key) for key in self.contests if key[1] == workload]
             alike = (c for goals in own for c in goals if c.metric == goal.metric)
-            wins = Counter(c.best.policy for c in alike if c.gain(c.best) > 0 and _holds(c.best))
+            wins = Counter(c.best.policy for c in alike if c.best.verdict == BETTER)
             parts = [
                 f"{text(policy)} {'leads ' * (not place)}at {count}"
                 for place, (policy, count) in enumerate(wins.most_common())
@@ -148,78 +144,67 @@ class Findings:
 
     def _finding(self, point: str, workload: str) -> Finding:
         contests, goals = self.contests[point, workload], self.goals(point, workload)
-        base = next(iter(contests.values())).base
-        heading = f"{text(workload)}, on {rests_on(base.basis, base.modelled_share)}"
-        if not goals:
-            alike = [in_sentence(contests[name].how) for name in self.study.goals if name in contests]
-            return Finding(heading, [f"No policy differs from the baseline in {listed(alike, 'or')}."])
-        first, *others = goals
-        sentences = [self._headline(first), *self._ties(first), *self._other_goals(others, first)]
-        ahead = next(
-            (c.best for c in goals if c.gain(c.best) > 0 and (c is first or c.matters(c.best))), None
+        added = listed(assumed(self.study, workload))
+        heading = (
+            f"{text(workload)}, on {self.study.bases[point, workload]}{added and f' with assumed {added}'}"
         )
-        if ahead:
-            named = [goal.metric for goal in goals]
-            prices = [contests[name] for name in PRICES if name in contests and name not in named]
-            sentences += _prices(ahead.policy, [*goals, *prices])
+        named = [goal.metric for goal in goals]
+        rest = [contests[name] for name in (*TAILS, *PRICES) if name in contests and name not in named]
+        if goals:
+            sentences = [self._headline(goals[0]), *self._ties(goals[0])]
+        else:
+            alike = [in_sentence(contests[name].how) for name in self.study.goals if name in contests]
+            sentences = [f"No policy differs from the baseline in {listed(alike, 'or')}."]
+        for policy in dict.fromkeys(row.policy for contest in (*goals, *rest) for row in contest.rivals):
+            sentences += _standing(policy, [*goals, *rest], goals[:1])
         return Finding(heading, sentences)
 
     def _headline(self, contest: Contest) -> str:
-        best, base, what = contest.best, contest.base, in_sentence(contest.how)
-        name, baseline = text(best.policy), marked(base.policy, base.oracle)
-        if not best.difference:
-            worst = f"{text(contest.rivals[-1].policy)} has {with_unit(contest.how, contest.rivals[-1].mean)}"
-            return f"No policy beats {baseline} on {what} ({with_unit(contest.how, base.mean)}); at worst, {worst}."
-        # Where runs are absent, the difference is over the pairs, and so need not be that of the means.
-        figures = f"{contest.figures(best)} ({contest.change(best)})"
-        if pd.notna(best.p_value) and not _holds(best):
-            return (
-                f"No clear difference in {what}: {name} has {figures}, {p_value(best.p_value)}; "
-                f"{self._to_settle(contest)}."
-            )
-        if pd.notna(best.p_value):
-            sure = f"which is significant ({p_value(best.p_value)})"
+        best, what = contest.best, in_sentence(contest.how)
+        name, baseline = text(best.policy), marked(contest.base.policy, contest.base.oracle)
+        if not best.difference or best.verdict in HARMS:
+            return f"No policy beats {baseline} on {what} ({with_unit(contest.how, contest.base.mean)})."
+        figures = f"{contest.figures(best)} ({contest.change(best)}"
+        if pd.isna(best.p_value):
+            sure = "in one run" if best.pairs < 2 else f"untested, as the {self.unit} do not vary it"
         else:
-            sure = "in one run" if min(best.n, base.n) < 2 else f"untested, as the {self.unit} do not vary it"
+            figures += f"{typical_ratio(best)}, {ahead(best)} {self.unit}"
+            sure = f"which is significant ({p_value(best.p_value)})"
+        if best.verdict == UNCLEAR:
+            return f"No clear difference in {what}: {name} has {figures}), {self._to_settle(contest)}."
         if contest.gain(best) > 0:
-            return f"{name} leads on {what}, {figures}, {sure}."
-        return f"No policy beats {baseline} on {what}: the nearest, {name}, has {figures}, {sure}."
+            return f"{name} leads on {what}, {figures}), {sure}."
+        return f"No policy beats {baseline} on {what}: the nearest, {name}, has {figures}), {sure}."
 
-    def _values(self, contest: Contest, rows: Sequence[Row]) -> Floats:
-        policies = [row.policy for row in rows]
-        return self.study.replicates_of(contest.base.point, contest.base.workload, contest.metric, policies)
+    def _paired(self, contest: Contest, rows: Sequence[Row], base: Row) -> Paired:
+        policies = [row.policy for row in (base, *rows)]
+        values = self.study.replicates_of(base.point, base.workload, contest.metric, policies)
+        return Paired(values[1:], values[:1], contest.how.by_ratio)
 
     def _to_settle(self, contest: Contest) -> str:
-        differences = np.subtract(*self._values(contest, [contest.best, contest.base]))
-        differences = differences[~np.isnan(differences)]
-        family = self.families[contest.base.workload, contest.metric]
-        if needed := statistics.replicates_needed(differences, LEVEL / family):
-            return f"about {needed} {self.unit} could settle it"
-        return f"even 1,000 {self.unit} would hardly settle it"
-
-    def _level_with(self, contest: Contest) -> str:
-        """The rivals that the best is not shown to beat, in words."""
-        values = self._values(contest, contest.rivals)
-        difference, p = statistics.paired_tests(values[1:], values[0])
-        level = (difference == 0) | (statistics.holm(p) >= LEVEL)
-        tied = [text(row.policy) for row, tied in zip(contest.rivals[1:], level, strict=True) if tied]
-        return listed(tied, "or") if len(tied) < 3 else f"{tied[0]} or {len(tied) - 1} others"
+        """Adding replicates until a test passes finds differences that are not there, so it asks for fresh ones."""
+        if contest.best.p_value < LEVEL:
+            return f"so the means and the typical {self.unit[:-1]} disagree"
+        (changes,) = self._paired(contest, [contest.best], contest.base).changes
+        family = self.families.get((contest.base.workload, contest.metric), len(contest.rivals))
+        needed, p = (
+            replicates_needed(changes[~np.isnan(changes)], LEVEL / family),
+            p_value(contest.best.p_value),
+        )
+        if not needed:
+            return f"{p}. Even 1,000 {self.unit} would hardly settle it"
+        return f"{p}. To settle it, fix the number of {self.unit} first (about {needed}), and run fresh ones"
 
     def _ties(self, contest: Contest) -> list[str]:
-        tied = _leads(contest) and self._level_with(contest)
-        return [f"It is not clearly ahead of {tied}."] * bool(tied)
-
-    def _other_goals(self, goals: Sequence[Contest], first: Contest) -> Iterator[str]:
-        leads: dict[tuple[str, str], list[str]] = {}
-        for contest in goals:
-            if _leads(contest) and contest.matters(best := contest.best):
-                also = "also " * (best.policy == first.best.policy and _leads(first))
-                key = f"{text(best.policy)} {also}leads", self._level_with(contest)
-                leads.setdefault(key, []).append(_with_change(contest, best))
-        for (who, tied), parts in leads.items():
-            yield f"{who} on {listed(parts)}{tied and f', but is not clearly ahead of {tied}'}."
-        if not leads and (unclear := [in_sentence(c.how) for c in goals if c.gain(c.best) > 0]):
-            yield f"No clear gain in {listed(unclear, 'or')}."
+        """Names the rivals that the leader is not shown to beat."""
+        others = [row for row in contest.rivals[1:] if row.verdict not in HARMS]
+        if not (others and contest.leads(contest.best)):
+            return []
+        paired = self._paired(contest, others, contest.best)
+        level = (paired.difference.mean * contest.how.better >= 0) | (holm(paired.p_value) >= LEVEL)
+        tied = [text(row.policy) for row, tied in zip(others, level, strict=True) if tied]
+        names = listed(tied, "or") if len(tied) < 3 else f"{tied[0]} or {len(tied) - 1} others"
+        return [f"It is not clearly ahead of {names}."] * bool(tied)
 
 
 NOTHING = (
@@ -233,39 +218,32 @@ def _from_to(how: Measure, means: pd.Series) -> list[str]:
     return [words] * bool(abs(first - last) > SLIGHT * abs(first))
 
 
-def _holds(row: Row) -> bool:
-    """Whether a difference is significant."""
-    return bool(row.p_value < LEVEL)
-
-
-def _leads(contest: Contest) -> bool:
-    """Whether the best is ahead of the baseline, and no test has put that down to chance."""
-    return contest.gain(contest.best) > 0 and not contest.best.p_value >= LEVEL
-
-
-def _with_change(contest: Contest, row: Row) -> str:
-    sure = "untested" if pd.isna(row.p_value) else p_value(row.p_value) if _holds(row) else "not significant"
-    change = contest.change(row) if contest.has_scale(row) else contest.figures(row)
-    return f"{in_sentence(contest.how)} ({change}, {sure})"
-
-
-def _prices(policy: str, contests: Sequence[Contest]) -> list[str]:
-    """Where a policy is worse than the baseline, the significant ones first."""
-    worse = [
-        (contest, row)
-        for contest in contests
-        for row in contest.rivals
-        if row.policy == policy
-        and contest.gain(row) < 0
-        and contest.matters(row, SLIGHT if _holds(row) else NOTABLE)
+def _standing(policy: str, contests: Sequence[Contest], headlines: Sequence[Contest]) -> Iterator[str]:
+    """Where a policy is better than the baseline, where it only seems so, and where it is worse."""
+    own = [(contest, row) for contest in contests for row in contest.rivals if row.policy == policy]
+    gains = any(contest.is_better(row) for contest, row in own)
+    unsaid = [
+        (c, row) for c, row in own if not any(row is it.best and row.verdict not in HARMS for it in headlines)
     ]
-    changes = {contest.metric: contest.change(row) for contest, row in worse}
+    name, baseline = text(policy), text(contests[0].base.policy)
+    if better := [(contest, row) for contest, row in unsaid if contest.is_better(row)]:
+        yield f"{name} is {'also ' * (len(unsaid) < len(own))}better than {baseline} on {_in_brief(better)}."
+    for verdict, harm in HARMS.items():
+        if seeming := [in_sentence(c.how) for c, row in own if row.verdict == verdict and c.matters(row)]:
+            yield f"{name} is not credited for its {listed(seeming)}, since {harm}."
+    if worse := [(contest, row) for contest, row in unsaid if contest.is_worse(row, gains)]:
+        yield f"{name} is worse than {baseline} on {_in_brief(worse)}."
+
+
+def _in_brief(pairs: list[tuple[Contest, Row]]) -> str:
+    """The significant ones first."""
+    changes = {contest.metric: contest.change(row) for contest, row in pairs}
     if changes.get("carbon_kg") == changes.get("energy_kwh"):  # as under one constant intensity
-        worse = [pair for pair in worse if pair[0].metric != "carbon_kg"]
-    worse.sort(key=lambda pair: not _holds(pair[1]))
-    parts = [_with_change(*pair) for pair in worse[:MOST_PRICES]]
-    rest = [in_sentence(contest.how) for contest, _ in worse[MOST_PRICES:]]
-    also = f", and behind on {listed(rest)} too" * bool(rest)
-    return [f"{text(policy)} is worse than {text(contests[0].base.policy)} on {listed(parts)}{also}."] * bool(
-        parts
-    )
+        pairs = [pair for pair in pairs if pair[0].metric != "carbon_kg"]
+    pairs = sorted(pairs, key=lambda pair: pair[1].verdict == UNCLEAR)
+    parts = [f"{in_sentence(contest.how)} ({contest.in_brief(row)})" for contest, row in pairs[:MOST_FIGURES]]
+    rest = [
+        in_sentence(contest.how) + " (not significant)" * (row.verdict == UNCLEAR)
+        for contest, row in pairs[MOST_FIGURES:]
+    ]
+    return listed(parts) + f", and on {listed(rest)} too" * bool(rest)

@@ -1,21 +1,26 @@
-"""What the page's script needs to compare the policies anew, whatever the reader picks."""
+"""What the page's script needs to show any comparison that the reader picks. It works out no statistics itself."""
 
 import json
 import zlib
 from base64 import b64encode
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from sim.experiments.comparison import Replicates
 from sim.experiments.digests import LEVELS
 from sim.experiments.measures import MEASURES, measure
+from sim.model.arrays import Floats
 from sim.report.findings import Findings
 from sim.report.looks import Looks
 from sim.report.study import Study, settings, title, traded
 from sim.report.sweep_figures import dimensions
 from sim.report.words import text
 
+DIFFERENCES = ("difference", "difference_low", "difference_high", "ratio", "ahead", "pairs", "p_value")
 PERCENTILES = [*range(0, 95, 5), *range(95, 101)]
 
 
@@ -32,17 +37,40 @@ def finite(values: Any) -> list[Any]:
     return list(np.where(np.isfinite(numbers), numbers, None).tolist())  # type: ignore[call-overload]
 
 
-def page_data(study: Study, findings: Findings, looks: Looks) -> dict[str, Any]:
+def _in_page_order(study: Study) -> tuple[list[str], Replicates, Callable[[NDArray[Any]], NDArray[Any]]]:
+    """The page's metrics, their replicates, and what turns a figure of those into metrics × the page's cells."""
     runs = study.runs
     names = [name for name in dict.fromkeys([*MEASURES, *study.own_metrics]) if name in runs]
     names = [name for name in names if runs[name].notna().any()]
+    replicates = Replicates(runs, ["point"], names, study.own_metrics)
+    order = [replicates.policies.index(policy) for policy in study.places["policy"]]
+    return names, replicates, lambda each: each[..., order].transpose(2, 0, 1, 3).reshape(len(names), -1)
+
+
+def differences(study: Study) -> Iterator[dict[str, Any]]:
+    """For each policy as the baseline: every figure of the others' differences, by metric and cell."""
+    _, replicates, by_cell = _in_page_order(study)
+    for baseline in study.places["policy"]:
+        figures = replicates.against(baseline, 0.95)
+        verdicts, codes = np.unique(by_cell(figures["verdict"]), return_inverse=True)
+        numbers = {name: finite(_rounded(by_cell(figures[name]))) for name in DIFFERENCES}
+        yield numbers | {"verdicts": verdicts.tolist(), "verdict": codes.tolist()}
+
+
+def _rounded(values: NDArray[Any]) -> Floats:
+    """To five significant figures and every whole digit, which is more than the page shows."""
+    with np.errstate(all="ignore"):
+        scale = 10 ** np.nan_to_num(4 - np.floor(np.log10(abs(values))), posinf=0).clip(0, 20)
+        return np.asarray(np.round(values * scale) / scale)
+
+
+def page_data(study: Study, findings: Findings, looks: Looks) -> dict[str, Any]:
+    runs, (names, replicates, by_cell) = study.runs, _in_page_order(study)
     places = pd.DataFrame({key: runs[key].map(known) for key, known in study.places.items()})
     labels = "seed " + runs["seed"].astype(str)
     if runs["window_s"].nunique() > 1:
         labels += ", window at " + runs["window_s"].map(text) + " s"
-    outcomes = places.assign(label=labels, replicate=runs[study.replicate_key]).join(
-        runs[["run", "oracle", "incomplete"]]
-    )
+    outcomes = places.assign(label=labels).join(runs[["run", "oracle", "incomplete"]])
 
     def first_of(*wanted: str) -> int:
         return next((names.index(name) for name in wanted if name in names), 0)
@@ -69,13 +97,14 @@ def page_data(study: Study, findings: Findings, looks: Looks) -> dict[str, Any]:
         ),
         "dimensions": [_dimension(study, keys) for keys in dimensions(study)],
         "outcomes": outcomes.to_dict("list"),
-        "metrics": [_metric(name, runs[name], name in study.own_metrics) for name in names],
+        "metrics": [_metric(name, runs[name]) for name in names],
+        "means": {name: finite(by_cell(each)) for name, each in replicates.means(0.95).items()},
         "levels": PERCENTILES,
         "percentiles": _percentiles(study, places),
     }
 
 
-def _metric(name: str, values: pd.Series, own: bool) -> dict[str, Any]:
+def _metric(name: str, values: pd.Series) -> dict[str, Any]:
     how = measure(name)
     share = how.unit == "%"
     return {
@@ -83,8 +112,6 @@ def _metric(name: str, values: pd.Series, own: bool) -> dict[str, Any]:
         "meaning": how.explained,
         **{key: getattr(how, key) for key in ("scale", "better", "of_jobs")},
         "decimals": how.decimals * share,
-        "least": None if own else 0,
-        "most": 1 if share and not own else None,
         "values": finite(values),
     }
 

@@ -20,7 +20,7 @@ from sim.report.files import EVALUATION, REPORT
 from sim.report.findings import Finding, Findings
 from sim.report.latex import latex
 from sim.report.looks import looks_of
-from sim.report.page_data import packed, page_data
+from sim.report.page_data import differences, packed, page_data
 from sim.report.result_tables import result_tables
 from sim.report.run_details import run_details
 from sim.report.setup_tables import absent_runs, setup_tables
@@ -30,7 +30,7 @@ from sim.report.table import Table
 from sim.report.words import INCOMPLETE, number, text
 from sim.storage import atomic, write_text
 
-# Each part of a page, with its tables and its figures. The page works out the table `differences` for itself.
+# Each part of a page, with its tables and its figures. The page draws the table `differences` for itself.
 REPORT_PARTS = {
     "Ablation": ("", "ablation"),
     "Outcomes": (
@@ -52,7 +52,7 @@ ALSO_PNG = ("efficiency", "ablation", "ranking")
 ONLY_LINKED = ("sweep", "distributions")
 """Figures that the page's own charts stand in for."""
 SCRIPTS = ("dom", "tables")
-EXPLORING = ("data", "statistics", "controls", "charts", "compare", "curves", "timelines", "run", "main")
+EXPLORING = ("data", "controls", "charts", "compare", "curves", "timelines", "run", "main")
 """Further scripts, for a page that carries results. All are joined in this order, and share their names."""
 
 
@@ -112,6 +112,7 @@ def _explored(study: Study, charted: Collection[str]) -> dict[str, Any]:
         "findings": lines,
         "facts": facts,
         "data": packed(page_data(study, findings, looks_of(study.results.policies))),
+        "differences": list(map(packed, differences(study))),
         "details": run_details(study, charted),
         "library": _source("echarts/echarts.min.js"),
         "incomplete": INCOMPLETE,

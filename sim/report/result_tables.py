@@ -6,7 +6,7 @@ from functools import partial
 
 import pandas as pd
 
-from sim.experiments import statistics
+from sim.experiments.comparison import compare
 from sim.experiments.digests import GANG_SIZES
 from sim.experiments.measures import HIGHER, LOWER, RESOURCES, Measure, measure
 from sim.report.study import Study
@@ -18,7 +18,6 @@ from sim.report.words import (
     UNITS,
     marked,
     number,
-    rests_on,
     show,
     text,
 )
@@ -67,15 +66,14 @@ def result_tables(study: Study) -> Iterator[Table]:
     yield _means(study, "allocation", "Efficiency and shortfall", note, compared, ALLOCATION)
     if study.follows_use:
         note = "Unserved demand and availability are those of services, and include the time that they were down."
-        shown = [name for name in FOLLOWING if name in study.runs and study.runs[name].notna().any()]
+        shown = [name for name in FOLLOWING if study.runs[name].notna().any()]
         yield _means(study, "following", "What following the use costs", note, compared, shown)
     yield _differences(study)
     note = "Load is what the window really had. Repeats is how often each source job was played."
-    if "jobs_starved" in study.runs:
-        note += " Starved jobs came before the window and waited to the end. They count as unfinished."
+    note += " Starved jobs came before the window and waited to the end. They count as unfinished."
     shown = [
         name
-        for name in (*JOBS, "overcommit_evictions", "load", "effective_load", "repeats")
+        for name in (*JOBS, "dropped_share", "overcommit_evictions", "load", "effective_load", "repeats")
         if name in study.runs
     ]
     yield _means(study, "jobs", "What became of the jobs", note, compared, shown)
@@ -86,14 +84,10 @@ def result_tables(study: Study) -> Iterator[Table]:
         yield _predictor_errors(study)
 
 
-def _headings(rows: pd.DataFrame) -> list[str]:
-    """Workload, point and basis. The modelled share is a mean, so that one section stays one."""
-    shares = rows.groupby(["point", "workload", "basis"])["modelled_share"].transform("mean")
+def _headings(study: Study, rows: pd.DataFrame) -> list[str]:
     return [
-        f"{text(workload)}{point and f' at {point}'}: {rests_on(basis, share)}"
-        for workload, point, basis, share in zip(
-            rows["workload"], rows["point"], rows["basis"], shares, strict=True
-        )
+        f"{text(workload)}{point and f' at {point}'}: {study.bases[point, workload]}"
+        for workload, point in zip(rows["workload"], rows["point"], strict=True)
     ]
 
 
@@ -102,11 +96,10 @@ def _policies(rows: pd.DataFrame) -> list[str]:
 
 
 def _replicates(study: Study, compared: pd.DataFrame, interval: str = "low") -> str:
-    unit = "seeds" if statistics.replicate_key(study.runs) == "seed" else "windows"
-    rows = compared[compared["n"] > 0]
+    unit, rows = study.replicates, compared[compared["n"] > 0]
     counts, lacking = rows["n"], rows[interval].isna()
     if counts.empty or counts.max() == 1:
-        return "One replicate gives no intervals: add seeds or windows."
+        return "One replicate gives no intervals. They take several seeds or windows."
     means = f"Means over {counts.min()}{f' to {counts.max()}' * (counts.nunique() > 1)} {unit}"
     if lacking.all():
         return f"{means}. What does not vary between them gives no intervals: set a load, or windows that differ."
@@ -131,7 +124,8 @@ def _spread(
 ) -> tuple[pd.DataFrame, list[tuple[Measure, list[str]]]]:
     """One row a point, workload and policy, with each metric as a column; and those columns in words."""
     facts = [*study.swept, *_KEYS, "oracle", "basis", "modelled_share", "incomplete"]
-    data = compared.drop_duplicates(_KEYS)[[name for name in facts if name in compared]]
+    weakest = compared.sort_values("modelled_share", kind="stable").drop_duplicates(_KEYS, keep="last")
+    data = compared.drop_duplicates(_KEYS)[_KEYS].merge(weakest)[facts]
     columns = []
     for metric in (name for name in metrics if (compared["metric"] == name).any()):
         own, how = data[_KEYS].merge(compared[compared["metric"] == metric], how="left"), measure(metric)
@@ -150,20 +144,26 @@ def _means(
     flagged = any(cell.endswith("†") for _, cells in columns for cell in cells)
     counted = _replicates(study, compared[compared["metric"].isin(metrics)])
     note = f"{counted} {note} {study.owners} {INCOMPLETE * flagged}"
-    return Table.of(name, title, note, data, {"Policy": _policies(data)}, columns, _headings(data))
+    return Table.of(name, title, note, data, {"Policy": _policies(data)}, columns, _headings(study, data))
 
 
 def _tiers(study: Study) -> Table:
     tiers = study.results.tiers.rename(columns={"tier": "workload"})
-    metrics = [name for name in TIERS if name in tiers]
-    compared = statistics.compare(tiers, study.swept, study.results.baseline, metrics, 0.95)
-    compared = study.named(study.with_share(compared, study.named(tiers)))
-    data, columns = _spread(study, compared, metrics)
+    compared = study.named(compare(tiers, study.swept, study.results.baseline, TIERS, 0.95))
+    data, columns = _spread(study, compared, TIERS)
     note = f"""{_replicates(study, compared)} Energy includes idle devices. Cost is in the unit of the pools'
         prices. {study.rests_on(study.runs)} {study.owners}"""
     headings = data["workload"] + data["point"].map(lambda point: point and f" at {point}")
     data, labels = data.rename(columns={"workload": "tier"}), {"Policy": _policies(data)}
     return Table.of("tiers", "Use, energy and cost per tier", note, data, labels, columns, headings)
+
+
+def _ratio(ratio: float, low: float, high: float) -> str:
+    return number(ratio) + f" [{number(low)}, {number(high)}]" * bool(low < high)
+
+
+def _ahead(ahead: float, pairs: int) -> str:
+    return EMPTY if pd.isna(ahead) else f"{ahead:.0f} of {pairs}"
 
 
 def _differences(study: Study) -> Table:
@@ -181,22 +181,29 @@ def _differences(study: Study) -> Table:
             Measure("Difference"),
             ["+" * (d > 0) + cell for d, cell in zip(rows["difference"], cells, strict=True)],
         ),
+        (Measure("Ratio"), list(map(_ratio, rows["ratio"], rows["ratio_low"], rows["ratio_high"]))),
+        (Measure("Ahead in"), list(map(_ahead, rows["ahead"], rows["pairs"]))),
         (
             Measure("p"),
             [EMPTY if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.3f}" for p in rows["p_value"]],
         ),
         (_SHARE, [show(_SHARE, share) for share in rows["oracle_gain_share"]]),
     ]
-    gain = "The gain is that of the first oracle, where its interval excludes 0." * bool(rows["oracle"].any())
+    gain = "The gain is that of the first oracle, where it is significant." * bool(rows["oracle"].any())
     note = f"""Each policy minus {name}, paired by seed and window. Shares differ by percentage points.
         {_replicates(study, rows, "difference_low")}
+        Times are tested by their ratio, which is a geometric mean.
         Within a workload and metric, the 95% intervals hold together (Bonferroni) and the p-values are
-        adjusted together (Holm). Holm is the sharper, so p can be under 0.05 where an interval spans 0. {gain}
+        adjusted together (Holm). Holm is the sharper, so p can be under 0.05 where an interval spans no change. {gain}
         {study.owners} {INCOMPLETE * any(cell.endswith("†") for cell in cells)}"""
-    labels = {"Policy": _policies(rows), "Metric": [how.label for how in hows]}
+    labels = {
+        "Policy": _policies(rows),
+        "Metric": [how.label for how in hows],
+        "Verdict": list(rows["verdict"]),
+    }
     data = rows.drop(columns=["mean", "low", "high", "max"])
     return Table.of(
-        "differences", "Differences from the baseline", note, data, labels, columns, _headings(rows)
+        "differences", "Differences from the baseline", note, data, labels, columns, _headings(study, rows)
     )
 
 
@@ -228,7 +235,7 @@ def _waits(study: Study) -> Table:
     note = f"""Means over the runs that had such jobs, but the longest wait is that of any run. {study.owners}
         {INCOMPLETE * bool(rows["incomplete"].any())}"""
     labels = {"Policy": _policies(rows), "Instances": rows["gang_size"].tolist()}
-    return Table.of("waits", "Waits by gang size", note, rows, labels, columns, _headings(rows))
+    return Table.of("waits", "Waits by gang size", note, rows, labels, columns, _headings(study, rows))
 
 
 STAND_IN = """Answered is the share of tasks for which the predictor gave a figure of its own. For the rest the
@@ -261,7 +268,7 @@ def target_names(targets: pd.Series) -> list[str]:
 
 
 def _predictor_errors(study: Study) -> Table:
-    errors = with_answered(study.results.predictor_errors).astype(dict.fromkeys([*ERRORS, "quantile"], float))
+    errors = study.results.predictor_errors.astype(dict.fromkeys([*ERRORS, "quantile"], float))
     rows = _over_runs(study, errors, ["target", "quantile"], dict.fromkeys(ERRORS, "mean"))
     labels = {
         "Policy": _policies(rows),
@@ -271,4 +278,6 @@ def _predictor_errors(study: Study) -> Table:
     columns = [(how, rows[name].map(partial(show, how))) for name, how in ERRORS.items()]
     note = f"""Means over runs, against the use that was replayed. Under is the share of tasks that used
         more than was predicted. {STAND_IN} Only measured data says what a predictor is worth."""
-    return Table.of("predictor_errors", "Predictor errors", note, rows, labels, columns, _headings(rows))
+    return Table.of(
+        "predictor_errors", "Predictor errors", note, rows, labels, columns, _headings(study, rows)
+    )

@@ -56,12 +56,11 @@ def _pools(study: Study) -> Table:
 
 
 def _rates(study: Study) -> Table:
-    """Older results did not store them."""
     pools, given = study.record["topology"]["pools"], study.record["configuration"]["pools"]
     found = []
     for name, pool in pools.items():
-        signals = {"per_kwh": given[name]["price"]["energy"], "carbon_g_kwh": given[name].get("carbon")}
-        if rates := pool.get("rates"):
+        signals = {"per_kwh": given[name]["price"]["energy"], "carbon_g_kwh": given[name]["carbon"]}
+        if rates := pool["rates"]:
             ranges = {
                 key: "–".join(dict.fromkeys(f"{end:.6g}" for end in ends)) for key, ends in rates.items()
             }

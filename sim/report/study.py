@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sim.experiments import statistics
+from sim.experiments import comparison
 from sim.experiments.measures import MEASURES
 from sim.experiments.results import Results
 from sim.model.arrays import Floats
@@ -15,11 +15,12 @@ from sim.report.words import rows_rest_on, text
 
 MOST_POLICIES = 8
 """That one figure can tell apart."""
+WHOLE = "The whole cluster"
 GOALS = (
     "deadline_miss_share",
     "user_latency_mean_s",
-    "wait_mean_s",
     "completion_mean_s",
+    "wait_mean_s",
     "cpu_fit",
     "memory_fit",
 )
@@ -29,7 +30,7 @@ GOALS = (
 class Study:
     def __init__(self, results: Results) -> None:
         self.results, self.swept = results, results.swept
-        self.headline = self.with_share(results.compare(), self.runs)
+        self.headline = results.compare()
         self.own_metrics = [name for name in self.headline["metric"].unique() if name not in MEASURES]
 
     @cached_property
@@ -53,7 +54,18 @@ class Study:
         """`Results.compare` for every metric that the report shows, with a column `point`."""
         done = set(self.headline["metric"])
         rest = [name for name in MEASURES if name in self.runs and name not in done]
-        return self.named(pd.concat([self.headline, self.with_share(self.results.compare(rest), self.runs)]))
+        return self.named(pd.concat([self.headline, self.results.compare(rest)]))
+
+    @cached_property
+    def whole_bills(self) -> pd.DataFrame:
+        """The same for the `bills` of the whole cluster, idle devices included."""
+        whole = self.results.summary.assign(workload=WHOLE)
+        return self.named(comparison.compare(whole, self.swept, self.results.baseline, self.bills, 0.95))
+
+    @cached_property
+    def bases(self) -> dict[tuple[Any, ...], str]:
+        """By point and workload, what the runs rest on, in words."""
+        return {key: rows_rest_on(own) for key, own in self.runs.groupby(["point", "workload"], sort=False)}
 
     @cached_property
     def runs(self) -> pd.DataFrame:
@@ -111,9 +123,8 @@ class Study:
     @cached_property
     def _by_replicate(self) -> Any:
         metrics = [name for name in MEASURES if name in self.runs]
-        return (
-            self.runs.groupby(["point", "workload", "policy", self.replicate_key])[metrics].mean().unstack()
-        )
+        runs = pd.concat([self.runs, self.named(self.results.summary).assign(workload=WHOLE)])
+        return runs.groupby(["point", "workload", "policy", self.replicate_key])[metrics].mean().unstack()
 
     def few(self, rows: pd.DataFrame) -> pd.DataFrame:
         return rows[rows["policy"].isin(self.featured)]
@@ -140,14 +151,14 @@ class Study:
         """Carbon and cost, where they follow a signal. Such a scenario is about them first."""
         pools = self.record["configuration"]["pools"].values()
         signals = {
-            "carbon_kg": [pool.get("carbon") for pool in pools],
+            "carbon_kg": [pool["carbon"] for pool in pools],
             "cost": [pool["price"]["energy"] for pool in pools],
         }
         return [name for name, given in signals.items() if any(isinstance(it, str) for it in given)]
 
     @cached_property
     def replicate_key(self) -> str:
-        return statistics.replicate_key(self.runs)
+        return comparison.replicate_key(self.runs)
 
     @property
     def replicates(self) -> str:
@@ -163,8 +174,8 @@ class Study:
     @cached_property
     def follows_use(self) -> bool:
         """Whether any run had series, services or resizes."""
-        acted = self.runs.reindex(columns=["availability", "resizes"]).fillna(0).to_numpy().any()
-        return bool(acted) or any(record.get("plotted") for record in self.results.records.values())
+        acted = self.runs[["availability", "resizes"]].fillna(0).to_numpy().any()
+        return bool(acted) or any(record["plotted"] for record in self.results.records.values())
 
     @property
     def where(self) -> str:
@@ -182,15 +193,6 @@ class Study:
         held = [key for key in self.swept if key not in free]
         wanted = settings(self.at_focus, held).iloc[0]
         return table[settings(table, held) == wanted], f"At {wanted}." if wanted else ""
-
-    def with_share(self, compared: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
-        """Adds the modelled share of use, as a mean over each row's runs."""
-        if compared.empty:
-            return compared
-        shares = runs.groupby(["point", "workload", "policy"])["modelled_share"].mean()
-        found = self.named(compared).join(shares, on=["point", "workload", "policy"])
-        compared.insert(list(compared).index("basis") + 1, "modelled_share", found["modelled_share"])
-        return compared
 
 
 def settings(table: pd.DataFrame, keys: Sequence[str]) -> "pd.Series[str]":

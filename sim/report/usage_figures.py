@@ -43,7 +43,7 @@ def course(study: Study, looks: Looks) -> Iterator[Sheet]:
     tables = {
         policy: study.results.table(run, "courses")
         for run, policy in zip(runs["run"], runs["policy"], strict=True)
-        if study.results.records[run].get("plotted")
+        if study.results.records[run]["plotted"]
     }
     if not tables:
         return

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sim.experiments.measures import Measure
+from sim.experiments.basis import MODELLED_SHARES
+from sim.experiments.measures import RESOURCES, Measure
 
 TARGETS = {
     "cpu_use": "CPU",
@@ -89,13 +90,28 @@ def marked(name: str, oracle: bool | np.bool) -> str:
 
 
 def rests_on(basis: str, modelled_share: float = 0.0) -> str:
-    if basis != "modelled":
-        return f"{basis} data"
-    share = "under 0.1%" if modelled_share < 0.001 else f"{modelled_share:.1%}"
-    return f"modelled data ({share} of use)"
+    return f"{basis} data" + f" ({_part(modelled_share)} of use)" * (basis == "modelled")
 
 
 def rows_rest_on(rows: pd.DataFrame) -> str:
-    """Every basis among these rows."""
-    shares = rows.get("modelled_share", pd.Series(0.0, rows.index)).groupby(rows["basis"], sort=False).mean()
-    return " and ".join(rests_on(str(basis), share) for basis, share in shares.items())
+    """Every basis among these rows. Where only some resources' use is modelled, it says which."""
+    shares = rows.reindex(columns=["modelled_share", *MODELLED_SHARES.values()]).groupby(
+        rows["basis"], sort=False
+    )
+    return " and ".join(_rests_on(str(basis), own) for basis, own in shares.mean().iterrows())
+
+
+def _rests_on(basis: str, shares: "pd.Series[float]") -> str:
+    names = {column: RESOURCES[resource].replace("M", "m") for resource, column in MODELLED_SHARES.items()}
+    if basis != "modelled" or not (
+        measured := [name for column, name in names.items() if shares[column] == 0]
+    ):
+        return rests_on(basis, shares.fillna(0)["modelled_share"])
+    modelled = [
+        f"{name} use ({_part(shares[column])} of it)" for column, name in names.items() if shares[column] > 0
+    ]
+    return f"measured {listed(measured)} use, and modelled {listed(modelled)}"
+
+
+def _part(share: float) -> str:
+    return "under 0.1%" if share < 0.001 else f"{share:.1%}"

@@ -14,13 +14,12 @@ from pydantic_core import ErrorDetails
 
 from sim import limits
 from sim.errors import ContinuumError, suggest
+from sim.plugins.loading import forget_files
 from sim.scenario import yaml_file
 from sim.scenario.schema import Scenario
 from sim.scenario.yaml_file import Keys
 
 ScenarioLike = str | Path | Mapping[str, Any]
-_RIVALS = {"load": "effective_load", "effective_load": "load"}
-"""A workload takes one of these, so setting one replaces the other."""
 
 
 def bundled() -> dict[str, Path]:
@@ -148,8 +147,7 @@ def _with(node: Any, path: list[str], value: Any) -> tuple[Any, Keys]:
     if key == "usage" and "source" in node and isinstance(child, str | Path):
         child = {"path": child}  # a bare path gains keys
     child, keys = _with(child, path[length:], value)
-    replaced = _RIVALS.get(key) if "source" in node and child is not None else None
-    return {name: old for name, old in node.items() if name != replaced} | {key: child}, (key, *keys)
+    return {**node, key: child}, (key, *keys)
 
 
 def _read(name: str | Path) -> Document:
@@ -181,6 +179,7 @@ def _read(name: str | Path) -> Document:
 
 def open_scenario(scenario: ScenarioLike, settings: Mapping[str, Any] | None = None) -> Document:
     """From a file, a bundled scenario's name or a dict."""
+    forget_files()
     if isinstance(scenario, Mapping):
         document = Document(dict(scenario), {(): "scenario"}, Path.cwd())
     else:

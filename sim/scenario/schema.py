@@ -1,6 +1,7 @@
 """A scenario as a whole, and the checks that span its sections."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
@@ -73,7 +74,8 @@ class Scenario(Section):
     windows: Annotated[tuple[Seconds, ...], BeforeValidator(one_or_more)] = Field(
         default=(0.0,), min_length=1
     )
-    """Every policy also runs from each of these offsets into the replayed part of the traces."""
+    """Every policy also runs from each of these offsets into the replayed part of the traces. Their measured parts
+    may not overlap. Without `time.measure`, each ends where the next begins."""
     time: Time = Time()
     """The training part and the windows."""
     enforcement: Literal["borrow", "strict"] = "borrow"
@@ -92,6 +94,9 @@ class Scenario(Section):
     """Sets of moving users by name, for a workload's `origin`."""
     pools: dict[str, Pool] = Field(default={})
     """Devices, by name, in first-fit order."""
+    load_pools: Annotated[dict[str, Pool], WithJsonSchema({"type": ["object", "string"]})] = Field(default={})
+    """The cluster that `load` refers to, written like `pools`. Default: `pools` before a sweep or a tuning changes
+    them. With `swept`, the jobs grow with the cluster."""
     links: tuple[Link, ...] = ()
     """With no links at all, transfers take no time."""
     network: Network = Network()
@@ -110,6 +115,32 @@ class Scenario(Section):
     """Read by `continuum tune`."""
     evaluate: Evaluate = Evaluate()
     """Read by `continuum evaluate`, which needs no pools or policies."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _swept_pools(cls, given: Any) -> Any:
+        swept = isinstance(given, dict) and given.get("load_pools") == "swept"
+        return given | {"load_pools": given.get("pools", {})} if swept else given
+
+    @property
+    def all_windows(self) -> list[float]:
+        """With those on which a tuning is tested, in rising order."""
+        return sorted({*self.windows, *(self.tune.test_windows if self.tune else ())})
+
+    @model_validator(mode="after")
+    def _windows_apart(self) -> Self:
+        for first_s, next_s in pairwise(self.all_windows):
+            keys = ("windows",) if {first_s, next_s} <= {*self.windows} else ("tune", "test_windows")
+            pair = f"the windows at {first_s:,.10g} s and {next_s:,.10g} s"
+            if next_s - first_s < (self.time.measure or 0) - 1e-6:
+                advice = (
+                    f"Set them at least `time.measure` ({self.time.measure:,.10g} s) apart, or shorten that."
+                )
+                raise problem(f"{pair} measure the same jobs, so they are no replicates. {advice}", *keys)
+            if not self.time.measure and next_s - first_s <= self.time.warmup:
+                advice = "Set `time.measure`, or set them further apart."
+                raise problem(f"between {pair} there is only the warm-up. {advice}", *keys)
+        return self
 
     @model_validator(mode="after")
     def _references(self) -> Self:

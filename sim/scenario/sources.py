@@ -117,9 +117,7 @@ class Workload(Section):
     """Keys that every workload takes."""
 
     load: Factor | None = None
-    """Requested resource-seconds, as a share of the scarcest resource. Default: as recorded."""
-    effective_load: Factor | None = None
-    """In place of `load`: the same share, but of capacity × speed, so that 0.75 keeps slow devices 75% busy too."""
+    """Requested resource-seconds, as a share of the scarcest resource × its devices' speed. Default: as recorded."""
     pools: Names = ()
     """The pools that its jobs may use, in first-fit order. Default: all."""
     origin: str | None = None
@@ -145,18 +143,18 @@ class Workload(Section):
     plot: Names = ()
     """The jobs whose use, forecast and allocation are kept and drawn. Default: the three whose use moves most."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _one_load(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "effective_load" in given:
+            raise problem("write `load` in its place, which counts the devices' speed.", "effective_load")
+        return given
+
     @model_validator(mode="after")
-    def _one_load(self) -> Self:
-        if self.load and self.effective_load:
-            raise problem("give either 'load' or 'effective_load', not both.", "effective_load")
+    def _no_output(self) -> Self:
         if self.output and self.service:
             raise problem("a service ends by the clock, so it cannot wait for an output to arrive.", "output")
         return self
-
-    @property
-    def wanted_load(self) -> float | None:
-        """Whichever of the two is given."""
-        return self.load or self.effective_load
 
 
 class PublicTrace(Workload):
@@ -287,10 +285,9 @@ class Machines(Workload):
 
     @model_validator(mode="after")
     def _no_load(self) -> Self:
-        if self.wanted_load:
+        if self.load:
             advice = "Set `count`, or the number of devices, to change how full they are."
-            key = "load" if self.load else "effective_load"
-            raise problem(f"these jobs run all the time, so no arrival rate can be scaled. {advice}", key)
+            raise problem(f"these jobs run all the time, so no arrival rate can be scaled. {advice}", "load")
         return self
 
 
@@ -365,9 +362,8 @@ class Arrivals(Workload):
 
     @model_validator(mode="after")
     def _one_pace(self) -> Self:
-        if self.rate and self.wanted_load:
-            key = "load" if self.load else "effective_load"
-            raise problem(f"give either 'rate' or '{key}', not both.", key)
+        if self.rate and self.load:
+            raise problem("give either 'rate' or 'load', not both.", "load")
         if self.span:
             raise problem("only the jobs of a trace can span devices.", "span")
         return self
@@ -400,7 +396,7 @@ class Workflows(Arrivals):
 
     @model_validator(mode="after")
     def _one_clock(self) -> Self:
-        if self.at and (self.rate or self.wanted_load):
+        if self.at and (self.rate or self.load):
             raise problem("give only one of 'at', 'rate' and 'load'.", "at")
         if self.service:
             raise problem("a stage waits for those before it, so it cannot follow the clock.", "service")

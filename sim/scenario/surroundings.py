@@ -46,9 +46,9 @@ class Timed(TableFile):
 
     where: dict[str, str] = Field(default={})
     """Read only the rows with these cells, such as `{zone: DE}`."""
-    start: Annotated[float | str, PlainValidator(_date_or_duration), _SCHEMA] = 0.0
-    """The run starts this long after the table's time 0, or on this date (UTC). Earlier rows are the past.
-    In a table of dates, time 0 is the first row."""
+    start: Annotated[float | str, PlainValidator(_date_or_duration), _SCHEMA] | None = None
+    """The run starts on this date (UTC), or this long after the table's time 0, which for dates is the first row.
+    Default: the table follows [the jobs' clock](model.md#one-clock)."""
     step: Span | None = None
     """How far apart the samples are that schedulers and forecasters get. Default: the usual time between the rows
     up to the start, or else that between the first two rows, but at most an hour."""
@@ -112,7 +112,7 @@ class DailySignal(SignalKeys):
     swing: Share = 0.3
     """The rhythm goes this share of the mean above and below it."""
     peak: Seconds = 19 * 3600.0
-    """The time of day at which it is highest. The run starts at midnight, after four weeks of past."""
+    """The time of day at which it is highest. Undated jobs have their time 0 at midnight, after four weeks of past."""
     noise: Share = 0.1
     """The standard deviation of the noise, as a share of the value. It lasts for about a day."""
     seed: int | None = None

@@ -69,7 +69,8 @@ class Tune(Section):
     test_windows: Annotated[tuple[Seconds, ...], BeforeValidator(one_or_more)] = ()
     """And in these. Default: the scenario's `windows`."""
     allow_incomplete: bool | None = None
-    """Whether a trial with failed, rejected or unfinished jobs may win. Default: if the untuned policy has some."""
+    """Whether a trial may win that leaves jobs undone or services down. Default: if, in each workload, it leaves no
+    more than the untuned policy."""
 
     @property
     def objective(self) -> str:

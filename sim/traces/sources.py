@@ -13,10 +13,11 @@ import pandas as pd
 
 from sim.errors import ContinuumError, PluginError
 from sim.guard import blame
+from sim.hashing import hashes
 from sim.model.reader import Tables, call
 from sim.model.signal import Signal
 from sim.model.trace import RecordingSet, Trace
-from sim.plugins.fingerprint import fingerprint
+from sim.plugins.fingerprint import source_digest
 from sim.plugins.loading import find_reader
 from sim.scenario.pools import Pool
 from sim.scenario.sources import (
@@ -36,10 +37,9 @@ from sim.scenario.sources import (
     without_paths,
 )
 from sim.scenario.surroundings import AnySignal, MoverTable, SignalTable
-from sim.storage import atomic, cache_folder, code_version, digest, download_folder, to_cache
+from sim.storage import atomic, cache_folder, code_version, digest, download_folder, is_built_in, to_cache
 from sim.traces.fetch import DOWNLOADS
 from sim.traces.generators import surroundings, synthetic_alibaba, synthetic_pi, synthetic_services
-from sim.traces.hashing import hashes
 from sim.traces.readers import (
     alibaba_2020,
     alibaba_2023,
@@ -64,6 +64,8 @@ class Source(NamedTuple, Generic[T]):
     files: dict[str, str]
     """The SHA-256 of each file, by its name."""
     parse: Callable[[], T]
+    built_in: bool = True
+    """False if a user's reader parses it. That may read other files too, so its result is never cached."""
 
     @property
     def key(self) -> str:
@@ -71,7 +73,7 @@ class Source(NamedTuple, Generic[T]):
         return digest(self.options, self.files)
 
     def load(self) -> T:
-        if not self.files:
+        if not (self.files and self.built_in):
             return self.parse()
         path = cache_folder() / "traces" / f"{digest(self.key, code_version(), pd.__version__)}.pickle"
         with suppress(Exception):  # whatever is wrong with a cached copy, parsing again mends it
@@ -119,9 +121,8 @@ def trace_source(source: AnyWorkload, seed: int, to_replay: bool = True) -> Sour
     found = _as_given(source, seed, to_replay)
     if not (largest := source.span):
         return found
-    return Source(
-        found.options | {"span": dict(largest)}, found.files, lambda: spanned(found.parse(), largest)
-    )
+    options = found.options | {"span": dict(largest)}
+    return found._replace(options=options, parse=lambda: spanned(found.parse(), largest))
 
 
 def _as_given(source: AnyWorkload, seed: int, to_replay: bool) -> Source[Trace]:
@@ -147,9 +148,9 @@ def _as_given(source: AnyWorkload, seed: int, to_replay: bool) -> Source[Trace]:
         }
     if _heeds_replay(reader.read):
         options["replay"] = to_replay
-    if (package := str(reader.read.__module__).partition(".")[0]) != "sim":  # ours count in `code_version`
-        files["the reader's code"] = fingerprint(reader.read, package)
-    return Source(options, files, partial(_read, name, reader.read, path, keys))
+    if not (built_in := is_built_in(inspect.getfile(reader.read) if inspect.isfunction(reader.read) else "")):
+        files["the reader's code"] = source_digest(reader.read)
+    return Source(options, files, partial(_read, name, reader.read, path, keys), built_in)
 
 
 def _heeds_replay(read: Callable[..., Any]) -> bool:
@@ -194,7 +195,7 @@ def signal_source(name: str, source: AnySignal, seed: int) -> Source[Signal]:
     return Source(options | {"seed": seed, "name": name}, {}, partial(surroundings.daily, source, name, seed))
 
 
-def movers_source(source: MoverTable) -> Source[dict[str, Signal]]:
+def movers_source(source: MoverTable) -> Source[list[dict[str, Signal]]]:
     files = hashes(*timed_tables.mover_files(locate(source.source, source.path)))
     return Source(
         without_paths(source.model_dump(mode="json")), files, partial(timed_tables.read_movers, source)

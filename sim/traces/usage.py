@@ -1,11 +1,14 @@
 """Joining a trace's jobs with their series of use."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from sim.model.arrays import Floats, Ints
+from sim.model.columns import MODELLED
 from sim.model.devices import RESOURCES
 from sim.model.trace import Trace
 from sim.model.usage import Usage
@@ -81,12 +84,13 @@ def _summarised(trace: Trace, rows: Ints, figures: dict[str, Floats]) -> Trace:
         _put(instances, name, rows, values * asked[:, 2] if name == "gpu_use" else values)
     memory = tasks["memory_peak"].fillna(tasks["memory_use"])  # either figure stands for both
     unknown = asked & np.isnan(np.column_stack([tasks["cpu_use"], memory, tasks["gpu_use"]]))[task]
-    _put(instances, "modelled", rows, unknown.sum(axis=1) / np.maximum(asked.sum(axis=1), 1))
+    for name, column in zip(MODELLED, unknown.T, strict=True):
+        _put(instances, name, rows, column)
     _put(instances, "series", rows, np.arange(len(rows)))
     return replace(trace, tasks=tasks, instances=instances)
 
 
-def _put(table: pd.DataFrame, name: str, rows: Ints, values: Floats | Ints) -> None:
+def _put(table: pd.DataFrame, name: str, rows: Ints, values: NDArray[Any]) -> None:
     """Where a value is NaN, the cell stays as it is."""
     column, known = table[name].to_numpy(values.dtype, copy=True), ~np.isnan(values)
     column[rows[known]] = values[known]

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from sim.model.arrays import Floats
-from sim.model.columns import USES
+from sim.model.columns import MODELLED, USES
 from sim.model.draws import uniform
 
 
@@ -69,12 +69,12 @@ def fill_in(tasks: pd.DataFrame, rows: pd.DataFrame, fallback: pd.DataFrame) -> 
     use["memory_use"], use["memory_peak"] = np.where(np.isnan(mean), peak, mean), np.fmax(mean, peak)
     asked = [tasks[f"{resource}_request"].to_numpy()[task] > 0 for resource in ("cpu", "memory", "gpu")]
     unknown = [np.isnan(use[column]) for column in ("cpu_use", "memory_peak", "gpu_use")]
-    modelled = np.logical_and(asked, unknown).sum(axis=0) / np.maximum(np.sum(asked, axis=0), 1)
+    modelled = dict(zip(MODELLED, np.logical_and(asked, unknown), strict=True))
     use = {name: np.where(np.isnan(own), fallback[name].to_numpy()[task], own) for name, own in use.items()}
     for column in ("gpu_use", "gpu_memory_peak"):
         use[column] *= asked[2]  # without a request, an instance has no card
     kept = {name: rows[name] for name in ("task", "count", "duration_s")}
-    return pd.DataFrame({**kept, **use, "modelled": modelled}, copy=False)
+    return pd.DataFrame({**kept, **use, **modelled}, copy=False)
 
 
 def alike(tasks: pd.DataFrame, fallback: pd.DataFrame) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """A workload's tables as plain arrays, from which the engine builds its jobs a batch at a time."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,15 +28,19 @@ class JobColumns(NamedTuple):
     key: Ints
     priority: Objects
     done_s: Objects
+    head_start_s: Objects
+    earlier: Mask
     awaited: Mask
     sure_to_fit: Mask
 
 
-def job_columns(workload: Workload, first_tasks: Ints, awaited: Mask) -> JobColumns:
+def job_columns(workload: Workload, first_tasks: Ints, earlier: Mask, awaited: Mask) -> JobColumns:
     """A job's input is its tasks' together, its deadline their earliest, and its priority their highest."""
     source, tasks = workload.source, workload.trace.tasks
     jobs = tasks.iloc[first_tasks]
-    submit_s, done_s = jobs["submit_s"].to_numpy(), jobs["done_s"].to_numpy()
+    submit_s, arrived_s, done_s, head_start_s = (
+        jobs[name].to_numpy() for name in ("submit_s", "arrived_s", "done_s", "head_start_s")
+    )
     input_gb, allowed_s, priority = (jobs[name].to_numpy() for name in ("input_gb", "deadline_s", "priority"))
     if len(jobs) < len(tasks):
         by_job = tasks.groupby("number")
@@ -49,12 +53,14 @@ def job_columns(workload: Workload, first_tasks: Ints, awaited: Mask) -> JobColu
         user=_shared(jobs["user"]),
         group=_shared(jobs["group"]),
         workflow=_shared(jobs["workflow"]),
-        deadline_s=_shared(submit_s + allowed_s),
+        deadline_s=_shared(arrived_s + allowed_s),
         has_origin=(jobs["origin"] != "").to_numpy(bool) | bool(source.origin),
-        input_gb=input_gb * (done_s == 0),  # a job that is already running has its input
+        input_gb=input_gb * (head_start_s == 0),  # a job that is under way has its input
         key=jobs["key"].to_numpy(),
         priority=_shared(priority),
         done_s=_shared(done_s),
+        head_start_s=_shared(head_start_s),
+        earlier=earlier[first_tasks],
         awaited=awaited[first_tasks],
         sure_to_fit=jobs["admitted"].to_numpy() & (np.diff(first_tasks, append=len(tasks)) == 1),
     )
@@ -73,6 +79,21 @@ def edges(jobs: pd.DataFrame) -> Iterable[tuple[int, int, float]]:
         jobs, left_on=["after", "copy"], right_on=["job", "copy"], suffixes=("", "_before")
     )
     return pairs[["row_before", "row", "delay_s"]].itertuples(index=False, name=None)
+
+
+def left_by_earlier(
+    jobs: pd.DataFrame, followers: Collection[int]
+) -> Iterable[tuple[int, float, str | None]]:
+    """What jobs that ended before the run have left to their followers, of which it waits only for `followers`.
+
+    Gives a job's first task, when its delay is over, and the state in which it ends if it can never run.
+    """
+    if "after" not in jobs:
+        return ()
+    delayed = (jobs["lag_s"] > 0) & ~jobs.index.isin(followers)
+    jobs = jobs[delayed | jobs["lost_as"].notna()]
+    states = [None if math.isnan(it) else "rejected" if it else "failed" for it in jobs["lost_as"]]
+    return zip(jobs.index, jobs["submit_s"] + jobs["lag_s"], states, strict=True)
 
 
 def task_columns(tasks: pd.DataFrame) -> tuple[Ints, list[NDArray[Any]]]:

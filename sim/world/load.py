@@ -1,6 +1,8 @@
 """A workload's load: its requested resource-seconds, as a share of the scarcest resource."""
 
 import math
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,8 @@ from sim.model.devices import RESOURCES, Devices, gpu_types
 from sim.model.fitting import EPS, total_slots
 from sim.model.space import Space
 from sim.model.trace import Trace
+from sim.scenario.sources import AnyWorkload
+from sim.world.unhindered import time_limits_s
 
 
 def requests(tasks: pd.DataFrame) -> Floats:
@@ -37,11 +41,6 @@ def slots(tasks: pd.DataFrame, devices: Devices, among: Ints) -> Floats:
     return total
 
 
-def capacity(devices: Devices, among: Ints, effective: bool) -> Floats:
-    """What a load is a share of. A device of half the speed holds each job twice as long, so it counts half."""
-    return devices.capacity[among] * (devices.speed[among, None] if effective else 1.0)
-
-
 def admitted(trace: Trace, devices: Devices, among: Ints) -> Mask:
     """The tasks of the jobs that can run at all. The others will be rejected, and put no load on anything."""
     first = trace.first_tasks()
@@ -49,27 +48,47 @@ def admitted(trace: Trace, devices: Devices, among: Ints) -> Mask:
     return np.repeat(np.logical_and.reduceat(fits, first), np.diff(first, append=len(fits)))
 
 
-def busy_s(trace: Trace, counted: Mask, capacity: Floats, seconds: Floats | None = None) -> float:
-    """How long the `counted` tasks keep the scarcest resource busy, if their instances run for `seconds`."""
-    rows, total = trace.instances, capacity.sum(axis=0)
-    held = rows["count"] * (rows["duration_s"] if seconds is None else seconds)
-    work = (np.bincount(rows["task"], held, len(counted)) * counted) @ requests(trace.tasks)
-    return float((work[total > 0] / total[total > 0]).max(initial=0))
+@dataclass(frozen=True, eq=False)
+class Capacity:
+    """What a load is a share of. A device of half the speed holds each job twice as long, so it counts half."""
 
+    source: AnyWorkload
+    devices: Devices
+    fitting: Ints
+    """The devices of those of its pools in which some task fits."""
 
-def real_load(trace: Trace, capacity: Floats, start: float, end: float) -> float:
-    """The load between two times, if every admitted job ran from the moment it was ready.
+    @cached_property
+    def speed(self) -> float:
+        """The devices' mean, by cores. A service follows the clock, at any speed."""
+        speeds, cores = self.devices.speed[self.fitting], self.devices.capacity[self.fitting, 0]
+        if self.source.service:
+            return 1.0
+        return float(np.average(speeds, weights=cores) if np.ptp(speeds) else speeds[0])
 
-    An open window closes at the last arrival or, if all jobs arrive at its start, when the longest would end.
-    """
-    tasks, rows = trace.tasks, trace.instances
-    began = (tasks["submit_s"] + tasks.get("lag_s", 0.0) - tasks["done_s"]).to_numpy()[rows["task"]]
-    ended = began + rows["duration_s"].to_numpy()
-    if math.isinf(end):
-        end = began.max() if began.max(initial=start) > start else ended.max(initial=start)
-    seconds = np.clip(ended, start, end) - np.clip(began, start, end)
-    return (
-        busy_s(trace, tasks["admitted"].to_numpy(), capacity, seconds) / (end - start)
-        if end > start
-        else math.nan
-    )
+    def work_s(self, trace: Trace) -> Floats:
+        """For each row of instances, the work that it gets to do within its time limit."""
+        limits_s = time_limits_s(trace, self.source)[trace.instances["task"]]
+        return np.asarray(np.minimum(trace.instances["duration_s"].to_numpy(), limits_s * self.speed))
+
+    def busy_s(self, trace: Trace, work_s: Floats | None = None) -> float:
+        """How long the admitted tasks keep the scarcest resource busy, with so much work for each row of instances."""
+        rows, counted = trace.instances, trace.tasks["admitted"].to_numpy()
+        speeds = 1.0 if self.source.service else self.devices.speed[self.fitting, None]
+        total = (self.devices.capacity[self.fitting] * speeds).sum(axis=0)
+        held = rows["count"] * (self.work_s(trace) if work_s is None else work_s)
+        asked = (np.bincount(rows["task"], held, len(counted)) * counted) @ requests(trace.tasks)
+        return float((asked[total > 0] / total[total > 0]).max(initial=0))
+
+    def real_load(self, trace: Trace, start: float, end: float) -> float:
+        """The load between two times, if every admitted job ran from the moment it was ready.
+
+        An open window closes at the last arrival or, if all jobs arrive at its start, when the longest would end.
+        """
+        tasks = trace.tasks
+        began = (tasks["submit_s"] + tasks.get("lag_s", 0.0) - tasks["done_s"] / self.speed).to_numpy()
+        began = began[trace.instances["task"]]
+        ended = began + self.work_s(trace) / self.speed
+        if math.isinf(end):
+            end = began.max() if began.max(initial=start) > start else ended.max(initial=start)
+        work_s = (np.clip(ended, start, end) - np.clip(began, start, end)) * self.speed
+        return self.busy_s(trace, work_s) / (end - start) if end > start else math.nan

@@ -14,6 +14,7 @@ from sim.model.topology import Topology
 from sim.scenario.schema import Scenario
 from sim.scenario.surroundings import RandomWaypoint
 from sim.traces.generators.surroundings import random_waypoint
+from sim.world.clock import Clock, Tracks
 
 
 class Mover(NamedTuple):
@@ -28,24 +29,20 @@ class Mover(NamedTuple):
 
 
 def build_movers(
-    scenario: Scenario,
-    tables: Mapping[str, dict[str, Signal]],
-    topology: Topology,
-    seed: int,
-    window_s: float,
+    scenario: Scenario, tables: Mapping[str, Tracks], topology: Topology, seed: int, clock: Clock
 ) -> list[Mover]:
-    """`tables` has the tracks of the sets that come from files."""
+    """`tables` has the tracks of the sets that come from files, on the run's clock."""
     movers = []
     for group, source in scenario.movers.items():
         within, places = _sites(scenario, group, topology)
         if isinstance(source, RandomWaypoint):
-            tracks = random_waypoint(source, group, seed if source.seed is None else source.seed, places)
+            drawn = random_waypoint(source, group, seed if source.seed is None else source.seed, places)
+            tracks = {name: clock.generated(track) for name, track in drawn.items()}
         else:
             tracks = tables[group]
         attached = within[nearest(np.concatenate([track.values for track in tracks.values()]), places)]
         cuts = np.cumsum([len(track.values) for track in tracks.values()])[:-1]
-        for (name, track), sites in zip(tracks.items(), np.split(attached, cuts), strict=True):
-            position = track.later(window_s)
+        for (name, position), sites in zip(tracks.items(), np.split(attached, cuts), strict=True):
             moves = np.diff(sites, prepend=-1) != 0
             site = replace(position, time_s=position.time_s[moves], values=sites[moves])
             movers.append(Mover(group, f"{group}/{name}", position, site, within))

@@ -9,6 +9,7 @@ from sim.errors import ContinuumError, suggest
 from sim.model.arrays import Floats, Ints
 from sim.model.devices import Devices
 from sim.model.draws import keys
+from sim.model.topology import Topology
 from sim.world.movers import Mover
 from sim.world.workload import Workload
 
@@ -17,9 +18,9 @@ class Origins:
     """Arrays have a row for each task of all workloads, so that a job's id is its row."""
 
     def __init__(
-        self, workloads: Sequence[Workload], devices: Devices, sites: list[str], movers: Sequence[Mover]
+        self, workloads: Sequence[Workload], devices: Devices, topology: Topology, movers: Sequence[Mover]
     ) -> None:
-        self.movers, self._devices, self._sites = movers, devices, sites
+        self.movers, self._devices, self._topology, self._sites = movers, devices, topology, topology.sites
         site, mover = zip(*map(self._of, workloads), strict=True)
         self.site, self.mover = np.concatenate(site), np.concatenate(mover)
         """The site of a user who stays, and the number of one who moves. Otherwise -1."""
@@ -54,7 +55,21 @@ class Origins:
             among = np.array(movers) if movers else self._sites_of(name, workload)
             (mover if movers else site)[own] = among[keys(0, "origin", tasks["key"].iloc[own]) % len(among)]
         first = tasks["number"].to_numpy().searchsorted(tasks["number"].to_numpy())
+        for each in {self.movers[index].group: self.movers[index] for index in set(mover) - {-1}}.values():
+            self._check_routes(each, workload)
         return site[first], mover[first]
+
+    def _check_routes(self, mover: Mover, workload: Workload) -> None:
+        """A service has a latency from wherever its user is. Other jobs need just one device within reach."""
+        hosts = np.unique(self._devices.site[workload.fitting])
+        for site in mover.within.tolist():
+            cut_off = hosts[np.isinf(self._topology.latency_s(site)[hosts])]
+            if len(cut_off) == len(hosts) or (len(cut_off) and workload.source.service):
+                raise ContinuumError(
+                    f"movers.{mover.group}: they can attach to '{self._sites[site]}', which has no route to "
+                    f"'{self._sites[cut_off[0]]}', where jobs of '{workload.name}' may run. Add a link, or narrow "
+                    "the movers' `attach` or the workload's `pools`."
+                )
 
     def _sites_of(self, name: str, workload: Workload) -> Ints:
         if len(among := self._devices.site[self._devices.pool == name]):

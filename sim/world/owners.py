@@ -26,7 +26,12 @@ class Owners:
     """Each device with an owner loops the held-out part of a seeded recording, from a seeded offset."""
 
     def __init__(
-        self, scenario: Scenario, sets: Mapping[str, RecordingSet], devices: Devices, seed: int
+        self,
+        scenario: Scenario,
+        sets: Mapping[str, RecordingSet],
+        devices: Devices,
+        seed: int,
+        window_s: float,
     ) -> None:
         parts = {name: held_out(found, scenario.recordings[name].split) for name, found in sets.items()}
         played = [recording for recordings in parts.values() for recording in recordings]
@@ -46,7 +51,7 @@ class Owners:
                 members, choices = np.flatnonzero(devices.pool == name), parts[pool.owner_load]
                 turn = keys(seed, "recording", [name])[0] % len(choices) + np.arange(len(members))
                 plays[members] = played.index(choices[0]) + turn % len(choices)
-        offsets = keys(seed, "offset", devices.name) % lengths[plays]
+        offsets = (keys(seed, "offset", devices.name) % lengths[plays] + self.step(window_s)) % lengths[plays]
         self.plays = np.column_stack([(np.cumsum(lengths) - lengths)[plays], lengths[plays], offsets])
         """For each device, where its recording begins among the samples, its length, and the offset into it."""
         self.longest_s = float(lengths.max()) * self.step_s

@@ -15,62 +15,52 @@ from sim.model.steps import step_at
 from sim.model.trace import Trace
 from sim.scenario.schema import Time
 from sim.scheduling.rules import show
-from sim.world.load import busy_s, requests
+from sim.world.load import Capacity, requests
+from sim.world.unhindered import Unhindered, longest_s
 
 DAY = 86_400.0
 JITTER_S = 900.0
 """Once every day has been used, further copies move by up to this much, so that they do not arrive as one."""
 
 
-def split(trace: Trace, time: Time, service: bool = False) -> tuple[Ints, Ints, float]:
+def split(
+    trace: Trace, time: Time, service: bool = False, start_s: float | None = None
+) -> tuple[Ints, Ints, float]:
     """The tasks to train on, the tasks to replay, and the trace's time when the run's clock shows 0.
 
-    Services are split by time, and one that lives through the cut is in both parts.
+    That is `start_s`, where another trace decides it. A service that lives through the cut is in both parts.
     """
     submit, first = trace.tasks["submit_s"].to_numpy(), trace.first_tasks()
-    start = 0.0 if 0 <= submit[0] < DAY else float(submit[0])  # times typed by hand stay as they are
     if service and time.train:
-        return _split_by_time(trace, time)
+        return _split_by_time(trace, time, start_s)
+    start = 0.0 if 0 <= submit[0] < DAY else float(submit[0])  # times typed by hand stay as they are
     if isinstance(time.train, float):
         cut = int(first[part_of(len(first), time.train)])
         start = float(submit[cut]) if cut else start
     else:
         start = float(submit[0]) + time.train_s if time.train_s else start
         cut = int(np.searchsorted(submit, start))
+    if start_s is not None and start_s != start:
+        start, cut = start_s, int(np.searchsorted(submit, start_s))
     if cut == len(submit):
         raise ContinuumError(f"time.train ({time.train}) takes the whole trace, and leaves no job to replay.")
     return np.arange(cut), np.arange(cut, len(submit)), start
 
 
-def _split_by_time(trace: Trace, time: Time) -> tuple[Ints, Ints, float]:
+def _split_by_time(trace: Trace, time: Time, start_s: float | None) -> tuple[Ints, Ints, float]:
     submit = trace.tasks["submit_s"].to_numpy()
     ends = submit + job_durations(trace, trace.first_tasks())
     train_s = time.train * (ends.max() - submit[0]) if isinstance(time.train, float) else time.train_s or 0.0
     if isinstance(time.train, float) and trace.usage and (step_s := trace.usage.step_s):
         train_s = step_at(train_s, step_s) * step_s  # so that samples and monitoring keep in step
-    if (start := float(submit[0] + train_s)) >= ends.max():
+    if (start := float(submit[0] + train_s) if start_s is None else start_s) >= ends.max():
         raise ContinuumError(f"time.train ({time.train}) takes the whole trace, and leaves no job to replay.")
     return np.flatnonzero(submit < start), np.flatnonzero((ends > start) | (submit >= start)), start
 
 
 def job_durations(trace: Trace, first: Ints) -> Floats:
     """For each task, the longest duration in its job. `first` has each job's first task."""
-    return np.repeat(_longest(trace, first), np.diff(first, append=len(trace.tasks)))
-
-
-def _longest(trace: Trace, first: Ints) -> Floats:
-    return np.asarray(
-        np.maximum.reduceat(trace.instances["duration_s"].to_numpy(), trace.first_instances()[first])
-    )
-
-
-def _lags(trace: Trace, first: Ints) -> Floats:
-    """How long each job is held back by those that it follows, if nothing queues."""
-    return trace.tasks["lag_s"].to_numpy()[first] if "lag_s" in trace.tasks else np.zeros(len(first))
-
-
-def _lasts(trace: Trace, first: Ints) -> Floats:
-    return _lags(trace, first) + _longest(trace, first)
+    return np.repeat(longest_s(trace, first), np.diff(first, append=len(trace.tasks)))
 
 
 def _leaders(trace: Trace, first: Ints) -> Ints:
@@ -81,41 +71,54 @@ def _leaders(trace: Trace, first: Ints) -> Ints:
     return own.to_numpy(np.int64)
 
 
-def as_recorded(trace: Trace, start: float, offset: float, end: float) -> Trace:
-    """The jobs from `offset` on, and those that would still be running then."""
-    first = trace.first_tasks()
-    times = trace.tasks["submit_s"].to_numpy()[first] - start - offset
-    jobs = np.flatnonzero((times < end) & ((times >= 0) | (times + _lasts(trace, first) > 0)))
-    return _copies(trace, jobs, times[jobs], np.zeros(len(jobs), np.int64))
+def as_recorded(trace: Trace, course: Unhindered, start: float, end: float) -> Trace:
+    """The jobs from the trace's time `start` on, and those that would still be under way then."""
+    times = trace.tasks["submit_s"].to_numpy()[trace.first_tasks()] - start
+    jobs = np.flatnonzero((times < end) & ((times >= 0) | (times + course.end_s > 0)))
+    return _copies(trace, course, jobs, times[jobs], np.zeros(len(jobs), np.int64))
+
+
+def ended_by(services: Trace, end_s: float) -> Trace:
+    """The services with their lives cut off at `end_s`."""
+    tasks, rows = services.tasks, services.instances
+    left_s = end_s - (tasks["submit_s"] - tasks.get("done_s", 0.0)).to_numpy()[rows["task"]]
+    return replace(services, instances=rows.assign(duration_s=np.minimum(rows["duration_s"], left_s)))
 
 
 def overlaid(
-    trace: Trace, start: float, offset: float, end: float, load: float, capacity: Floats, seed: int
+    trace: Trace,
+    course: Unhindered,
+    start: float,
+    offset: float,
+    end: float,
+    load: float,
+    capacity: Capacity,
+    seed: int,
 ) -> Trace:
     """Layers of the trace, each looped and begun on a seeded day, until its requests average `load`."""
     first = trace.first_tasks()
-    times = trace.tasks["submit_s"].to_numpy()[first] - start
+    times, leader = trace.tasks["submit_s"].to_numpy()[first] - start, _leaders(trace, first)
     span = float(times[-1] - times[0])
-    days = int(span / DAY + 0.25)
-    # A trace shorter than a day has no daily rhythm to keep, and loops as a whole.
+    # Hours beyond the last whole day fold onto the first. A shorter trace has no daily rhythm, and loops as a whole.
+    days = round(span / DAY) * (span >= 0.75 * DAY)
     period = days * DAY or span * len(times) / max(len(times) - 1, 1)
-    leader = _leaders(trace, first)
-    inside = times[leader] - times[0] < period
-    counted = np.repeat(inside, np.diff(first, append=len(trace.tasks))) & trace.tasks["admitted"].to_numpy()
-    busy = busy_s(trace, counted, capacity)
+    busy = capacity.busy_s(trace)
     if not period:
         raise ContinuumError("a `load` needs jobs that arrive at different times.")
     if not busy:
         typical, largest = (
             show(Resources(*size))
-            for size in (np.median(requests(trace.tasks), axis=0), capacity.max(axis=0))
+            for size in (
+                np.median(requests(trace.tasks), axis=0),
+                capacity.devices.capacity[capacity.fitting].max(axis=0),
+            )
         )
         raise ContinuumError(
             f"a `load` needs jobs that fit and take time. The median request is ({typical}), "
             f"and devices have at most ({largest}). Check the columns' units."
         )
-    layers, end = load * period / busy, period if math.isinf(end) else end
-    longest = _lasts(trace, first)
+    layers, end = load * period / busy, period - offset % period if math.isinf(end) else end
+    longest = course.end_s.clip(0)
     if (
         max(math.ceil(layers) * len(times), layers * (end * len(times) + longest.sum()) / period)
         > limits.JOBS
@@ -123,7 +126,7 @@ def overlaid(
         raise ContinuumError(f"this `load` takes more than the limit of {limits.JOBS:,} jobs.")
     shifts = _shifts(math.ceil(layers), days, period, seed) + offset
     layer, job = (
-        part.ravel() for part in np.meshgrid(np.arange(len(shifts)), np.flatnonzero(inside), indexing="ij")
+        part.ravel() for part in np.meshgrid(np.arange(len(shifts)), np.arange(len(first)), indexing="ij")
     )
     once = (times[leader[job]] - shifts[layer]) % period + (times - times[leader])[job]
     # Loops before 0 give the jobs that are already running.
@@ -136,7 +139,7 @@ def overlaid(
         uniform(seed, "thin", leader[job], copy) < layers - layer
     )  # the last layer is a partial one
     kept = kept[np.argsort(arrival[kept], kind="stable")]
-    return _copies(trace, job[kept], arrival[kept], copy[kept])
+    return _copies(trace, course, job[kept], arrival[kept], copy[kept])
 
 
 def _shifts(layers: int, days: int, period: float, seed: int) -> Floats:
@@ -147,8 +150,8 @@ def _shifts(layers: int, days: int, period: float, seed: int) -> Floats:
     return np.asarray(np.resize(rng.permutation(days), layers) * DAY + jitter)
 
 
-def _copies(trace: Trace, jobs: Ints, times: Floats, copy: Ints) -> Trace:
-    """The given jobs at the given times. One from before 0 arrives at 0 with some work `done_s`."""
+def _copies(trace: Trace, course: Unhindered, jobs: Ints, times: Floats, copy: Ints) -> Trace:
+    """The given jobs at the given times. One from before 0 is submitted at 0, as far along as its `course` says."""
     first = trace.first_tasks()
     # Those come largest first, or the room that they would have had is cut up by the others.
     cpu, memory, gpu = np.maximum.reduceat(requests(trace.tasks), first)[jobs].T * (times < 0)
@@ -156,16 +159,19 @@ def _copies(trace: Trace, jobs: Ints, times: Floats, copy: Ints) -> Trace:
     jobs, times, copy = jobs[order], times[order], copy[order]
     lengths = np.diff(first, append=len(trace.tasks))[jobs]
     copies = trace.take(ranges(first[jobs], lengths))
-    ready_s = times + _lags(trace, first)[jobs]
+    ready_s = times + course.ready_s[jobs]
     columns = {
         "number": np.arange(len(jobs)),
         "source": jobs,
         "copy": copy,
+        "arrived_s": times,
         "submit_s": np.maximum(times, 0),
-        "done_s": np.maximum(-ready_s, 0),
+        "head_start_s": np.maximum(-ready_s, 0),
+        "done_s": np.maximum(-times - course.running_s[jobs], 0) * course.speed,
     }
-    if "lag_s" in trace.tasks:
+    if "after" in trace.tasks:
         columns["lag_s"] = np.maximum(ready_s, 0) - np.maximum(times, 0)
+        columns["lost_as"] = np.where(times + course.lost_s[jobs] <= 0, course.lost_as[jobs], np.nan)
     return replace(
         copies, tasks=copies.tasks.assign(**{k: np.repeat(v, lengths) for k, v in columns.items()})
     )

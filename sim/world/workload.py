@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from sim.scenario.sources import AnyWorkload, EdgeTasks, Workflows
 from sim.traces.generators import edge_tasks
 from sim.traces.generators.arrivals import generate, sample
 from sim.world import load, replay
+from sim.world.unhindered import unhindered
 
 HOUR = 3600.0
 PLOTTED = 3
@@ -32,12 +34,14 @@ class Workload:
     name: str
     source: AnyWorkload
     trace: Trace
-    """Its tasks also have their job's `number` in this run, its `source` job, its `key`, the work `done_s`,
-    and whether it is `admitted`."""
+    """Its tasks also have their job's `number` in this run, its `source` job, its `key`, and whether it is `admitted`.
+    A job that `arrived_s` before 0 has held its devices for `head_start_s`, and has some work `done_s`."""
     devices: Ints
     """Those of its pools, in first-fit order."""
     fitting: Ints
     """Those of the pools in which some task fits. The load is a share of their capacity."""
+    choice: int
+    """How many jobs the replayed part of its trace has. 0 for jobs that are drawn anew for each run."""
 
     @cached_property
     def job_of_task(self) -> Ints:
@@ -93,6 +97,12 @@ class Admission:
     given: Trace | None
     """None for random arrivals, which are judged by a sample of them."""
     devices: Devices
+    load_devices: Devices | None = None
+    """The cluster that `load` refers to, where that is another."""
+
+    @cached_property
+    def for_load(self) -> "Admission":
+        return Admission(self.source, self.given, self.load_devices) if self.load_devices else self
 
     @cached_property
     def allowed(self) -> Ints:
@@ -120,54 +130,74 @@ class Admission:
         return np.concatenate(fitting or pools)
 
     @cached_property
-    def capacity(self) -> Floats:
-        return load.capacity(self.devices, self.fitting, bool(self.source.effective_load))
+    def capacity(self) -> load.Capacity:
+        return load.Capacity(self.source, self.devices, self.fitting)
 
     @cached_property
     def each_s(self) -> float:
         """How long the mean job keeps the scarcest resource busy."""
-        admitted = self.trace.tasks["admitted"].to_numpy()
-        return load.busy_s(self.trace, admitted, self.capacity) / len(self.trace.first_tasks())
+        return self.capacity.busy_s(self.trace) / len(self.trace.first_tasks())
 
 
-def prepare(
-    name: str, admission: Admission, time: Time, seed: int, offset: float, others_s: float
+class Window(NamedTuple):
+    """One of a scenario's `windows`, as offsets into the replayed part of the traces."""
+
+    offset_s: float
+    next_s: float = math.inf
+    """Without `time.measure`, it ends where the next begins."""
+
+    def arrivals_end_s(self, time: Time) -> float:
+        return time.warmup + time.measure + drain_s(time) if time.measure else self.next_s - self.offset_s
+
+
+def drawn(
+    name: str, admission: Admission, time: Time, seed: int, window: Window, others_s: float
 ) -> Workload:
     """Random arrivals last as long as the run or, failing that, until `others_s`."""
-    source, trace = admission.source, admission.given
-    end = math.inf if time.measure is None else time.warmup + time.measure + drain_s(time)
-    try:
-        if trace is None:
-            assert isinstance(source, EdgeTasks | Workflows)
-            seed = int(keys(seed, "window", [offset])[0]) if offset else seed
-            until = end if time.measure or source.count else max(others_s, time.warmup + HOUR)
-            times = _arrivals(source, admission.each_s, until, seed, name)
-            drawn = generate(source, int(keys(seed, "tasks", [name])[0]), np.arange(len(times)), times)
-            jobs = replay.as_recorded(admission.marked(drawn), 0, 0, end)
-        else:
-            if source.service and "after" in trace.tasks:
-                raise ContinuumError(
-                    "a service follows the clock, so it cannot wait for the jobs in `after`."
-                )
-            trace = admission.trace
-            # Copies for a `load` are made of whole jobs only.
-            _, rows, start = replay.split(trace, time, source.service)
-            rows = rows[trace.tasks["submit_s"].to_numpy()[rows] >= start] if source.wanted_load else rows
-            rest = trace.take(rows)
-            if source.wanted_load and not len(rows):
-                raise ContinuumError("a `load` needs jobs that arrive after the training part.")
-            if source.wanted_load:
-                jobs = replay.overlaid(rest, start, offset, end, source.wanted_load, admission.capacity, seed)
-            else:
-                jobs = replay.as_recorded(rest, start, offset, end)
-        if unknown := source.plot and set(source.plot) - set((trace or jobs).tasks["job"]):
-            raise ContinuumError(f"`plot` names '{min(unknown)}', but the workload has no such job.")
-    except ContinuumError as error:
-        raise ContinuumError(f"workloads.{name}: {error}") from error
-    key = keys(seed, f"job of {name}", jobs.tasks["job"].to_numpy(object), jobs.tasks["copy"])
-    return Workload(
-        name, source, replace(jobs, tasks=jobs.tasks.assign(key=key)), admission.allowed, admission.fitting
+    source, end = admission.source, window.arrivals_end_s(time)
+    assert isinstance(source, EdgeTasks | Workflows)
+    seed = int(keys(seed, "window", [window.offset_s])[0]) if window.offset_s else seed
+    until = end if time.measure or source.count else min(max(others_s, time.warmup + HOUR), end)
+    times = _arrivals(source, admission.for_load.each_s, until, seed, name)
+    jobs = admission.marked(
+        generate(source, int(keys(seed, "tasks", [name])[0]), np.arange(len(times)), times)
     )
+    jobs = replay.as_recorded(jobs, unhindered(jobs, source, 1.0), 0, end)
+    return _workload(name, admission, jobs, seed, 0)
+
+
+def replayed(
+    name: str, admission: Admission, time: Time, seed: int, window: Window, start_s: float
+) -> Workload:
+    """The jobs of a trace, from its time `start_s` on."""
+    source, trace, end = admission.source, admission.trace, window.arrivals_end_s(time)
+    if source.service and "after" in trace.tasks:
+        raise ContinuumError("a service follows the clock, so it cannot wait for the jobs in `after`.")
+    rows = replay.split(trace, time, source.service, start_s)[1]
+    if source.load:  # copies are made of whole jobs only
+        rows = rows[trace.tasks["submit_s"].to_numpy()[rows] >= start_s]
+    if not len(rows):
+        raise ContinuumError("a `load` needs jobs that arrive after the training part.")
+    course = unhindered(rest := trace.take(rows), source, admission.capacity.speed)
+    if source.load:
+        reference = admission.for_load
+        given = (reference.trace.take(rows), course, start_s, window.offset_s, end, source.load)
+        jobs = replay.overlaid(*given, reference.capacity, seed)
+        jobs = jobs if reference is admission else admission.marked(jobs)
+    else:
+        jobs = replay.as_recorded(rest, course, start_s + window.offset_s, end)
+    if source.service and not time.measure:
+        jobs = replay.ended_by(jobs, end)
+    return _workload(name, admission, jobs, seed, len(course.end_s))
+
+
+def _workload(name: str, admission: Admission, jobs: Trace, seed: int, choice: int) -> Workload:
+    source = admission.source
+    if unknown := source.plot and set(source.plot) - set((admission.given or jobs).tasks["job"]):
+        raise ContinuumError(f"`plot` names '{min(unknown)}', but the workload has no such job.")
+    key = keys(seed, f"job of {name}", jobs.tasks["job"].to_numpy(object), jobs.tasks["copy"])
+    keyed = replace(jobs, tasks=jobs.tasks.assign(key=key))
+    return Workload(name, source, keyed, admission.allowed, admission.fitting, choice)
 
 
 def drain_s(time: Time) -> float:
@@ -176,9 +206,9 @@ def drain_s(time: Time) -> float:
 
 def _arrivals(source: EdgeTasks | Workflows, each_s: float, until: float, seed: int, name: str) -> Floats:
     """The mean job keeps the scarcest resource busy for `each_s`."""
-    if source.wanted_load and not each_s:
+    if source.load and not each_s:
         raise ContinuumError("a `load` needs jobs that fit the workload's pools, and take some time.")
-    rate = source.wanted_load / each_s if source.wanted_load else source.rate
+    rate = source.load / each_s if source.load else source.rate
     if rate is None and isinstance(source, Workflows):
         return np.sort(source.at or [0.0] * (source.count or len(source.workflows)))[: source.count]
     rate = rate or edge_tasks.RATE
@@ -189,21 +219,25 @@ def _arrivals(source: EdgeTasks | Workflows, each_s: float, until: float, seed: 
     return np.asarray(times[times < until])
 
 
-def training_part(source: AnyWorkload, trace: Trace | None, time: Time) -> tuple[Trace, float]:
+def training_part(
+    source: AnyWorkload, trace: Trace | None, time: Time, start_s: float | None = None
+) -> tuple[Trace, float]:
     """Its tasks, each with a `key`, and the trace's time when the run's clock starts."""
     if trace is None:
         assert isinstance(source, EdgeTasks | Workflows)
         trace, start = sample(source), 0.0
         rows = np.arange(len(trace.tasks) if time.train else 0)
     else:
-        rows, _, start = replay.split(trace, time, source.service)
+        rows, _, start = replay.split(trace, time, source.service, start_s)
     past = trace.take(rows)
     return replace(past, tasks=past.tasks.assign(key=keys(0, "history", rows))), start
 
 
-def history(source: AnyWorkload, trace: Trace | None, time: Time, capacity: Floats) -> pd.DataFrame:
+def history(
+    source: AnyWorkload, trace: Trace | None, time: Time, capacity: Floats, start_s: float | None = None
+) -> pd.DataFrame:
     """The training tasks that had ended when the run's clock started, as a predictor sees them."""
-    past, start = training_part(source, trace, time)
+    past, start = training_part(source, trace, time, start_s)
     tasks = finished(past.tasks.assign(**past.outcomes()), past.tasks["key"].to_numpy(), capacity)
     tasks[["submit_s", "ended_s"]] -= start
     return tasks[tasks["ended_s"] <= 0].reset_index(drop=True)

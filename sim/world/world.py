@@ -32,6 +32,8 @@ class World:
     workloads: Sequence[Workload]
     signals: Mapping[str, Signal]
     movers: Sequence[Mover]
+    started_together: Sequence[str]
+    """The dated workloads, if they start together though their dates differ."""
     monitors_jobs: bool = False
     """Whether a scheduler will look at each job's use. That changes no result."""
 
@@ -47,7 +49,7 @@ class World:
 
     @cached_property
     def origins(self) -> Origins:
-        return Origins(self.workloads, self.devices, self.topology.sites, self.movers)
+        return Origins(self.workloads, self.devices, self.topology, self.movers)
 
     @cached_property
     def tariffs(self) -> dict[str, Mask]:
@@ -89,8 +91,12 @@ class World:
 
     def cohort(self, workload: Workload) -> Mask:
         """The tasks of the jobs that arrive in the measured window, or of the services that live in it."""
-        tasks, (start_s, end_s) = workload.trace.tasks, self.window_s
-        submit_s = tasks["submit_s"].to_numpy()
-        if workload.source.service:
-            return (submit_s < end_s) & (workload.life_ends_s >= start_s)
-        return np.asarray((start_s <= submit_s) & (submit_s < end_s) & (tasks["done_s"].to_numpy() == 0))
+        start_s, end_s = self.window_s
+        arrived_s = workload.trace.tasks["arrived_s"].to_numpy()
+        reaches_in = workload.life_ends_s >= start_s if workload.source.service else arrived_s >= start_s
+        return np.asarray(reaches_in & (arrived_s < end_s))
+
+    def earlier(self, workload: Workload) -> Mask:
+        """The tasks of the jobs that arrive before the measured window. A service is never among them."""
+        arrived_s = workload.trace.tasks["arrived_s"].to_numpy()
+        return np.asarray((arrived_s < self.window_s[0]) & (not workload.source.service))

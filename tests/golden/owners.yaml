@@ -9,7 +9,7 @@ pools:
   tight: {tier: edge, cores: 4, memory: 3, overcommit: 2, owner_load: typed}
   pis:   {tier: edge, preset: raspberry-pi-4, count: 3, owner_load: generated}
 workloads:
-  tasks: {source: edge-tasks, memory: 1, slack: 5, effective_load: 0.5}
+  tasks: {source: edge-tasks, memory: 1, slack: 5, load: 0.5}
 policies:
   user-request: {scheduler: user-request}
   matching: {scheduler: {name: c3-match, quantile: 0.8}, predictor: history, forecaster: moving-average}

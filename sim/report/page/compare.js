@@ -1,20 +1,21 @@
 // For each workload, the policies on one metric: a chart of their runs, and a table of differences.
 
-function drawComparisons(choice) {
+/** `against` has the differences from the chosen baseline. */
+function drawComparisons(choice, { verdicts, ...against }) {
   const place = clear($("#differences"));
   for (const workload of choice.workloads) {
     const metric = choice.metricOf(workload);
-    const changes = differences(metric, workload, choice.baseline, choice.point);
+    const at = (policy) => [metric, choice.point, workload, policy];
     const rows = choice.policies
-      .map((policy) => ({ policy, runs: runsOf(choice.point, workload, policy), change: changes[policy] }))
-      .map((row) => ({ ...row, name: policyName(row.policy, row.runs), ...summary(metric, row.runs) }))
+      .map((policy) => ({ policy, runs: runsOf(choice.point, workload, policy), change: figuresOf(against, ...at(policy)) }))
+      .map((row) => ({ ...row, name: policyName(row.policy, row.runs), verdict: verdicts[row.change.verdict], ...summary(...at(row.policy)) }))
       .filter((row) => row.n);
     const title = `${metric.label} of ${data.workloads[workload].title}`;
     place.append(element("h3", {}, title), note(rows.length ? metric.meaning : "There are no figures for this choice."));
     if (!rows.length) continue;
     const baseRuns = runsOf(choice.point, workload, choice.baseline);
-    drawRuns(place, title, metric, rows, summary(metric, baseRuns).mean);
-    const headers = ["Policy", "Verdict", "Mean", `Minus ${policyName(choice.baseline, baseRuns)}`, "p", "Worst run"];
+    drawRuns(place, title, metric, rows, summary(...at(choice.baseline)).mean);
+    const headers = ["Policy", "Verdict", "Mean", `Minus ${policyName(choice.baseline, baseRuns)}`, "Ratio", "Ahead in", "p", "Worst run"];
     place.append(table(title, headers, ["label", "label"], rows.map((row) => comparedCells(metric, row, baseRuns))));
   }
 }
@@ -52,7 +53,9 @@ function drawRuns(place, title, metric, rows, baseline) {
 const measuredRuns = (metric, runs) => runs.filter((run) => metric.values[run.index] !== null);
 
 function comparedCells(metric, row, baseRuns) {
-  const { change, runs } = row;
+  const { runs } = row;
+  const { difference, difference_low: low, difference_high: high, ratio, ahead, pairs, p_value } = row.change;
+  const paired = pairs && row.verdict !== "baseline";
   const mark = (...sides) => (metric.of_jobs && sides.flat().some((run) => run.incomplete) ? "†" : "");
   const range = (found) => element("small", {}, shownRange(metric, found));
   const loss = (run) => metric.values[run.index] * -(metric.better || -1);
@@ -60,21 +63,12 @@ function comparedCells(metric, row, baseRuns) {
   const open = { onclick: () => openRun(worst.run), title: `Open ${worst.label}` };
   return [
     [element("i", { style: `background: ${data.policies[row.policy].colour}` }), row.name],
-    verdict(metric, change),
+    ["better", "worse"].includes(row.verdict) ? element("span", { className: row.verdict }, row.verdict) : row.verdict || "–",
     [shown(metric, row.mean), range(row), mark(runs)],
-    change?.n ? [(change.mean > 0 ? "+" : "") + shown(metric, change.mean), range(change), mark(runs, baseRuns)] : "–",
-    change?.p < 0.001 ? "<0.001" : (change?.p?.toFixed(3) ?? "–"),
+    paired ? [(difference > 0 ? "+" : "") + shown(metric, difference), range({ low, high }), mark(runs, baseRuns)] : "–",
+    paired ? number(ratio) : "–",
+    paired && metric.better ? `${ahead} of ${pairs}` : "–",
+    isNaN(p_value) ? "–" : p_value < 0.001 ? "<0.001" : p_value.toFixed(3),
     element("button", open, shown(metric, metric.values[worst.index])),
   ];
-}
-
-function verdict(metric, change) {
-  if (!change) return "baseline";
-  if (!change.n) return "–";
-  if (change.mean === 0) return "the same";
-  if (change.p === undefined) return "cannot be tested";
-  if (change.p >= 0.05) return "no clear difference";
-  if (!metric.better) return change.mean > 0 ? "higher" : "lower";
-  const word = change.mean * metric.better > 0 ? "better" : "worse";
-  return element("span", { className: word }, word);
 }

@@ -32,7 +32,7 @@ function drawTradeOffs(choice) {
     yAxis: axis(metric.label),
     line: (policy, name) =>
       pointsAlong(choice).map((point) => {
-        const [x, y] = [against, metric].map((each) => summary(each, runsOf(point, workload, policy)).mean);
+        const [x, y] = [against, metric].map((each) => summary(each, point, workload, policy).mean);
         const values = `${against.label}: ${shown(against, x)}\n${metric.label}: ${shown(metric, y)}`;
         return { value: [plotted(against, x), plotted(metric, y)], tip: `${name}\n${data.points[point]}\n${values}` };
       }),
@@ -52,7 +52,7 @@ function drawSweeps(choice) {
   if (!along) return;
   drawLines("#sweep", choice, (workload, metric) => {
     const course = (policy) =>
-      pointsAlong(choice).map((point) => ({ point, x: along.places[point], ...summary(metric, runsOf(point, workload, policy)) }));
+      pointsAlong(choice).map((point) => ({ point, x: along.places[point], ...summary(metric, point, workload, policy) }));
     const band = (at, policy) => {
       const known = course(policy).filter((each) => each.n);
       const edge = (end) => known.map((each) => at([each.x, (isNaN(each[end]) ? each.mean : each[end]) * metric.scale]));

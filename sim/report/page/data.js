@@ -16,6 +16,15 @@ const outcomes = rowsOf(data.outcomes).map((row, index) => ({ ...row, index }));
 const cells = Map.groupBy(outcomes, (row) => `${row.point} ${row.workload} ${row.policy}`);
 const runsOf = (point, workload, policy) => cells.get(`${point} ${workload} ${policy}`) ?? [];
 
+/** The figures of one metric, point, workload and policy, from tables by metric and cell. */
+function figuresOf(tables, metric, point, workload, policy) {
+  const cell = (point * data.workloads.length + workload) * data.policies.length + policy;
+  const row = data.metrics.indexOf(metric);
+  return Object.fromEntries(Object.entries(tables).map(([name, table]) => [name, table[row][cell] ?? NaN]));
+}
+
+const summary = (...where) => figuresOf(data.means, ...where);
+
 const policyName = (policy, runs) => data.policies[policy].name + (runs.some((run) => run.oracle) ? " (oracle)" : "");
 
 /** Three significant figures and every whole digit, or more `decimals`. */

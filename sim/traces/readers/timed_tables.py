@@ -1,4 +1,4 @@
-"""Tables of the world around the devices: signals, movers' positions and sites' coordinates."""
+"""Tables of signals, movers' positions and sites' coordinates. Their times stay as the file has them."""
 
 import re
 from collections.abc import Mapping
@@ -35,8 +35,6 @@ USUAL_NAMES = {
 }
 """Patterns for the names that stand for ours, in a table that has not ours."""
 HOUR = 3600.0
-UNIX_TIME_S = 1e8
-"""Times from here on are dates."""
 
 
 def read_signal(source: SignalTable) -> Signal:
@@ -59,13 +57,16 @@ def mover_files(path: Path) -> list[Path]:
     return files
 
 
-def read_movers(source: MoverTable) -> dict[str, Signal]:
-    """Each mover's latitude and longitude, by its name. Each file of a folder has its own time 0."""
-    files, movers = mover_files(source.path), {}
-    for file in files:
-        for name, track in _tracks(source.model_copy(update={"path": file})).items():
-            movers["/".join(filter(None, [file.stem * (len(files) > 1 or not name), name]))] = track
-    return movers
+def read_movers(source: MoverTable) -> list[dict[str, Signal]]:
+    """For each file, the latitude and longitude of its movers by name."""
+    files = mover_files(source.path)
+    return [
+        {
+            "/".join(filter(None, [file.stem * (len(files) > 1 or not name), name])): track
+            for name, track in _tracks(source.model_copy(update={"path": file})).items()
+        }
+        for file in files
+    ]
 
 
 def _tracks(source: MoverTable) -> dict[str, Signal]:
@@ -105,7 +106,7 @@ def _with_usual_names(source: Table, kinds: Mapping[str, str]) -> Table:
 
 
 def _rows(source: Timed, kinds: dict[str, str], needed: tuple[str, ...]) -> pd.DataFrame:
-    """Those that `where` chooses, on the run's clock. One with an empty cell is left out, so the row before holds."""
+    """The rows that `where` chooses. One with an empty cell is left out, so the row before holds."""
     asked = {f"where {name}": name for name in source.where}
     columns = source.columns | {key: Column(name=name) for key, name in asked.items()}
     rows = read_columns(
@@ -118,8 +119,6 @@ def _rows(source: Timed, kinds: dict[str, str], needed: tuple[str, ...]) -> pd.D
                 f"{source.path} has no row whose {name} is '{wanted}'. {suggest(wanted, cells.unique()[:50])}"
             )
         rows = rows[chosen]
-    if "time_s" in rows:
-        rows = rows.assign(time_s=rows["time_s"] - _zero_s(source, rows["time_s"]))
     if (rows := rows.dropna()).empty:
         raise ContinuumError(f"{source.path} has no row without an empty cell.")
     return rows
@@ -134,24 +133,11 @@ def _on_earth(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
     return rows
 
 
-def _zero_s(source: Timed, times: pd.Series) -> float:
-    """The table's time when the run's clock shows 0."""
-    first, last = float(times.min()), float(times.max())
-    if not isinstance(source.start, str):
-        return source.start + first * (first >= UNIX_TIME_S)
-    if not first <= (start := pd.Timestamp(source.start).timestamp()) <= last:
-        dates = " to ".join(str(pd.Timestamp(each, unit="s")) for each in (first, last))
-        has = f"runs from {dates}" if first >= UNIX_TIME_S else "has no dates"
-        raise ContinuumError(f"{source.path} {has}, so it cannot `start` on {source.start}.")
-    return start
-
-
 def _held(source: Timed, times: pd.Series, values: Floats, advice: str) -> Signal:
     """Of several rows with one time, the last holds. If most times have several, the file mixes series."""
     distinct = pd.DataFrame(values).assign(time_s=times.to_numpy()).drop_duplicates()["time_s"]
     if (distinct.value_counts() > 1).mean() > 0.5:
         raise ContinuumError(f"{source.path} has several rows that differ for most of its times. {advice}")
     time_s, last = np.unique(times.to_numpy(float)[::-1], return_index=True)
-    gaps = np.diff(time_s) if len(time_s) > 1 else np.array([HOUR])
-    step_s = source.step or min(float(np.median(gaps[: max((time_s <= 0).sum() - 1, 1)])), HOUR)
-    return Signal(time_s, values[::-1][last], step_s, float(np.ptp(time_s) + gaps[-1]) * source.repeat)
+    signal = Signal(time_s, values[::-1][last], HOUR)
+    return replace(signal, period_s=float(np.ptp(signal.span_s)) * source.repeat)

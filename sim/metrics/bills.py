@@ -1,0 +1,180 @@
+"""What devices draw, cost and emit.
+
+Waiting takes nothing off a bill. Each job is billed for the measured window as moved on by the time that the job has
+waited, so two policies are billed for the same work, whenever they do it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sim.engine.history import History
+from sim.metrics.integrals import PARTS
+from sim.metrics.segments import Segments
+from sim.model.arrays import Floats, Ints, Mask
+from sim.model.signal import Signal
+from sim.world.demands import demand_table
+from sim.world.load import requests
+
+HOUR, JOULES_PER_KWH = 3600.0, 3.6e6
+ONE = Signal(np.zeros(1), np.ones(1), HOUR)
+"""Weighted by this signal, energy is just energy."""
+Span = tuple[float, float]
+
+
+class Moved(NamedTuple):
+    """The segments whose billed time is not their time in the window. Levels are means, for all their instances."""
+
+    workload: Ints
+    device: Ints
+    used: Floats
+    allocated: Floats
+    billed_s: Floats
+    measured_s: Floats
+    """Each two rows: since when, and until when."""
+
+    def gained(self, signal: Signal) -> Floats:
+        return signal.integral(*self.billed_s) - signal.integral(*self.measured_s)
+
+
+class Bills:
+    """A workload is billed for what its jobs add: their own draw, and that of the devices which they keep awake."""
+
+    def __init__(
+        self, history: History, segments: Segments, jobs: pd.DataFrame, seconds: Floats, window_s: Span
+    ) -> None:
+        """`jobs` are all that were submitted, and `seconds` are the window's integrals."""
+        self._history, self._segments, self._window_s = history, segments, window_s
+        world, self._devices = history.world, history.world.devices
+        self._billed_s = _billed_s(segments, jobs, world.window_s)
+        self._moved, self._owed = self._moved_segments(), _owed(history, jobs)
+        used, allocated = (seconds[..., PARTS.index(part)] for part in ("used", "allocated"))
+        allocated = allocated + self._owed[1] + self._by_owner(self._moved.allocated, ONE)
+        kwh = self._kwh(ONE, np.ones(len(self._devices), bool), self._watts(used))
+        cost, grams = kwh * self._devices.price[:, 3], kwh * self._devices.carbon
+        cost[:-1] += (allocated / HOUR * self._devices.price[:, :3]).sum(axis=2)
+        for name, among in world.tariffs.items():
+            weighted = self._kwh(world.signals[name], among, self._drawn(world.signals[name], among))
+            cost += weighted * (self._devices.price_signal == name)
+            grams += weighted * (self._devices.carbon_signal == name)
+        self._bills = {"energy_kwh": kwh, "cost": cost, "carbon_kg": grams / 1000}
+
+    def of(self, workload: int | None = None) -> dict[str, Floats]:
+        """By device. The bill of all also has what devices draw while they hold no job."""
+        return {
+            name: it.sum(axis=0) if workload is None else it[workload] for name, it in self._bills.items()
+        }
+
+    def _kwh(self, signal: Signal, among: Mask, in_window: Floats) -> Floats:
+        """∫ power × signal on some devices: (each workload, then the devices' own draw) × devices."""
+        devices, (start_s, end_s) = self._devices, self._window_s
+        whole = signal.integral(start_s, end_s)
+        mean = whole / (end_s - start_s) if end_s > start_s else signal.at(start_s)
+        jobs = in_window + self._watts(self._by_owner(self._moved.used, signal) + mean * self._owed[0])
+        jobs += (devices.power[:, 0] - devices.sleep_w) * self._awake(signal, among)
+        device, *absent_s = np.array(self._history.absences).reshape(-1, 3).T
+        absent = np.bincount(
+            device.astype(int), signal.integral(*np.clip(absent_s, start_s, end_s)), len(devices)
+        )
+        return np.asarray(
+            np.vstack([jobs, devices.sleep_w * (whole - absent)]).clip(_least(signal)) / JOULES_PER_KWH
+        )
+
+    def _watts(self, used: Floats) -> Floats:
+        """From workloads × devices × resources."""
+        return np.asarray((used[..., [0, 2]] * self._devices.power[:, 1:]).sum(axis=2))
+
+    def _drawn(self, signal: Signal, among: Mask) -> Floats:
+        """By the jobs, within the window. The engine ends segments where such a signal changes."""
+        used = np.zeros((len(self._history.world.workloads), len(self._devices), 3))
+        for held in self._segments.chunks(*self._window_s, among):
+            own, since, until, _, delivered = held.pieces
+            weight = held.instances[own] * signal.integral(since, until)
+            np.add.at(used, (held.workload[own], held.device[own]), delivered * weight[:, None])
+        return self._watts(used)
+
+    def _by_owner(self, levels: Floats, signal: Signal) -> Floats:
+        """What moving adds to the integrals of these levels: workloads × devices × resources."""
+        moved, sums = self._moved, np.zeros_like(self._owed[0])
+        np.add.at(sums, (moved.workload, moved.device), levels * moved.gained(signal)[:, None])
+        return np.asarray(sums)
+
+    def _moved_segments(self) -> Moved:
+        segments = self._segments
+        measured_s = np.clip(
+            [segments.rows["start_s"], segments.rows["end_s"]], *self._history.world.window_s
+        )
+        differ = np.flatnonzero((measured_s != self._billed_s).any(axis=0))
+        rows = segments.rows[differ]
+        used, allocated = (each * rows["instances"][:, None] for each in segments.mean_levels(rows))
+        owners = segments.workload_of(rows), rows["device"].astype(np.int64)
+        return Moved(*owners, used, allocated, self._billed_s[:, differ], measured_s[:, differ])
+
+    def _awake(self, signal: Signal, among: Mask) -> Floats:
+        """The signal's integral while a device holds a job, shared among the workloads by their time on it."""
+        devices, rows = self._devices, self._segments.rows
+        sleeps = (among & (devices.sleep_w != devices.power[:, 0]))[rows["device"]]
+        device, workload = rows["device"][sleeps], self._segments.workload_of(rows[sleeps])
+        spans_s, count = self._billed_s[:, sleeps], len(devices)
+        owners = range(len(self._history.world.workloads))
+        held_s = np.array(
+            [_holding(device[workload == w], spans_s[:, workload == w], ONE, count) for w in owners]
+        )
+        return np.asarray(_holding(device, spans_s, signal, count) * held_s / held_s.sum(axis=0).clip(1e-300))
+
+
+def _least(signal: Signal) -> float:
+    """Mean levels only approximate a segment that the window cuts, which must not make a bill negative."""
+    return 0.0 if signal.values.min() >= 0 else -np.inf
+
+
+def _holding(device: Ints, spans_s: Floats, signal: Signal, devices: int) -> Floats:
+    """By device, the signal's integral over the union of its spans."""
+    order = np.lexsort((spans_s[0], device))
+    device, (since, until) = device[order], spans_s[:, order]
+    reached = pd.Series(until).groupby(device).cummax()
+    since = np.fmax(since, reached.groupby(device).shift().to_numpy())
+    return np.bincount(device, signal.integral(since, reached.to_numpy()), devices).astype(float)
+
+
+def _billed_s(segments: Segments, jobs: pd.DataFrame, window_s: Span) -> Floats:
+    """Two rows: each segment's part of the window, as moved on by its job's waits until then."""
+    rows, waited_s = segments.rows, np.zeros(len(segments.rows))
+    late = jobs[(jobs["wait_s"] > 0) & ~jobs["service"]].set_index("id")
+    if len(late) and (window_s[1] < np.inf or late["earlier"].any()):
+        attempts = segments.attempts(late.index.to_numpy())
+        held_s = (attempts["end_s"] - attempts["start_s"]).groupby("id").cumsum()
+        waits_s = attempts["end_s"] - held_s - late["entered_s"].reindex(attempts.index, level="id")
+        waited_s = (
+            waits_s.reindex(pd.MultiIndex.from_arrays([rows["id"], rows["attempt"]])).fillna(0).to_numpy()
+        )
+    return np.asarray(
+        np.clip([rows["start_s"], rows["end_s"]], window_s[0] + waited_s, window_s[1] + waited_s)
+    )
+
+
+def _owed(history: History, jobs: pd.DataFrame) -> Floats:
+    """What unfinished jobs have yet to use and hold of their window: 2 × workloads × devices × resources.
+
+    Nobody knows where they would run, so it is spread over their workload's devices by capacity.
+    """
+    world = history.world
+    owed = np.zeros((2, len(world.workloads), len(world.devices), 3))
+    late = jobs[(jobs["wait_s"] > 0) & (jobs["left_s"] > 0) & ~jobs["service"]]
+    reached_s = late["end_s"] - late["wait_s"]
+    seconds = (reached_s + late["left_s"]).clip(*world.window_s) - reached_s.clip(*world.window_s)
+    for index, workload in enumerate(world.workloads if seconds.any() else ()):
+        task = workload.trace.instances["task"].to_numpy()
+        job_s = (
+            seconds.set_axis(late["id"])
+            .reindex(world.first_id(workload) + workload.job_of_task[task])
+            .fillna(0)
+        )
+        count, _, cpu, gpu = demand_table(workload.trace)[:, :4].T
+        capacity = world.devices.capacity[workload.fitting]
+        shares = capacity / capacity.sum(axis=0).clip(1e-300)
+        levels = np.column_stack([cpu, 0 * cpu, gpu]), requests(workload.trace.tasks)[task]
+        for part, level in enumerate(levels):
+            owed[part, index, workload.fitting] = shares * (count * job_s.to_numpy() @ level)
+    return owed
