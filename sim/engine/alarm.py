@@ -4,6 +4,7 @@ import math
 
 from simpy import Environment, Event
 
+from sim.engine.endless import Calls
 from sim.model.steps import step_after
 from sim.scheduling.notes import Notes
 from sim.world.owners import Owners
@@ -12,13 +13,14 @@ from sim.world.owners import Owners
 class Alarm:
     """Rings for `call_again`, for a scheduler's period, and when monitoring shows the owners to waiting jobs."""
 
-    def __init__(self, env: Environment, notes: Notes, owners: Owners) -> None:
-        self.env, self.notes = env, notes
+    def __init__(self, env: Environment, notes: Notes, owners: Owners, calls: Calls) -> None:
+        self.env, self.notes, self._calls = env, notes, calls
         self._owners_step_s = owners.step_s if len(owners.devices) else None
         self._at_s, self._tick_s, self.rang = math.inf, math.inf, False
 
     def is_due(self, now: float) -> bool:
         """Once it `rang`, whether a time has come that the scheduler asked for. True only once for each."""
+        self._calls.count(now)
         self.rang, wishes = False, self.notes.wishes
         due = [key for key, at_s in wishes.items() if at_s <= now + 1e-6]
         for key in due:

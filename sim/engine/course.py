@@ -6,6 +6,7 @@ from typing import Any
 
 from simpy import Environment, Event
 
+from sim.engine.endless import check_progress
 from sim.engine.lifecycle import Lifecycle
 from sim.engine.outages import Outages
 from sim.engine.state import RUN, TRANSFER, JobState
@@ -78,5 +79,6 @@ class Course:
             idle = idle + 1 if state == before and not self._awaits_the_clock() else 0
             if idle > asleep * MOST_IDLE_DAYS:
                 return
+            check_progress(self.world, self.lifecycle, self.env.now)
             before = state
             yield self.env.timeout(max(DAY, self.outages.patience_s, owners.longest_s, 2 * self.period_s))

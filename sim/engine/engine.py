@@ -9,6 +9,7 @@ from sim.engine.arrivals import Arrivals
 from sim.engine.course import Course
 from sim.engine.decisions import Decisions
 from sim.engine.devices.monitor import Monitor
+from sim.engine.endless import Calls, check_rhythms
 from sim.engine.jobs import Jobs
 from sim.engine.lifecycle import Lifecycle
 from sim.engine.logs import Logs
@@ -45,6 +46,7 @@ class Engine:
         label: str,
     ) -> None:
         """`predictions` and `forecasters` are by workload. An error names whoever acted illegally by `label`."""
+        check_rhythms(world)
         scenario, devices = world.scenario, world.devices
         self.world, self.predictions, self.label = world, predictions, label
         self.env, self.room, self.jobs, self.logs = Environment(0.0), Room(devices), Jobs(), Logs()
@@ -92,7 +94,7 @@ class Engine:
         self._stepped = True
         """By a program, and not for a scheduler."""
         self._rules = Rules(devices, world.topology, self.room)
-        self._alarm = Alarm(self.env, self.notes, world.owners)
+        self._alarm = Alarm(self.env, self.notes, world.owners, Calls(world, label))
         self._interests, self._listens = Interests(), False
         """Whether the scheduler wants calls while nothing waits."""
 

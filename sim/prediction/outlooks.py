@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sim import limits
 from sim.errors import ContinuumError
 from sim.model.arrays import Floats, read_only
 from sim.model.recording import Forecast, Recording
@@ -61,6 +62,7 @@ def forecasts(forecaster: Forecaster, recording: Recording, steps: int) -> Itera
 
 def build(forecaster: Forecaster, recordings: Sequence[Recording], horizon_s: float) -> Outlooks:
     step_s = recordings[0].step_s
+    limits.check_ahead("time.horizon", step_s, horizon_s)
     length = math.ceil(horizon_s / step_s / PERIODS)
     cpu, memory = [], []
     for recording in recordings:
