@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 
 import cloudpickle
@@ -42,6 +43,11 @@ def meet(folder, name, count, **_):
 def die(**_):
     time.sleep(0.3)  # so that other runs come to wait on this worker
     os._exit(1)
+
+
+def slowly(call, **_):
+    time.sleep(0.3)
+    return call()
 
 
 def runs(folder, number, together):
@@ -94,8 +100,9 @@ def test_workers_that_join_late_get_work_before_any_run_ends(tmp_path):
 def test_a_run_that_kills_its_worker_fails_alone(tmp_path, in_a_fit, workers, deaths_allowed):
     needs = {"trace": TRACE} | ({"model": Step("f17", die, {"trace": TRACE})} if in_a_fit else {})
     killer = Step("bad", dict if in_a_fit else die, needs)
+    healthy = [replace(run, call=partial(slowly, run.call)) for run in runs(tmp_path, 5, together=1)]
     with dask.config.set({"distributed.scheduler.allowed-failures": deaths_allowed}):
-        ended = outcomes([killer, *runs(tmp_path, 5, together=1)], workers)
+        ended = outcomes([*healthy[:2], killer, *healthy[2:]], workers)
     assert "Every worker that tried this run died" in str(ended.pop("bad"))
     assert {key: list(outcome) for key, outcome in ended.items()} == {f"{i}a": ["pid"] for i in range(5)}
 
