@@ -20,6 +20,8 @@ FINE_S = 0.1
 """Longer steps are never refused: years of monitoring make many, and are meant."""
 STEPS_AHEAD = 1_000_000
 """In one forecast."""
+INTERVALS = 100_000
+"""In a timeline."""
 YAML_BYTES = 2**20
 YAML_DEPTH = 30
 YAML_VALUES = 200_000
@@ -46,4 +48,12 @@ def check_ahead(key: str, step_s: float, horizon_s: float) -> None:
         raise ContinuumError(
             f"{key}: a forecast for {horizon_s:.3g} s in steps of {step_s:.3g} s is over the limit of "
             f"{STEPS_AHEAD:,} steps. Shorten it to at most {STEPS_AHEAD * step_s:,.10g} s."
+        )
+
+
+def check_intervals(interval_s: float, window_s: float) -> None:
+    if window_s / interval_s - 1e-9 > INTERVALS:
+        raise ContinuumError(
+            f"time.interval: {interval_s:g} s gives more than the limit of {INTERVALS:,} intervals. "
+            "Give a longer one, or leave it out."
         )

@@ -32,6 +32,9 @@ class Rhythm(NamedTuple):
 
 def check_rhythms(world: World) -> None:
     """Call before the run."""
+    if interval_s := world.scenario.time.interval:
+        start_s, end_s = world.window_s
+        limits.check_intervals(interval_s, min(end_s, world.last_arrival_s) - start_s)
     for each in (*_of_churn(world), *_of_signals(world), *_of_monitoring(world)):
         if limits.is_fine(each.step_s):
             span_s = each.times * max(_length_s(world), each.least_s)
@@ -136,7 +139,7 @@ def _flows(world: World, lifecycle: Lifecycle) -> Iterator[Flow]:
     """The inputs, migrations and outputs that are under way."""
     for attempt in lifecycle.jobs.attempts.values():
         if attempt.phase == TRANSFER:
-            yield from lifecycle._flows(attempt)
+            yield from lifecycle.flows(attempt)
     for job, state in lifecycle.jobs.sending.items():
         yield world.devices.site.item(state.device), world.origins.site_at(job, state.sent_s), state.output_gb
 

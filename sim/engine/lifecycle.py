@@ -128,7 +128,7 @@ class Lifecycle:
         while attempt.phases_ahead:
             attempt.phase, attempt.phases_ahead = attempt.phases_ahead[0], attempt.phases_ahead[1:]
             if attempt.phase == TRANSFER:
-                attempt.awaits = self.transfers.send(self._flows(attempt), partial(self._phase_over, attempt))
+                attempt.awaits = self.transfers.send(self.flows(attempt), partial(self._phase_over, attempt))
             elif seconds := getattr(attempt.state.workload.settings.overheads, PHASES[attempt.phase]):
                 attempt.awaits = timer = self.env.timeout(seconds)
                 timer.callbacks.append(partial(self._phase_over, attempt))
@@ -142,7 +142,7 @@ class Lifecycle:
             self._leave_sources(attempt)
             self._run(attempt, now)
 
-    def _flows(self, attempt: Attempt) -> list[Flow]:
+    def flows(self, attempt: Attempt) -> list[Flow]:
         """A migration's memory, or else each input once to each of the job's sites."""
         if attempt.migration:
             return attempt.migration.flows

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from sim.errors import ContinuumError
+from sim import limits
 from sim.metrics.segments import Segments
 from sim.model.arrays import Floats, Ints, kernel
 from sim.model.devices import RESOURCES, TIERS, Devices
@@ -14,7 +14,6 @@ from sim.model.devices import RESOURCES, TIERS, Devices
 PARTS = ("allocated", "demanded", "covered", "used", "requested", "within request")
 """`covered` is min(demand, allocation), `used` what the achieved pace consumed, and the last min(demand, request)."""
 CURVES = ("requested", "allocated", "demanded")
-MOST_INTERVALS = 100_000
 
 
 class Timeline:
@@ -23,9 +22,8 @@ class Timeline:
     def __init__(self, start_s: float, end_s: float, interval_s: float | None) -> None:
         self.start_s, self.interval_s = start_s, float(interval_s or (end_s - start_s) / 200 or 1.0)
         self.end_s = end_s
+        limits.check_intervals(self.interval_s, end_s - start_s)
         self.size = max(math.ceil((end_s - start_s) / self.interval_s - 1e-9), 1)
-        if self.size > MOST_INTERVALS:
-            raise ContinuumError(f"time.interval gives more than the limit of {MOST_INTERVALS:,} intervals.")
         self.times = start_s + self.interval_s * np.arange(self.size)
         self._widths = np.maximum(np.diff(self.times, append=end_s), 1e-300)
 

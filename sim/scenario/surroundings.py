@@ -156,7 +156,8 @@ class RandomWaypoint(Movers):
     @model_validator(mode="after")
     def _size(self) -> Self:
         if self.count * max(self.duration / self.step, 100) > limits.SAMPLES:
-            raise problem(f"this is more than the limit of {limits.SAMPLES:,} positions.", "count")
+            cure = "Give a longer `step`, a shorter `duration` or a lower `count`."
+            raise problem(f"this is more than the limit of {limits.SAMPLES:,} positions. {cure}")
         return self
 
 

@@ -98,6 +98,7 @@ def recordings(
     rows, tasks = trace.instances, trace.tasks
     task = rows["task"].to_numpy()
     seconds = np.fmin(rows["duration_s"].to_numpy(), until_s - tasks["submit_s"].to_numpy()[task])
+    limits.check_steps("a workload's monitor", step_s, seconds.max(initial=0), "Set a longer `monitor`.")
     latest = seconds[::-1].cumsum()[::-1] - seconds < MOST_TRAINING_SAMPLES * step_s
     shown = np.flatnonzero((seconds > 0) & latest)
     unhindered = spells.unhindered(shown, rows["count"].to_numpy()[shown], 0.0, 0.0, seconds[shown])

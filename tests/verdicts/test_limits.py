@@ -188,6 +188,29 @@ def test_tiny_checkpoints_and_batches_make_no_steps(tmp_path):
     assert played.ends == {"a": pytest.approx(110)}
 
 
+def test_monitoring_that_is_too_fine_to_train_on(tmp_path):
+    rows = [{"submit_s": 200 * i} for i in range(4)]
+    said = refusal(tmp_path, rows, policy=RIGHT_SIZE, workload={"monitor": 1e-7}, time={"train": 0.5})
+    assert "monitor: one step every 1e-07 s makes 1e+09 steps" in said  # in one past job of 100 s
+
+
+def test_an_oracle_that_is_asked_too_far_ahead(tmp_path):
+    policy = {"scheduler": {"name": "right-size", "period_s": 1e10}, "forecaster": "oracle"}
+    said = refusal(tmp_path, policy=policy)
+    assert "period_s" in said and "at most 5,000,000 s" in said
+
+
+def test_movers_whose_step_is_too_short(tmp_path):
+    said = refusal(tmp_path, movers={"m": {"source": "random-waypoint", "step": 1e-9}})
+    assert "movers.m" in said and "longer `step`" in said
+
+
+def test_too_short_an_interval_is_refused_before_the_run_where_that_is_certain(tmp_path):
+    with pytest.raises(sim.ContinuumError, match=r"time\.interval: 1e-09 s .* Give a longer one"):
+        sim.Simulation(scenario(tmp_path, TWO_JOBS, time={"interval": 1e-9}))
+    assert "time.interval: 1e-09 s" in refusal(tmp_path, [{}], time={"interval": 1e-9})
+
+
 def test_the_command_fails_without_a_traceback(tmp_path):
     (path := tmp_path / "s.yaml").write_text(yaml.safe_dump(scenario(tmp_path, [{}], **box(speed=1e-12))))
     command = [sys.executable, "-m", "sim.cli", "run", path, "--out", tmp_path / "out"]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sim import limits
 from sim.engine.jobs import Jobs
 from sim.engine.series.samples import Samples
 from sim.engine.spell_log import Bookmark, SpellLog
@@ -87,6 +88,7 @@ class JobMonitor:
         self._catch_up(now)
         steps = max(math.ceil((now + horizon_s) / self.step_s - 1e-9) - self._step, 1)
         if oracle := self._forecaster.oracle:
+            limits.check_ahead("the scheduler's period_s or horizon_s", self.step_s, horizon_s)
             self._show_future(tasks, now, steps)
         made, seen = np.zeros((len(tasks), 3)), self._samples.lengths[tasks] > 0
         if seen.any():
