@@ -6,9 +6,10 @@ from typing import Any
 
 from simpy import Environment, Event
 
+from sim.engine.endless import check_progress
 from sim.engine.lifecycle import Lifecycle
 from sim.engine.outages import Outages
-from sim.engine.state import RUN, TRANSFER, JobState
+from sim.engine.state import RUN, TRANSFER
 from sim.scheduling.notes import Notes
 from sim.world.replay import DAY
 from sim.world.workload import drain_s
@@ -51,12 +52,9 @@ class Course:
         if lifecycle.awaited:
             yield lifecycle.all_ended | given_up
         # A job from before the window that still waits gets the same time to start. Then it counts as starved.
-        while not given_up.processed and any(map(self._is_earlier, lifecycle.jobs.waiting.values())):
+        while not given_up.processed and any(state.earlier for state in lifecycle.jobs.waiting.values()):
             yield given_up | env.timeout(drain_s(time) / 100)
         self.over = True
-
-    def _is_earlier(self, state: JobState) -> bool:
-        return not state.service and (state.job.submit_s < self.world.window_s[0] or state.prior_work_s > 0)
 
     def _awaits_the_clock(self) -> bool:
         """Whether a delay, an overhead or a transfer is under way, which will end by itself."""
@@ -78,5 +76,6 @@ class Course:
             idle = idle + 1 if state == before and not self._awaits_the_clock() else 0
             if idle > asleep * MOST_IDLE_DAYS:
                 return
+            check_progress(self.world, self.lifecycle, self.env.now)
             before = state
             yield self.env.timeout(max(DAY, self.outages.patience_s, owners.longest_s, 2 * self.period_s))
