@@ -21,6 +21,8 @@ def are_final(engine: Engine) -> bool:
     if world.usage or any(each.trace.workflows for each in world.workloads):
         return False
     for each in world.workloads:
+        if world.earlier(each).any():
+            return False
         in_time = each.trace.tasks["submit_s"].to_numpy() < world.window_s[1]
         if not np.isin(world.first_id(each) + each.job_of_task[in_time], ended).all():
             return False

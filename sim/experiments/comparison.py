@@ -87,7 +87,7 @@ class Replicates:
         joint = 1 - (1 - confidence) / np.maximum(np.isfinite(p_value).sum(axis=(0, 3), keepdims=True), 1)
         for cell in np.ndindex(*p_value.shape[1:3]):
             p_value[:, *cell] = holm(p_value[:, *cell])
-        difference, log_ratio = paired.difference, paired.log_ratio
+        difference = paired.difference
         low, high = _interval(difference.mean, difference.half(joint), -self._most, self._most)
         verdict = self._verdicts(difference.mean, p_value, paired.agree, is_base)
         return {
@@ -101,9 +101,9 @@ class Replicates:
             "ahead": np.where(
                 self._better, (paired.differences * self._better[..., None] > 0).sum(axis=-1), np.nan
             ),
-            "ratio": np.exp(log_ratio.mean),
-            "ratio_low": np.exp(log_ratio.mean - log_ratio.half(joint)),
-            "ratio_high": np.exp(log_ratio.mean + log_ratio.half(joint)),
+            "ratio": paired.ratio,
+            "ratio_low": paired.ratio / (factor := np.exp(paired.log_ratio.half(joint).clip(max=700))),
+            "ratio_high": paired.ratio * factor,
             "verdict": verdict,
         }
 

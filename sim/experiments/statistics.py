@@ -73,8 +73,10 @@ class Paired:
         self.log_ratio = estimate(self.log_ratios, np.ones(1))
         self._steady = self.by_ratio & np.isnan(self.log_ratio.error) & varying
         self.log_ratio.error[self._steady] = 0
-        for side, other, limit in ((values, base, -np.inf), (base, values, np.inf)):
-            self.log_ratio.mean[self.by_ratio & ~(side > 0).any(axis=-1) & (other > 0).any(axis=-1)] = limit
+        own_zero, base_zero = (~(side > 0).any(axis=-1) for side in (values, base))
+        limit = np.where(self.by_ratio & (own_zero != base_zero), np.where(own_zero, 0, np.inf), 1)
+        self.ratio = np.exp(self.log_ratio.mean) * limit
+        """The geometric mean. It is 0 or infinite where one side is always zero."""
 
     @property
     def changes(self) -> Floats:

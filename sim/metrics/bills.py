@@ -72,7 +72,10 @@ class Bills:
         whole = signal.integral(start_s, end_s)
         mean = whole / (end_s - start_s) if end_s > start_s else signal.at(start_s)
         jobs = in_window + self._watts(self._by_owner(self._moved.used, signal) + mean * self._owed[0])
-        jobs += (devices.power[:, 0] - devices.sleep_w) * self._awake(signal, among)
+        owed_awake_s = (self._owed[1] / devices.capacity.clip(1e-300)).max(
+            axis=2
+        )  # if it were packed tightly
+        jobs += (devices.power[:, 0] - devices.sleep_w) * (self._awake(signal, among) + mean * owed_awake_s)
         device, *absent_s = np.array(self._history.absences).reshape(-1, 3).T
         absent = np.bincount(
             device.astype(int), signal.integral(*np.clip(absent_s, start_s, end_s)), len(devices)

@@ -227,7 +227,8 @@ def _standing(policy: str, contests: Sequence[Contest], headlines: Sequence[Cont
     ]
     name, baseline = text(policy), text(contests[0].base.policy)
     if better := [(contest, row) for contest, row in unsaid if contest.is_better(row)]:
-        yield f"{name} is {'also ' * (len(unsaid) < len(own))}better than {baseline} on {_in_brief(better)}."
+        also = any(c.best.policy == policy and c.leads(c.best) for c in headlines)
+        yield f"{name} is {'also ' * also}better than {baseline} on {_in_brief(better)}."
     for verdict, harm in HARMS.items():
         if seeming := [in_sentence(c.how) for c, row in own if row.verdict == verdict and c.matters(row)]:
             yield f"{name} is not credited for its {listed(seeming)}, since {harm}."

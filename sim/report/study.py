@@ -108,7 +108,8 @@ class Study:
         ]
         loss = -rows["mean"] * rows["metric"].map(lambda name: MEASURES[name].better)
         rank = loss.groupby([rows["workload"], rows["metric"], rows["oracle"]]).rank(method="first")
-        ranked = rows.assign(rank=rank, turn=rows["metric"].map(self.goals.index)).sort_values(
+        differ = rows.groupby(["workload", "metric"])["mean"].transform("nunique") > 1
+        ranked = rows.assign(rank=rank, turn=rows["metric"].map(self.goals.index))[differ].sort_values(
             ["rank", "turn"]
         )
         oracles, real = (list(ranked.loc[ranked["oracle"] == kind, "policy"]) for kind in (True, False))

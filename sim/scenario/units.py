@@ -106,7 +106,7 @@ Seconds = Annotated[
     float, Field(ge=0, le=limits.SECONDS), BeforeValidator(partial(quantity, "duration")), _SCHEMA
 ]
 Span = Annotated[
-    float, Field(gt=0, le=limits.SECONDS), BeforeValidator(partial(quantity, "duration")), _SCHEMA
+    float, Field(ge=1e-9, le=limits.SECONDS), BeforeValidator(partial(quantity, "duration")), _SCHEMA
 ]
 Size = Annotated[float, Field(ge=0), BeforeValidator(partial(quantity, "size")), _SCHEMA]
 Bandwidth = Annotated[float, Field(gt=0), BeforeValidator(partial(quantity, "bandwidth")), _SCHEMA]

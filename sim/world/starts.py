@@ -29,8 +29,9 @@ def starts(sources: Mapping[str, AnyWorkload], traces: Mapping[str, Trace], time
     found: dict[str, Start] = {}
     for group in _keeping_their_offset(sources, traces, time):
         firsts_s = [_first_s(traces[name]) for name in group]
-        own_s = [_own_start_s(name, sources[name], traces[name], time) for name in group]
-        start = Start(min(firsts_s) * is_date(firsts_s[0]), own_s[0] if time.train else min(own_s))
+        deciding = group[:1] if time.train else group
+        run_s = min(_own_start_s(name, sources[name], traces[name], time) for name in deciding)
+        start = Start(min(firsts_s) * is_date(firsts_s[0]), run_s)
         found |= dict.fromkeys(group, start)
     return {name: found[name] for name in sources if name in found}
 

@@ -33,7 +33,7 @@ def unhindered(trace: Trace, source: AnyWorkload, speed: float) -> Unhindered:
     speed, start_s = (1.0, 0.0) if source.service else (speed, source.overheads.start)
     work_s, limit_s = longest_s(trace, first) / speed, time_limits_s(trace, source)[first]
     admitted = trace.tasks["admitted"].to_numpy()[first]
-    own_s = (start_s + np.minimum(work_s, limit_s)) * admitted
+    own_s = start_s + np.minimum(work_s, limit_s)
     ready_s, lost_s, lost_as = np.zeros(len(first)), np.full(len(first), math.inf), (~admitted).astype(float)
     if "after" in trace.tasks:
         jobs = trace.tasks.iloc[first]
@@ -41,7 +41,7 @@ def unhindered(trace: Trace, source: AnyWorkload, speed: float) -> Unhindered:
         graph, fails = _graph(jobs), ~admitted | (work_s > limit_s + 1e-6)
         for job in nx.topological_sort(graph):
             for before in graph.pred[job]:
-                end_s = ready_s[before] + own_s[before]
+                end_s = ready_s[before] + own_s[before] * admitted[before]
                 ahead_s = submit_s[before] - submit_s[job]
                 ready_s[job] = max(ready_s[job], ahead_s + end_s + delay_s[job])
                 if (at_s := ahead_s + min(lost_s[before], end_s if fails[before] else math.inf)) < lost_s[

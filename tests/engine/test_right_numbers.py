@@ -87,7 +87,8 @@ def test_starving_a_job_from_before_the_window_wins_nothing(tmp_path):
 def test_an_earlier_job_that_starts_within_the_drain_is_not_starved(tmp_path):
     jobs = ("first", 0, 500, 4, 1), ("old", 50, 10, 4, 1), ("new", 110, 10, 0, 1)
     row = on_box(tmp_path, *jobs, time={"warmup": 100, "measure": 100}).summary
-    assert row[["completion_mean_s", "jobs_starved", "incomplete"]].tolist() == [10, 0, False]
+    assert row[["completion_mean_s", "jobs_starved", "incomplete"]].tolist() == [10 + 400, 0, False]
+    assert row[["earlier_wait_h", "wait_max_s"]].tolist() == approx([400 / 3600, 400]), "from 100 s to 500 s"
 
 
 def test_letting_an_earlier_job_fail_is_marked(tmp_path):
@@ -225,21 +226,4 @@ def test_a_score_set_on_an_object_counts(tmp_path):
 def test_the_load_does_not_depend_on_the_policy(tmp_path, policy):
     jobs = ("a", 0, 100, 4, 1), ("b", 50, 100, 2, 1), ("c", 200, 100, 1, 1)
     row = on_box(tmp_path, *jobs, box={"speed": 0.5}, policy=policy).summary
-    assert row[["load", "effective_load"]].tolist() == approx([600 / 800, 600 / 400])
-
-
-def test_effective_load_allows_for_speed(tmp_path):
-    pools, keys = {"pi": BOX | {"count": 10, "speed": 0.2}}, {"time": {"measure": "1 h"}}
-    plain, effective = (
-        play(tmp_path, [], pools, workload={"source": "edge-tasks"} | load, **keys)
-        for load in ({"load": 0.15}, {"effective_load": 0.75})
-    )
-    assert effective.ends == approx(plain.ends)
-    busy = effective.table("timeline")["cpu_allocated"].mean() / 40
-    assert effective.summary["effective_load"] == approx(busy, rel=0.05) and busy == approx(0.75, rel=0.1)
-
-
-def test_setting_one_kind_of_load_replaces_the_other():
-    settings = {"recordings.pi": {"source": "synthetic-pi", "duration": 600}, "workloads.tasks.load": 0.1}
-    tasks = sim.validate("extreme-edge", settings=settings)["workloads"]["tasks"]
-    assert (tasks["load"], tasks["effective_load"]) == (0.1, None)
+    assert row["load"] == approx((200 * 4 + 150 * 2) / 800)  # at half speed, until the last arrival

@@ -127,7 +127,7 @@ def test_an_agent_behaves_as_a_scheduler_as_it_does_in_the_environment(kind, tmp
     ("keys", "exact"),
     [
         ({"retries": 0}, True),
-        ({"time": {"warmup": 100, "measure": 700}}, True),
+        ({"time": {"warmup": 100, "measure": 700}}, False),
         ({"time": {"warmup": 200, "measure": 400, "drain": 20}}, False),
     ],
     ids=["failures", "window", "unfinished"],
@@ -146,7 +146,9 @@ def test_each_reward_adds_up_to_its_metric(kind, keys, exact, tmp_path):
     metrics = env.simulation.metrics()
     assert sums == pytest.approx({name: metrics[name] * (1 if "fit" in name else -1) for name in sums})
     assert are_final(env.simulation._engine) == exact
-    assert metrics["memory_kills"] > 0 and (metrics["jobs_unfinished"] > 0) != exact
+    assert metrics["memory_kills"] > 0 and (metrics["jobs_unfinished"] > 0) == (
+        "drain" in keys.get("time", "")
+    )
     assert metrics["jobs_failed"] or "retries" not in keys
 
 
@@ -321,7 +323,7 @@ def test_training_replays_only_the_training_parts(train, load, tmp_path):
             _, seen = episode(
                 env, lambda *_, env=env, met=met: met.add(int(env.question.job.user)) or 0, seed=seed
             )
-            windows.add(env.simulation._setup.window_s)
+            windows.add(env.simulation._setup.window.offset_s)
             assert (feature(seen, "owner_cpu", 0) == cores / 4).all()
         assert met <= set(users) and len(windows) == (4 if split == "train" and not load else 1)
         assert len(env.simulation._inputs["trace w"].tasks) == users.stop

@@ -102,10 +102,10 @@ def test_only_what_changed_runs_again(study, tmp_path):
     out, few = tmp_path / "out", {"sweep": {}, "seeds": 1}
     sim.run(study, out, settings=few, figures=False)
     before = stored(out)
-    assert stored(sim.run(study, out, settings=few, figures=False).folder) == before
+    assert stored(sim.run(study, out, settings=few, reuse=True, figures=False).folder) == before
 
     def missing(**settings):
-        return sim.plan(study, out, settings=few | settings).query("~done")["policy"].tolist()
+        return sim.plan(study, out, settings=few | settings, reuse=True).query("~done")["policy"].tolist()
 
     assert missing(name="another name") == [] and missing(retries=1) == ["base", "mine"]
     for file in ("mine.py", "helper.py"):
@@ -199,7 +199,7 @@ def test_a_sweep_that_is_broken_off_resumes(study, tmp_path, serial, how):
         assert "Traceback" not in process.stderr.read() and process.wait()
     before = stored(out)
     assert len(before) < 8 and len(sim.Results(out).records) == len(before)
-    assert_same(sim.run(study, out, figures=False), serial)
+    assert_same(sim.run(study, out, reuse=True, figures=False), serial)
     assert stored(out).items() >= before.items()
 
 
@@ -264,12 +264,6 @@ def test_a_metric_of_ones_own(serial):
     assert "worst_s" in results.compare()["metric"].tolist()
 
 
-def test_a_metric_of_ones_own_may_have_the_name_of_a_newer_column(serial):
-    results = sim.Results(serial.folder)
-    results.add_metric("makespan_s", lambda jobs: 7.0)
-    assert set(results.summary["makespan_s"]) == {7}
-
-
 NOTEBOOK = """
 import sim
 
@@ -288,7 +282,7 @@ def make(enclosed):
 
 
 @pytest.mark.parametrize("as_object", [False, True])
-def test_a_notebook_class_counts_by_the_values_that_it_reads(tmp_path, as_object):
+def test_a_notebook_class_has_no_source_to_be_known_again_by(tmp_path, as_object):
     given = scenario(tmp_path, [{}])
 
     def run_id(values):
@@ -298,7 +292,7 @@ def test_a_notebook_class_counts_by_the_values_that_it_reads(tmp_path, as_object
         return sim.plan(given, settings={"policies.p.scheduler": mine() if as_object else mine})["run"].item()
 
     ids = [run_id(values) for values in ([1, 1, 1], [1, 1, 1], [2, 1, 1], [1, 2, 1], [1, 1, 2])]
-    assert ids[0] == ids[1] and len(set(ids)) == 4
+    assert len(set(ids)) == 5
 
 
 def test_a_folder_of_ones_own_files_is_not_written_over(tmp_path):

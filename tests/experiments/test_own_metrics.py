@@ -114,7 +114,7 @@ def test_shards_are_merged_unless_their_functions_differ(study):
 def test_an_error_names_the_function_and_loses_no_run(study):
     with pytest.raises(sim.PluginError, match=r"'x' \(mine.py:broken\) failed .*KeyError.*mine.py, line 23"):
         run(study, settings={"metrics.x": "mine.py:broken"})
-    assert run(study).reused == 2
+    assert run(study, reuse=True).reused == 2
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ SWEEPS = {
         {"name": "noisy", "predictor": {"name": "history", "window": window}} for window in (5, 6)
     ],
     "policies.matching.forecaster": ["last-value", "moving-average"],
-    "pools.pis.speed": [0.1, 0.2],
+    "pools.pis.overcommit": [1.1, 1.2],
     "links.0.latency": [1, 2],
 }
 

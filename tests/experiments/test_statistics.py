@@ -6,7 +6,8 @@ from scipy import stats
 from worlds import BOX, scenario
 
 import sim
-from sim.experiments.statistics import compare, holm
+from sim.experiments.comparison import compare
+from sim.experiments.statistics import holm
 
 
 def runs(values, **columns):
@@ -29,9 +30,52 @@ def test_intervals_and_tests_agree_with_scipy():
     row = compared(runs({"base": base, "mine": mine})).iloc[1]
     paired = stats.ttest_rel(mine, base)
     assert row[["low", "high"]].tolist() == approx(stats.ttest_1samp(mine, 0).confidence_interval())
-    assert row[["difference_low", "difference_high", "p_value"]].tolist() == approx(
-        [*paired.confidence_interval(), paired.pvalue]
+    assert row[["difference_low", "difference_high"]].tolist() == approx(paired.confidence_interval())
+    logs = stats.ttest_rel(np.log(mine), np.log(base))
+    assert row[["ratio", "ratio_low", "ratio_high", "p_value", "ahead"]].tolist() == approx(
+        [stats.gmean(np.divide(mine, base)), *np.exp(logs.confidence_interval()), logs.pvalue, 4]
     )
+
+
+def studies(values):
+    """Each policy but the first, in studies × policies × replicates."""
+    names = ["workload", "policy", "seed"]
+    index = pd.MultiIndex.from_product(
+        [range(len(values)), ["base", "mine"], range(values.shape[2])], names=names
+    )
+    table = pd.DataFrame({"wait_mean_s": values.ravel()}, index).reset_index()
+    found = compared(table.assign(window_s=0, basis="synthetic", incomplete=False, oracle=False))
+    return found.query("policy == 'mine'")["verdict"]
+
+
+@pytest.mark.parametrize("replicates", [2, 3, 5, 10])
+@pytest.mark.parametrize("zeros", [0, 0.2, 0.5])
+@pytest.mark.parametrize("tail", ["lognormal", "pareto"])
+def test_equal_policies_are_rarely_told_apart(replicates, zeros, tail):
+    rng, shape = np.random.default_rng(1), (2000, 2, replicates)
+    noise = rng.lognormal(0, 1.5, shape) if tail == "lognormal" else rng.pareto(1.1, shape)
+    values = rng.lognormal(4, 2, (2000, 1, replicates)) * noise * (rng.random(shape) >= zeros)
+    assert studies(values).isin(["better", "worse"]).mean() <= 0.06
+
+
+@pytest.mark.parametrize("noise", [0, 0.2])
+def test_a_steady_factor_of_three_is_found_among_scales_that_differ_a_hundredfold(noise):
+    scales = np.array([[3, 9, 30, 90, 300], [1, 3, 10, 30, 100]])
+    values = scales * np.random.default_rng(2).lognormal(0, noise, (500, 2, 5))
+    assert (studies(values) == "better").mean() > 0.99
+    assert stats.ttest_rel(*scales).pvalue > 0.15, "differences miss it"
+
+
+def test_a_zero_counts_as_a_tenth_of_its_partner():
+    row = compared(runs({"base": [10, 0, 50, 8], "mine": [0, 0, 5, 4]})).iloc[1]
+    assert row[["ratio", "ahead", "pairs"]].tolist() == approx([(0.1 * 1 * 0.1 * 0.5) ** 0.25, 3, 4])
+    gone = compared(runs({"base": [10, 12, 11, 13, 5000], "mine": [0] * 5})).iloc[1]
+    assert gone[["ratio", "p_value", "verdict"]].tolist() == [0, 2 / 4**5, "better"]
+
+
+def test_a_gain_in_most_replicates_is_none_if_the_mean_is_worse():
+    row = compared(runs({"base": [10] * 7 + [1000], "mine": [1, 1.1] * 3 + [1, 2000]})).iloc[1]
+    assert row["p_value"] < 0.05 and row["verdict"] == "no clear difference"
 
 
 def test_holm_by_hand():
@@ -79,7 +123,8 @@ def test_identical_seeds_give_no_interval_and_no_p_value(noise):
 
 def test_a_constant_difference_is_not_tested_and_does_not_widen_the_others():
     base, mine = [10.1, 14.2, 9.3], [8, 13, 6]
-    found = compared(runs({"base": base, "shifted": np.add(base, 0.3), "mine": mine}))
+    table = runs({"base": base, "shifted": np.add(base, 0.3), "mine": mine})
+    found = compare(table.rename(columns={"wait_mean_s": "resizes"}), (), "base", ["resizes"], 0.95)
     assert found.loc[1, ["difference_low", "p_value"]].isna().all() and found["low"].notna().all()
     assert found["p_value"][2] == approx(stats.ttest_rel(mine, base).pvalue)
 

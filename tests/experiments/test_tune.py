@@ -95,7 +95,7 @@ def test_there_may_be_no_winner_or_the_untuned_policy(study):
 
 
 def test_a_trial_that_leaves_jobs_undone_wins_only_if_allowed_and_is_then_marked(study):
-    cheap = {"tune.ranges": {SKIP: [0, 1]}, "tune.maximize": None, "tune.minimize": "cost"}
+    cheap = {"tune.ranges": {SKIP: [0, 1]}, "tune.maximize": None, "tune.minimize": "memory_over_allocated_h"}
     found = tune(study, cheap)
     assert found.winner == {} and "incomplete" in set(found.trials["ruled_out"])
     found = tune(study, cheap | {"tune.allow_incomplete": True})
@@ -135,8 +135,8 @@ def test_a_search_that_is_broken_off_and_extended_equals_one_in_one_go(study, wo
     with pytest.raises(KeyboardInterrupt):
         tune(study, wide, progress=interrupt)
     assert len(pd.read_csv(study.parent / "out/trials.csv")) == 5
-    assert tune(study, wide | {"tune.trials": 6}).results.reused == 5
-    extended, whole = tune(study, wide), tune(study, wide, "other", workers=workers)
+    assert tune(study, wide | {"tune.trials": 6}, reuse=True).results.reused == 5
+    extended, whole = tune(study, wide, reuse=True), tune(study, wide, "other", workers=workers)
     pd.testing.assert_frame_equal(extended.trials, whole.trials)
     assert 0.4 <= whole.winner[SHARE] < 0.6 and "changed" not in said(extended)
     assert tune(study, wide | {"tune.seed": 1, "tune.trials": 1}).trials[SHARE][1] != whole.trials[SHARE][1]

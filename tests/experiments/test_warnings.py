@@ -49,11 +49,11 @@ def test_a_predictor_without_figures(tmp_path, predictor, warmup, count):
 
 
 @pytest.mark.parametrize(("had", "count"), [(0.4, 1), (0.75, 0)])
-def test_an_effective_load_that_was_missed(results, had, count):
+def test_a_load_that_was_missed(results, had, count):
     for record in results.records.values():
-        record["configuration"]["workloads"]["w"]["effective_load"] = 0.8
-        record["metrics"]["workloads"]["w"]["effective_load"] = had
-    assert len(about(results, "asked for")) == len(about(results, "had 50% of the `effective_load`")) == count
+        record["configuration"]["workloads"]["w"]["load"] = 0.8
+        record["metrics"]["workloads"]["w"]["load"] = had
+    assert len(about(results, "asked for")) == len(about(results, "had 50% of the `load`")) == count
 
 
 @pytest.mark.parametrize("starved", [0, 3])

@@ -55,6 +55,7 @@ def test_the_numbers_are_unchanged(scenario, tmp_path):
         for name, values in pinned.items()
         if found.get(name) != pytest.approx(values, rel=1e-9, abs=1e-9, nan_ok=True)
     }
+    assert found.keys() == pinned.keys(), "a column is not pinned"
     assert not moved
 
 

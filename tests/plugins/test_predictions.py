@@ -194,7 +194,7 @@ class Counted(sim.Predictor):
         self.mean = state["mean"]
 
 
-def test_a_model_is_fitted_once_for_its_data_and_settings(tmp_path, capsys):
+def test_a_users_model_is_fitted_once_in_each_command(tmp_path, capsys):
     given = scenario(
         tmp_path, drifting(40), policy={"scheduler": Predicted, "predictor": Counted}, time={"train": 0.5}
     )
@@ -208,7 +208,7 @@ def test_a_model_is_fitted_once_for_its_data_and_settings(tmp_path, capsys):
     for index, settings in enumerate(changes):
         sim.run(given, tmp_path / str(index), settings=settings, figures=False)
         fits.append(capsys.readouterr().out.count("fitted"))
-    assert fits == [1, 0, 1, 1]
+    assert fits == [1, 1, 1, 1]
 
 
 def test_a_saved_model_is_used_as_it_is(tmp_path):

@@ -18,6 +18,10 @@ from sim.report.study import Study
 BASE = [100, 120, 140]
 
 
+def on_ratios(waits):
+    return stats.ttest_rel(np.log(waits), np.log(BASE)).pvalue
+
+
 def said(results):
     return Findings(Study(results)).lines()
 
@@ -25,22 +29,25 @@ def said(results):
 def test_the_leader_its_margin_and_a_corrected_p(invented):
     fast, slow = [50, 62, 68], [99, 125, 130]
     method, finding, caveat = said(invented({"base": BASE, "slow": slow, "fast": fast}))
-    p = 2 * stats.ttest_rel(fast, BASE).pvalue  # the smaller of Holm's two
+    p = 2 * on_ratios(fast)  # the smaller of Holm's two
     assert finding == (
-        f"w, on measured data: fast leads on mean wait, 60 s against 120 s (−50%), which is significant (p = {p:.3f})."
+        "w, on measured data: fast leads on mean wait, 60 s against 120 s (−50%, ahead in 3 of 3 seeds), "
+        f"which is significant (p = {p:.3f})."
     )
     assert "paired over 3 seeds" in method
-    assert caveat == "All of this rests on measured data."
+    assert caveat.startswith(
+        "The jobs' use is measured. The devices, their power and their prices are assumed."
+    )
 
 
 def test_what_is_significant_alone_need_not_be_among_many(invented):
     fast = [50, 62, 55]
-    assert 0.05 / 4 < stats.ttest_rel(fast, BASE).pvalue < 0.05
+    assert 0.05 / 4 < on_ratios(fast) < 0.05
     assert "which is significant" in said(invented({"base": BASE, "fast": fast}))[1]
     crowd = {f"p{i}": [101, 118, 141 + i] for i in range(3)}
     finding = said(invented({"base": BASE, "fast": fast} | crowd))[1]
     assert "No clear difference in mean wait: fast has 55.7 s against 120 s" in finding
-    assert "seeds could settle it" in finding
+    assert "fix the number of seeds first (about 4), and run fresh ones" in finding
 
 
 @pytest.mark.parametrize(("differences", "level"), [([1, 3, -1], 0.05), ([5, 9, 2, 12], 0.002)])
@@ -73,18 +80,20 @@ def test_a_close_second_and_the_price_are_named(invented):
     )
 
 
-def test_a_lead_on_a_further_goal_says_if_it_is_shared(invented):
+def test_each_policy_that_is_better_is_named(invented):
     waits = {"base": BASE, "a": [50, 70, 91], "b": [80, 101, 120]}
     fits = {"base": [0.2] * 3, "a": [0.5, 0.51, 0.52], "b": [0.5, 0.51, 0.52]}
     finding = said(invented(waits, cpu_fit=fits))[1]
-    assert "a also leads on CPU fit (+31.0 points, p < 0.001), but is not clearly ahead of b." in finding
+    assert "a is also better than base on CPU fit (+31.0 points, ahead in 3 of 3, p < 0.001)." in finding
+    assert "b is better than base on mean wait (−16%, ahead in 3 of 3, p = " in finding
 
 
 def test_a_tie_goes_to_the_policy_that_is_better_on_the_next_goal(invented):
     late = {"base": [0.5, 0.51, 0.52], "a": [0] * 3, "b": [0] * 3}
     finding = said(invented({"base": BASE, "a": BASE, "b": [50, 70, 91]}, deadline_miss_share=late))[1]
     assert (
-        "b leads on deadlines" in finding and "not clearly ahead of a. b also leads on mean wait" in finding
+        "b leads on deadlines" in finding
+        and "not clearly ahead of a. b is also better than base on mean wait" in finding
     )
 
 
@@ -93,7 +102,7 @@ def test_every_price_is_named_and_one_far_above_the_baseline_has_both_figures(in
     prices = dict.fromkeys(["jobs_failed", "jobs_starved", "energy_kwh"], twice)
     prices["cost"] = {"base": [0.1] * 3, "a": [3, 3.01, 2.99]}
     finding = said(invented({"base": BASE, "a": [50, 70, 91]}, **prices))[1]
-    assert finding.endswith("and cost (3 against 0.100, p < 0.001), and behind on energy too.")
+    assert finding.endswith("and cost (3 against 0.100, p < 0.001), and on energy too.")
 
 
 def test_deadlines_come_first_and_what_cannot_be_tested_says_so(invented):
@@ -120,7 +129,7 @@ def test_a_sweep_counts_where_each_policy_leads(tmp_path):
     given["policies"]["half"] = {"scheduler": {"name": "fixed-overcommit", "factor": 2}}
     lines = said(sim.run(given, tmp_path / "out", figures=False))
     assert lines[0].startswith("At pools.box.cores = 4.")
-    assert lines[2] == "w, on mean wait: half leads at 1 of the sweep's 2 points."
+    assert lines[2] == "w, on mean completion: half leads at 1 of the sweep's 2 points."
 
 
 def grid(schedulers, predictors):

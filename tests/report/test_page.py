@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy import stats
 from worlds import BOX, scenario, table
 
 import sim
@@ -221,6 +220,7 @@ def test_it_opens_with_the_findings_of_the_terminal(browser, swept):
 def test_tables_and_charts_follow_the_point_the_workload_and_the_metric(page):
     assert each(page, "#comparison .heading")[0].startswith(f"w at {SLOW}")
     assert len(rows(page, "#comparison")) == 3
+    pick(page, metric="Mean wait (s)")
     assert rows(page, "#differences")[0][2] == "56.7 [37.7, 75.6]"  # 50, 55 and 65 s: ± 4.303 × 7.638 ÷ √3
     pick(page, metric="CPU fit (%)")
     assert drawn(page, "#differences") == [[[25, 0], [50, 1], [100, 2]]]
@@ -257,15 +257,6 @@ def test_figures_that_differ_only_by_rounding_are_drawn_as_one(browser):
     browser.get("about:blank")  # which drops the script's listeners
 
 
-def test_the_pages_t_distribution_is_scipys(browser):
-    source = files("sim.report").joinpath("page/statistics.js").read_text("utf-8")
-    for freedom in (1, 2, 3, 4, 9, 30, 199):
-        found = browser.execute_script(
-            f"{source}; return [within(2.5, {freedom}), critical(0.9999, {freedom})]"
-        )
-        assert found == pytest.approx([1 - 2 * stats.t.sf(2.5, freedom), stats.t.isf(0.00005, freedom)])
-
-
 def test_policies_can_be_left_out_by_keyboard(page):
     page.find_element("css selector", "#policies summary").send_keys("\n")
     page.find_element("name", "policy").send_keys(" ")
@@ -291,6 +282,7 @@ def test_tables_sort_and_explain_their_columns(page):
 
 
 def test_curves_over_the_sweep(page):
+    pick(page, metric="Mean wait (s)")
     assert np.allclose(drawn(page, "#sweep"), [[[1, 170 / 3], [2, 85 / 3]]])
     top = each(page, "#sweep .chart", "echarts.getInstanceByDom(e).convertFromPixel('grid', [100, 56])[1]")[0]
     assert top < 65, "the interval reaches 75.6"

@@ -13,6 +13,7 @@ from worlds import scenario
 import sim
 from sim.cli import show
 from sim.cli.options import settings_from
+from sim.experiments.basis import MODELLED_SHARES
 from sim.experiments.command import command
 from sim.experiments.measures import MEASURES, measure
 from sim.report.files import write_csv
@@ -63,7 +64,9 @@ def test_differences_are_from_the_baseline_and_include_own_metrics(worked):
     rows = {(row["Policy"], row["Metric"]): row for row in read(worked, "differences")}
     oracle, twin = rows["$x^$ (oracle)", "Mean wait (s)"], rows["=1+1", "Mean wait (s)"]
     assert (oracle["Difference"], twin["Difference"]) == ("−50", "0")
-    assert list(oracle) == ["Policy", "Metric", "Difference"], "its two seeds are identical"
+    assert list(oracle) == ["Policy", "Metric", "Verdict", "Difference", "Ratio", "Ahead in"], (
+        "its two seeds are identical"
+    )
     latex = (worked.folder / "tables" / "differences.tex").read_text(encoding="utf-8")
     assert "0.001" not in latex and "no intervals" in latex
     assert rows["$x^$ (oracle)", "@late"]["Difference"] == "−1"
@@ -155,7 +158,11 @@ def test_every_table_of_outcomes_says_what_it_rests_on(worked, tmp_path):
     shutil.copytree(worked.folder, tmp_path / "copy")
     results = editable(tmp_path / "copy")
     for record in results.records.values():
-        record["sources"]["workloads"]["<i>w</i>"] |= {"basis": "modelled", "modelled_share": 0.375}
+        record["sources"]["workloads"]["<i>w</i>"] |= {
+            "basis": "modelled",
+            "modelled_share": 0.375,
+            "modelled_shares": dict.fromkeys(("cpu", "memory", "gpu"), 0.375),
+        }
     for table in result_tables(Study(results)):
         assert "modelled data (37.5% of use)" in table.markdown(), table.name
         assert "(oracle)" in table.markdown(), table.name
@@ -200,7 +207,9 @@ def test_every_stored_metric_is_explained(worked):
         "modelled_share",
         "incomplete",
     }
-    assert set(worked.workloads) - labels - {"@late"} == MEASURES.keys()
+    assert set(worked.workloads) - labels - {"@late", *MODELLED_SHARES.values()} == MEASURES.keys() - {
+        "effective_load"
+    }
     assert all(how.meaning.endswith(".") for how in MEASURES.values())
     assert made(worked)["comparison"].meanings["Mean wait (s)"].endswith("Lower is better.")
 

@@ -192,7 +192,10 @@ def written(tmp_path_factory):
 
 def test_whole_tables_give_what_their_writer_counted(written):
     _, expected, trace = written
-    tasks, measured = balanced(trace).tasks, trace.instances.query("modelled == 0")
+    tasks, measured = (
+        balanced(trace).tasks,
+        trace.instances.query("not (cpu_modelled or memory_modelled or gpu_modelled)"),
+    )
     for table in NAMES.values():
         assert (trace.ledger.read[table], trace.ledger.kept[table]) == (
             expected["read"][table],

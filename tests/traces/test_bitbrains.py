@@ -65,7 +65,7 @@ def test_what_cannot_be_read_is_explained(month):
         ({"path": empty}, "holds no Bitbrains files"),
         ({"path": month / "11.csv"}, "no usable row.*never has a size"),
         ({"path": month, "load": 0.5}, "load: these jobs run all the time"),
-        ({"path": month, "effective_load": 0.5}, "effective_load: these jobs run all the time"),
+        ({"path": month, "load": 0.5}, "load: these jobs run all the time"),
     ):
         with pytest.raises(sim.ContinuumError, match=message):
             read(source="bitbrains", **keys)

@@ -3,7 +3,7 @@ import os
 import pytest
 
 import sim
-from sim.traces import hashing
+from sim import hashing
 from sim.traces.readers import table
 
 ROWS = "job,submit_s,duration_s,cpu_request,memory_request\na,0,10,1,2\n"

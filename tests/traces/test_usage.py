@@ -103,7 +103,7 @@ def test_what_has_no_series_stays_as_the_table_says(keys):
         **keys("job,time_s,cpu\n7,0,1\n", f"{HEADER},cpu_use,memory_use\n7,0,9,4,8,3,5\n8,1,9,1,2,,\n")
     )
     assert series(trace, "8") is None and np.isnan(series(trace, "7")[0, 2])
-    assert trace.instances[["cpu_use", "memory_peak", "modelled"]].to_numpy().tolist() == [
+    assert trace.instances[["cpu_use", "memory_peak", "cpu_modelled"]].to_numpy().tolist() == [
         [1, 5, 0],
         [1, 2, 1],
     ]

@@ -46,7 +46,9 @@ def test_idle_sleeping_and_absent_devices_are_billed_at_the_time(tmp_path):
     jobs = [{"submit_s": HOUR / 2, "duration_s": HOUR}, {"submit_s": HOUR, "duration_s": HOUR}]
     run = play(tmp_path, jobs, {"box": box}, time={"measure": 4 * HOUR}, **grid)
     of_jobs, awake, asleep = 0.5 * 100 + 1.5 * 500, 0.1 * (50 + 500), 0.01 * (50 + 500 + 500)
-    assert run.results.workloads["carbon_kg"][0] == approx(of_jobs / 1000)
+    assert run.results.workloads["carbon_kg"][0] == approx((of_jobs + 0.9 * awake) / 1000), (
+        "they keep it awake"
+    )
     assert run.summary["carbon_kg"] == approx((of_jobs + awake + asleep) / 1000)
 
 
@@ -153,9 +155,9 @@ def test_a_mobile_networks_log_gives_a_bandwidth(tmp_path, real):
     rows = pd.read_csv(path).drop_duplicates("Timestamp", keep="last")
     view = seen(
         tmp_path,
-        {"path": str(path), "columns": {"value": {"name": "DL_bitrate", "unit": "kbit/s"}}, "start": "1 d"},
+        {"path": str(path), "columns": {"value": {"name": "DL_bitrate", "unit": "kbit/s"}}, "start": 386},
     )
-    assert (view.step_s, view.value) == (1, rows["DL_bitrate"].iloc[-1] * 1000)
+    assert (view.step_s, view.value) == (1, rows["DL_bitrate"].iloc[-1] * 1000), "its last second"
 
 
 @pytest.mark.parametrize(

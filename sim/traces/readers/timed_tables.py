@@ -119,9 +119,13 @@ def _rows(source: Timed, kinds: dict[str, str], needed: tuple[str, ...]) -> pd.D
                 f"{source.path} has no row whose {name} is '{wanted}'. {suggest(wanted, cells.unique()[:50])}"
             )
         rows = rows[chosen]
-    if (rows := rows.dropna()).empty:
+    if (whole := rows.dropna()).empty:
         raise ContinuumError(f"{source.path} has no row without an empty cell.")
-    return rows
+    if (
+        "time_s" in rows and (first_s := rows["time_s"].min()) < whole["time_s"].min()
+    ):  # the table begins there
+        return pd.concat([whole.nsmallest(1, "time_s").assign(time_s=first_s), whole])
+    return whole
 
 
 def _on_earth(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
