@@ -36,7 +36,7 @@ class Interval:
 
     @property
     def steps(self) -> int:
-        return int((self.high - self.low) / self.step + 1e-9) if self.step else 0
+        return round((self.high - self.low) / self.step) if self.step else 0
 
     def value(self, drawn: float) -> float | str:
         """As a scenario would give it. With a `step`, `drawn` counts steps, unless the scale is logarithmic."""
@@ -44,7 +44,7 @@ class Interval:
             digits = 3 - math.floor(math.log10(min(abs(drawn) or math.inf, self.high - self.low)))
             drawn = min(max(round(drawn, digits), self.low), self.high)
         elif not self.log:
-            drawn = self.low + drawn * self.step
+            drawn = self.high if drawn == self.steps else self.low + drawn * self.step
         number = float(f"{drawn:.15g}")
         number = int(number) if self.step and number.is_integer() else number
         return f"{number:.15g} {self.unit}" if self.unit else number
@@ -77,7 +77,21 @@ def parse_range(given: Any) -> Choices | Interval:
         raise ValueError("with `log`, 'from' must lie above 0.")
     if log and step and (step != [1] or low % 1 or high % 1):
         raise ValueError("with `log`, 'step' can only be 1, between whole numbers.")
+    if step and (fault := misses_end(low, high, step[0], unit)):
+        raise ValueError(fault)
     return Interval(low, high, step[0] if step else None, log, unit)
+
+
+def misses_end(start: float, end: float, step: float, unit: str = "") -> str | None:
+    """What to tell the user if whole steps from `start` never land on `end`. Rounding errors do not count."""
+    steps = (end - start) / step
+    if math.isclose(steps, round(steps), rel_tol=1e-9):
+        return None
+    short, past = (f"{start + n * step:.12g} {unit}".strip() for n in (math.floor(steps), math.ceil(steps)))
+    return (
+        f"a range includes both its ends, but these steps pass over 'to'. Set 'to' to {short} or {past}, "
+        "change 'step', or list the values."
+    )
 
 
 def _in_one_unit(given: list[Any]) -> tuple[list[float], str]:

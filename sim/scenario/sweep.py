@@ -9,6 +9,7 @@ from typing import Any
 from sim import limits
 from sim.errors import ContinuumError
 from sim.scenario.document import Document
+from sim.scenario.ranges import misses_end
 from sim.scenario.schema import Scenario
 from sim.scenario.tune import cannot_vary
 
@@ -80,4 +81,6 @@ def _range(given: dict[str, Any], where: str) -> list[float]:
         raise ContinuumError(
             f"{where}: 'step' must lead from 'from' to 'to' within the limit of {limits.RUNS:,} runs."
         )
-    return [round(given["from"] + index * given["step"], 12) for index in range(int(steps + 1e-9) + 1)]
+    if fault := misses_end(given["from"], given["to"], given["step"]):
+        raise ContinuumError(f"{where}: {fault}")
+    return [round(given["from"] + index * given["step"], 12) for index in range(round(steps) + 1)]

@@ -183,7 +183,7 @@ def test_the_printed_command_gives_the_winner(study, monkeypatch):
         ({"from": "10 / h", "to": "1 / min"}, ["10 / h", "60 / h"]),
         ({"from": "1%", "to": "1e-1"}, [0.01, 0.1]),
         ({"from": 0.9991, "to": 0.99999}, [0.9991, 0.99999]),
-        ({"from": 0.1, "to": 0.75, "step": 0.2}, [0.1, 0.7]),
+        ({"from": 0.1, "to": 0.7, "step": 0.2}, [0.1, 0.7]),
         ({"from": -1, "to": 8, "step": 1}, [-1, 8]),
         ({"from": 1, "to": 1000, "step": 1, "log": True}, [1, 1000]),
     ],
