@@ -45,6 +45,13 @@ def features(job: Job, task: Task, waiting: int, cluster: Cluster, devices: Ints
     return observation
 
 
+def are_unscaled(observations: Features) -> bool:
+    """Whether these rows are as `features` made them. Scaled ones no longer show a whole number of instances."""
+    shown = observations[..., JOB_FEATURES.index("instances")]
+    instances = np.expm1(shown.clip(0, BOUND), dtype=float).round().clip(1)
+    return np.allclose(shown, np.log1p(instances).clip(max=BOUND), rtol=1e-6, atol=0)
+
+
 def _owners(cluster: Cluster, devices: Ints) -> Floats:
     """The mean cores and the most memory that each device's owner is forecast to take."""
     if not any(map(cluster.has_owner.item, devices.tolist())):

@@ -15,7 +15,6 @@ import sim
 sb3_contrib = pytest.importorskip("sb3_contrib", reason="needs the extra 'rl'")
 import gymnasium  # noqa: E402
 from stable_baselines3 import PPO  # noqa: E402
-from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize  # noqa: E402
 
 from sim.envs import JOB_FEATURES, Agent  # noqa: E402
 
@@ -113,8 +112,6 @@ def test_what_cannot_be_played_is_named(given, tmp_path):
             run(given, tmp_path, {"name": "sim.envs:Agent", "model": str(tmp_path / file)})
     with pytest.raises(sim.ContinuumError, match="with its `env`"):
         Agent(lambda observation, mask: 0)
-    with pytest.raises(sim.ContinuumError, match="norm_obs=False"):
-        Agent(untrained(VecNormalize(DummyVecEnv([lambda: make(given)]))))
     with pytest.raises(sim.ContinuumError, match="from 0 to 8, but this is 9"):
         run(given, tmp_path, Agent(lambda observation, mask: 9, make(given)))
     predicted = make(given, policy="p", settings={"policies.p.predictor": "history"})
