@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from schedulers.shared.measures import inverse
+from schedulers.shared.measures import ties_broken
+from schedulers.shared.scales import once_per_workload, per_largest_device
 from sim import Cluster, Floats, Greedy, Ints, Job, Resources
 
 
@@ -10,14 +11,18 @@ class BestFit(Greedy):
     """The device with the least room left."""
 
     paper = False
-    _per_unit: Floats | None = None
 
     def __init__(self, paper: bool = False) -> None:
         """With `paper`, it is the baseline of Weng et al. (ATC 2023): it ignores memory, and scores in whole points."""
         self.paper = paper
 
+    @once_per_workload
+    def _per_unit(self, job: Job, cluster: Cluster) -> Floats:
+        return per_largest_device(job, cluster) * [1, not self.paper, 1]
+
     def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats:
-        if self._per_unit is None:
-            self._per_unit = inverse(cluster.capacity.max(axis=0)) * [1, not self.paper, 1]
-        room = cluster.free.take(devices, axis=0) @ self._per_unit
-        return np.floor(100 - 50 * (room - size @ self._per_unit) + 1e-9) if self.paper else -room.round(9)
+        per_unit = self._per_unit(job, cluster)
+        room = cluster.free.take(devices, axis=0) @ per_unit
+        if self.paper:
+            return ties_broken(np.floor(100 - 50 * (room - size @ per_unit) + 1e-9), devices, cluster)
+        return ties_broken(-room.round(9), devices, cluster, step=1e-9)

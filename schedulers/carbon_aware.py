@@ -7,7 +7,7 @@ import numpy as np
 
 from schedulers.shared.measures import expected_s, there_and_back_s
 from schedulers.shared.usage import UNKNOWN_S
-from sim import Cluster, Floats, Job, Placement, Queue, Scheduler
+from sim import Cluster, Floats, Job, Mask, Placement, Queue, Scheduler
 
 HORIZON_S = 2 * 86_400.0
 """It looks no further ahead than this."""
@@ -38,10 +38,11 @@ class CarbonAware(Scheduler):
     def _start(self, job: Job, cluster: Cluster) -> Placement | None:
         run_s = np.nan_to_num(max(map(expected_s, job.tasks)), posinf=UNKNOWN_S) / job.tasks[0].speeds
         left_s = self._latest_start_s(job, run_s, cluster) - cluster.now
-        delays_s = _delays_s(min(left_s.max(), HORIZON_S), cluster)
+        usable = cluster.usable(job)
+        delays_s = _delays_s(min(left_s[usable].max(), HORIZON_S), usable, cluster)
         grams = _grams(job, run_s, delays_s, cluster)
         # A device on which it would be late ranks behind all others.
-        now = grams[:, 0] + 2 * grams.max() * (left_s < -1e-6)
+        now = grams[:, 0] + 2 * grams[usable].max() * (left_s < -1e-6)
         placement = cluster.pack(job, score=lambda size, devices: -now[devices]) or cluster.pack(job)
         allowed = job.tasks[0].devices
         later = grams[allowed, 1:][delays_s[1:] <= left_s[allowed, None] + 1e-6]
@@ -55,12 +56,12 @@ class CarbonAware(Scheduler):
         """On each device."""
         if job.deadline_s == math.inf:
             return np.full(len(cluster), max(job.submit_s + self.slack_s, cluster.now))
-        return job.deadline_s - self.margin * run_s - there_and_back_s(job, False, cluster)
+        return job.deadline_s - self.margin * run_s - there_and_back_s(job, cluster)
 
 
-def _delays_s(most_s: float, cluster: Cluster) -> Floats:
-    """The starts worth weighing: now, and whenever a grid's signal takes a step."""
-    signals = [cluster.signals[name] for name in set(cluster.carbon_signal.tolist()) if name]
+def _delays_s(most_s: float, usable: Mask, cluster: Cluster) -> Floats:
+    """The starts worth weighing: now, and whenever the grid of a `usable` device takes a step."""
+    signals = [cluster.signals[name] for name in set(cluster.carbon_signal[usable].tolist()) if name]
     steps = [
         np.arange(it.next_step_s - cluster.now, most_s + 1e-6, it.step_s) for it in signals if most_s > 0
     ]

@@ -2,17 +2,19 @@
 
 import numpy as np
 
-from schedulers.shared.measures import inverse
+from schedulers.shared.measures import ties_broken
+from schedulers.shared.scales import once_per_workload, per_largest_device
 from sim import Cluster, Floats, Greedy, Ints, Job, Resources
 
 
 class DotProduct(Greedy):
     """The device whose free cores and cards have the smallest dot product with the task's."""
 
-    _per_unit: Floats | None = None
+    @once_per_workload
+    def _weights(self, job: Job, cluster: Cluster) -> Floats:
+        return per_largest_device(job, cluster) ** 2 * [1, 0, 1]
 
     def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats:
-        if self._per_unit is None:
-            self._per_unit = inverse(cluster.capacity.max(axis=0)) * [1, 0, 1]
-        product = cluster.free.take(devices, axis=0) @ (size * self._per_unit**2)
-        return np.floor(100 * (1 - product / 2) + 1e-9)  # whole points, as a Kubernetes plugin gives
+        product = cluster.free.take(devices, axis=0) @ (size * self._weights(job, cluster))
+        points = np.floor(100 * (1 - product / 2) + 1e-9)  # whole ones, as a Kubernetes plugin gives
+        return ties_broken(points, devices, cluster)

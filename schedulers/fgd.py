@@ -5,6 +5,7 @@ from collections import Counter
 
 import numpy as np
 
+from schedulers.shared.measures import ties_broken
 from sim import Cluster, Floats, Greedy, Ints, Job, Resources, kernel
 
 TYPICAL = 0.95
@@ -32,9 +33,9 @@ class Fgd(Greedy):
                 self._shapes, self._learnt_from = typical_shapes(self._counts), len(self._seen)
 
     def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats:
-        """In whole points. Near ties then go to the first device, which keeps the later ones whole."""
+        """In whole points. Near ties then go to the same few devices, which keeps the others whole."""
         cards = growth(self._shapes, cluster.free, cluster.cards, devices, size.cpu, size.gpu)
-        return np.asarray(np.floor(100 / (1 + np.exp(cards)) + EPS))
+        return ties_broken(np.floor(100 / (1 + np.exp(cards)) + EPS), devices, cluster)
 
 
 def typical_shapes(counts: Counter[tuple[float, float]]) -> Floats:

@@ -51,13 +51,14 @@ class Gavel(Scheduler):
                 self._starts.append(start)
 
     def _reset(self, jobs: list[Job], cluster: Cluster) -> None:
-        level = _water_level([gpus(job) for job in jobs], cluster.capacity[:, 2].sum() or math.inf)
+        levels = {name: _level(job, jobs, cluster) for name, job in {it.workload: it for it in jobs}.items()}
         before, self._accounts = self._accounts, {}
         for job in jobs:
             ran_s = cluster.ran_s(job)
             old = before.get(job.id, Account(0.0, ran_s, 0.0))
             owed_s = old.share * (cluster.now - self._reset_at_s) - (ran_s - old.ran_s)
-            self._accounts[job.id] = Account(min(1.0, level / gpus(job)), ran_s, old.deficit_s + owed_s)
+            share = min(1.0, levels[job.workload] / gpus(job))
+            self._accounts[job.id] = Account(share, ran_s, old.deficit_s + owed_s)
         self._reset_at_s = cluster.now
 
     def _choose(self, jobs: list[Job], cluster: Cluster) -> list[Job]:
@@ -92,6 +93,13 @@ class Gavel(Scheduler):
             if placement and room.hold(placement):
                 self._starts.append(placement)
         yield from (Preempt(each.job, "the round is over") for each in leaving)
+
+
+def _level(job: Job, jobs: list[Job], cluster: Cluster) -> float:
+    """The most cards that are due to any of the `jobs` that compete with this one."""
+    contested = cluster.contested(job)
+    demands = [gpus(other) for other in jobs if contested[other.tasks[0].devices].any()]
+    return _water_level(demands, cluster.capacity[contested, 2].sum() or math.inf)
 
 
 def _water_level(demands: list[float], supply: float) -> float:

@@ -5,7 +5,9 @@ from itertools import chain
 
 import numpy as np
 
+from schedulers.shared.measures import ties_broken
 from schedulers.shared.running import ByRunningJob
+from schedulers.shared.scales import once_per_workload, per_largest_device
 from sim import Cluster, Floats, Greedy, Ints, Job, Placement, Queue, Resources
 
 
@@ -35,11 +37,15 @@ class GpuClustering(Greedy):
                 self._counts.setdefault(kind, np.zeros(len(cluster)))[device] += 1
             yield placement
 
-    def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats | None:
+    @once_per_workload
+    def _per_card(self, job: Job, cluster: Cluster) -> float:
+        return per_largest_device(job, cluster).item(2)
+
+    def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats:
         if not size.gpu:
-            return None
+            return cluster.lots[devices]
         alike, others = np.zeros((2, len(devices)), bool)
         for kind, counts in self._counts.items():
             (alike if kind == int(size.gpu) else others)[counts[devices] > 0] = True
-        fullness = 1 - cluster.free[devices, 2] / cluster.capacity[:, 2].max()
-        return np.asarray(50 * alike + 25 * ~others + np.floor(25 * fullness + 1e-9))
+        fullness = 1 - cluster.free[devices, 2] * self._per_card(job, cluster)
+        return ties_broken(50 * alike + 25 * ~others + np.floor(25 * fullness + 1e-9), devices, cluster)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from schedulers.shared.measures import ties_broken
 from sim import Cluster, Floats, Greedy, Ints, Job, Resources
 
 EPS = 1e-9
@@ -10,11 +11,11 @@ EPS = 1e-9
 class GpuPacking(Greedy):
     """A card that is in use, else a device that is in use, else the idle device with the fewest cards."""
 
-    def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats | None:
+    def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats:
         if not size.gpu:
-            return None
+            return cluster.lots[devices]
         cards = cluster.cards.take(devices, axis=0)
         fullest = np.where(cards + EPS >= min(size.gpu, 1), cards, np.inf).min(axis=1)
         idle = cluster.allocated_on(devices)[:, 2] < EPS
         on_used_device = np.where(fullest < 1 - EPS, 100 - np.floor(10 * fullest + EPS), 50)
-        return np.where(idle, -cluster.capacity[devices, 2], on_used_device)
+        return ties_broken(np.where(idle, -cluster.capacity[devices, 2], on_used_device), devices, cluster)

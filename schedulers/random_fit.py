@@ -12,4 +12,5 @@ class RandomFit(Greedy):
 
     def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats:
         lots = np.random.default_rng((job.key, abs(hash(size))))  # so that unlike tasks draw apart
-        return lots.random(len(cluster))[devices]
+        places = cluster.usable(job).cumsum() - 1  # so that other pools shift no device's lot
+        return np.asarray(lots.random(len(cluster))[places[devices]])

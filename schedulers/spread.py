@@ -1,6 +1,6 @@
 """After the `LeastAllocated` score of the Kubernetes scheduler."""
 
-from schedulers.shared.measures import inverse
+from schedulers.shared.measures import inverse, ties_broken
 from sim import Cluster, Floats, Greedy, Ints, Job, Resources
 
 
@@ -14,4 +14,5 @@ class Spread(Greedy):
         if self._per_unit is None:
             self._per_unit = inverse(cluster.capacity)
         left = (cluster.free.take(devices, axis=0) - size) * self._per_unit.take(devices, axis=0)
-        return (left @ [1.0, 1.0, float(size.gpu > 0)]).round(9)  # cards count only for a job that wants one
+        share = left @ [1.0, 1.0, float(size.gpu > 0)]  # cards count only for a job that wants one
+        return ties_broken(share.round(9), devices, cluster, step=1e-9)

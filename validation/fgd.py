@@ -51,8 +51,9 @@ def scenario(
 
 def allocated(names: Sequence[str], seed: int, workers: int) -> dict[str, float]:
     """By policy, the percentage of the cards that is handed out in the end."""
-    rng = np.random.default_rng(seed)
-    nodes = pd.read_csv(data("validate-fgd/openb_node_list_gpu_node.csv")).sample(frac=1, random_state=rng)
+    rng, nodes = np.random.default_rng(seed), pd.read_csv(data("validate-fgd/openb_node_list_gpu_node.csv"))
+    # Largest first is the worst order for a policy whose ties follow the list, so such a fault would show.
+    nodes = nodes.sort_values(["gpu", "cpu_milli", "memory_mib", "model"], ascending=False)
     cards = int(nodes["gpu"].sum())
     pods = arrivals(pd.read_csv(data("alibaba-2023/openb_pod_list_default.csv")), cards, rng)
     with scratch() as folder:

@@ -31,12 +31,12 @@ class C3Match(PredictedSize):
         devices_prefer: Literal["less", "more"] = "less",
         window: int = 32,
         quantile: float | None = None,
-        busy_links: bool = False,
+        busy_links: bool = True,
     ) -> None:
         """A device takes `capacity` stages a level or, by default, as many as fit. It prefers those that need
         `less` transfer time, as the paper says, or `more`, as the authors' code does. At most `window`
         waiting jobs play one game. `quantile` is as for `predicted-size`. With `busy_links`, a stage
-        adds its transfers to its run, on links that it shares with those under way.
+        adds its transfers to its run, on links that it shares with those under way. The published method does not.
         """
         super().__init__(quantile)
         if window < 1 or (capacity is not None and capacity < 1):
@@ -45,7 +45,7 @@ class C3Match(PredictedSize):
         self._busy_links = busy_links
         self._sign = 1 if devices_prefer == "less" else -1
         self._plan = Plan(capacity, self._sign) if capacity else None
-        self._queues = DeviceQueues()
+        self._queues = DeviceQueues(busy_links)
         self._contested: set[int] = set()
         """The waiting jobs that make a game worth playing: those with input, and stages of workflows."""
 
@@ -56,7 +56,7 @@ class C3Match(PredictedSize):
         """Stages prefer to meet their deadline, and then a shorter run."""
         work_s = max(map(expected_s, job.tasks))
         sent_s = (
-            there_and_back_s(job, self._busy_links, cluster)[devices]
+            there_and_back_s(job, cluster, self._busy_links)[devices]
             if job.inputs or self._busy_links
             else 0.0
         )
@@ -112,22 +112,30 @@ class C3Match(PredictedSize):
     ) -> Iterator[Placement]:
         """One game. At least one player starts or joins `queueing`, and the rest return to the waitlist."""
         matching = self._match(players, cluster)
+        counted_s = {index: self._fetch_s(placement, cluster) for index, placement in matching.items()}
         for index, player in enumerate(players):
             placement = matching.get(index)
             # Shares may fall on other cards than in the game, where they were taken in another order.
             if placement is None or (len(matching) > 1 and not cluster.plan().try_hold(placement)):
                 waitlist.add(player)
+            elif self._fetch_s(placement, cluster) > counted_s[index]:
+                waitlist.add(player)  # the players before it have taken its links, so it chooses again
             elif self._queues.join(placement, cluster):
                 queueing.add(player)
             else:
                 yield placement
+
+    def _fetch_s(self, placement: Placement, cluster: Cluster) -> float:
+        transfer_s = cluster.transfer_s(placement.job.inputs, self._busy_links)
+        return max(map(transfer_s.item, placement.devices))
 
     def _match(self, players: list[Waiting], cluster: Cluster) -> dict[int, Placement]:
         if len(players) > 1:
             suitors = [
                 Suitor(it.job, it.sizes, partial(self.score, it.job, cluster=cluster)) for it in players
             ]
-            rank = rank_by_transfer([cluster.transfer_s(it.job.inputs) for it in players], self._sign)
+            transfer_s = [cluster.transfer_s(it.job.inputs, self._busy_links) for it in players]
+            rank = rank_by_transfer(transfer_s, self._sign)
             if matching := match_by_room(suitors, rank, cluster.plan()):
                 reason = f"matched in a game of {len(players)}"
                 return {index: placement._replace(reason=reason) for index, placement in matching.items()}

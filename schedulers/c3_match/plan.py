@@ -89,8 +89,9 @@ class Plan:
         return list(devices[np.argsort(run_s, kind="stable")].tolist())
 
     def _transfer_s(self, stage: Stage, cluster: Cluster) -> Floats:
+        """On idle links, since the plan is made before anything travels."""
         if (workflow := stage.job.workflow) is None:
-            return cluster.transfer_s(stage.job.inputs)
+            return cluster.transfer_s(stage.job.inputs, busy=False)
         name, graph = stage.task.role, workflow.graph
         hosts = [
             (self.devices.get((workflow.id, earlier)), edge["gb"])
@@ -98,4 +99,4 @@ class Plan:
         ]
         inputs = [(int(cluster.site[host]), gb) for host, gb in hosts if host is not None]
         inputs += [] if workflow.origin is None else [(workflow.origin, graph.nodes[name]["input"])]
-        return cluster.transfer_s(tuple((site, gb) for site, gb in inputs if gb))
+        return cluster.transfer_s(tuple((site, gb) for site, gb in inputs if gb), busy=False)

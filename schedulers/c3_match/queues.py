@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from schedulers.shared.measures import expected_s
+from schedulers.shared.measures import expected_s, there_and_back_s
 from schedulers.shared.running import ByRunningJob
 from sim import Cluster, Floats, Placement, Space
 
@@ -14,7 +14,8 @@ class DeviceQueues:
 
     _vacant: Space | None = None
 
-    def __init__(self) -> None:
+    def __init__(self, busy_links: bool) -> None:
+        self._busy_links = busy_links
         self._ends: ByRunningJob[tuple[int, float]] = ByRunningJob()
         """Each running stage's device and expected end."""
         self._limits: dict[int, float] = {}
@@ -30,7 +31,7 @@ class DeviceQueues:
         job, device = placement.job, placement.devices[0]
         if job.workflow:
             run_s = expected_s(job.tasks[0]) / job.tasks[0].speeds[device]
-            end_s = cluster.now + cluster.transfer_s(job.inputs)[device] + run_s
+            end_s = cluster.now + cluster.transfer_s(job.inputs, self._busy_links)[device] + run_s
             self._ends[job.id] = device, end_s
             self._limits.pop(job.id, None)
             if self._turns is not None:
@@ -43,6 +44,8 @@ class DeviceQueues:
             return False
         self._vacant = self._vacant or cluster.vacant()
         run_s, turns, devices = expected_s(task) / task.speeds, self._next_turns(cluster), task.devices
+        if self._busy_links:  # as in its score, or it would queue for a device that it then turns down
+            run_s = run_s + there_and_back_s(job, cluster)
         offered_s = run_s[offer.devices[0]]
         faster = (run_s[devices] < offered_s) & ~cluster.has_owner[devices]
         size = offer.sizes[0]

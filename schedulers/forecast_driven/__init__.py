@@ -19,6 +19,7 @@ from schedulers.forecast_driven.rescue import Rescue
 from schedulers.forecast_driven.sizing import Sizer
 from schedulers.shared.measures import there_and_back_s
 from schedulers.shared.resizing import growth, lacks_memory
+from schedulers.shared.scales import once_per_workload
 from schedulers.shared.usage import UNKNOWN_S, Hosts
 from sim import (
     Cluster,
@@ -57,22 +58,20 @@ class ForecastDriven(Greedy):
         memory_risk: float | None = None,
         dead_band: float = 0.2,
         weights: Mapping[Weighed, float] | None = None,
-        busy_links: bool = False,
     ) -> None:
         """`risk` is the share of jobs that may be killed or badly slowed. `migrate` lets it move running jobs.
 
         With `resize` their allocations follow a forecast, and `risk` is also the share of their use that may exceed
         it. `memory_risk` sets that apart for memory. A change within `dead_band` of the mean allocation is not made.
 
-        `weights` set `cost`, `energy` and `carbon` against `time`. With `busy_links`, a transfer is expected to share
-        its links with those under way.
+        `weights` set `cost`, `energy` and `carbon` against `time`.
         """
         if not all(0 < each < 1 for each in (risk, risk if memory_risk is None else memory_risk)):
             raise ValueError("risk must lie between 0 and 1, such as 0.01")
         if not 0 <= dead_band < math.inf:
             raise ValueError("dead_band must be 0 or more")
         self.risk, self.memory_risk, self.dead_band = risk, memory_risk, dead_band
-        self._bill, self._busy_links = Bill(weights or {}), busy_links
+        self._bill = Bill(weights or {})
         self._migrates, self._resizes = migrate, resize  # a subclass may have methods of the plain names
         self.monitors_jobs = self.monitors_jobs or resize
         self._following: Following | None = None
@@ -133,7 +132,6 @@ class ForecastDriven(Greedy):
         """Not in `setup`, which a subclass may replace."""
         self._margins, self._deadlines, self._begun = Margins(cluster), Deadlines(cluster), True
         self._rescue = Rescue(self._deadlines, partial(self._room_for, cluster=cluster))
-        self._totals: list[float] = np.maximum(cluster.capacity.sum(axis=0), 1e-9).tolist()
         if self._resizes:
             self._following = Following(cluster, (self.risk, self.memory_risk or self.risk), self.dead_band)
         if self._migrates and not cluster.has_owner.all():
@@ -219,8 +217,13 @@ class ForecastDriven(Greedy):
     def order(self, job: Job, cluster: Cluster) -> float:
         """Its work times its largest share of the cluster: how much it holds the others up."""
         sizes = [self.size(task, cluster).scaled(task.instances) for task in job.tasks]
-        share = max(sum(amounts) / total for *amounts, total in zip(*sizes, self._totals, strict=True))
+        totals = self._totals(job, cluster)
+        share = max(sum(amounts) / total for *amounts, total in zip(*sizes, totals, strict=True))
         return float(self._work_s(job, UNKNOWN_S) * share)
+
+    @once_per_workload
+    def _totals(self, job: Job, cluster: Cluster) -> list[float]:
+        return list(np.maximum(cluster.capacity[cluster.contested(job)].sum(axis=0), 1e-9).tolist())
 
     def place(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> Placement | None:
         pack, self._would_be_late = cluster.pack, False
@@ -236,10 +239,7 @@ class ForecastDriven(Greedy):
 
     def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats:
         work_s = self._work_s(job)
-        transfer_s, bill = (
-            there_and_back_s(job, self._busy_links, cluster)[devices],
-            self._bill.of(job, size, devices, cluster),
-        )
+        transfer_s, bill = there_and_back_s(job, cluster)[devices], self._bill.of(job, size, devices, cluster)
         tolerated = self._lost.tolerance(job, work_s, cluster)
         cost = expected_costs(
             job, size, work_s, devices, transfer_s, self._deadlines, bill, tolerated, cluster
@@ -260,7 +260,7 @@ class ForecastDriven(Greedy):
             device = placement.devices[0]
             host = Hosts(sizes[0], job.tasks[0].speeds, np.array([device]), cluster)
             work_s, left_s = work_and_time_left(job, self._work_s(job), cluster)
-            transfer_s = there_and_back_s(job, self._busy_links, cluster)[device]
+            transfer_s = there_and_back_s(job, cluster)[device]
             [run_s], [late] = host.prospects(work_s, left_s - transfer_s)
             reason = "the best balance of speed and crowding"
             if not math.isnan(self._work_s(job)):

@@ -54,8 +54,10 @@ class Rescue:
     def _move(self, job: Job, hold: Hold, late: float, cluster: Cluster) -> Iterator[Migrate]:
         if not ((progress := self._deadlines.progress(job)) and (ran_s := cluster.ran_s(job))):
             return
-        sending_s = cluster.transfer_s(((cluster.site.item(hold.device), hold.size.memory),))
-        sent_s = cluster.now + sending_s * (1 + len(self._under_way))  # they may all share one link
+        memory = ((cluster.site.item(hold.device), hold.size.memory),)
+        # Moves that are still saving are on no link yet, and may all come to share one.
+        among_moves_s = cluster.transfer_s(memory, busy=False) * (1 + len(self._under_way))
+        sent_s = cluster.now + np.maximum(cluster.transfer_s(memory), among_moves_s)
         start_s, task = np.maximum(sent_s + self._overhead_s, cluster.now), job.tasks[0]
         most_s = ((job.deadline_s - start_s[task.devices]) * task.speeds[task.devices]).max()
         if late - needs_more(*progress, most_s) < WORTH_MOVING:

@@ -17,9 +17,18 @@ def expected_s(task: Task) -> float:
     return math.inf if math.isnan(duration_s) else duration_s
 
 
-def there_and_back_s(job: Job, busy: bool, cluster: Cluster) -> Floats:
+def there_and_back_s(job: Job, cluster: Cluster, busy: bool = True) -> Floats:
     """For each device, the time that a job's input and its output would travel."""
     return cluster.transfer_s(job.inputs, busy) + cluster.output_s(job, busy)
+
+
+def ties_broken(scores: Floats, devices: Ints, cluster: Cluster, step: float = 1.0) -> Floats:
+    """Of scores that are multiples of `step`, equal ones then rank in one order that is drawn for the whole run.
+
+    The listed order would let the way that a scenario is written choose the winner. A new draw for each job would
+    spread the jobs, where a fixed order leaves the last devices whole.
+    """
+    return scores + step * cluster.lots[devices]
 
 
 def gpus(job: Job) -> float:

@@ -37,7 +37,7 @@ def features(job: Job, task: Task, waiting: int, cluster: Cluster, devices: Ints
     known = np.array((*amounts, *times, *point[:3], *high[:3], *task.request))
     _describe_job(observation, known, cluster.free, cluster.capacity, task.devices)
     if slots:
-        transfer_s = cluster.transfer_s(job.inputs, busy=True) + cluster.output_s(job, busy=True)
+        transfer_s = cluster.transfer_s(job.inputs) + cluster.output_s(job)
         state = cluster.capacity, cluster.free, cluster.use, _owners(cluster, devices)
         rates = cluster if cluster.signals else cluster._devices  # which spares two copies
         bills = cluster.power, rates.carbon, rates.price

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from typing import NamedTuple, Protocol
 
 import networkx as nx
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from sim.model.actions import Placement
 from sim.model.arrays import Floats, Ints, Mask, read_only
 from sim.model.devices import Devices, Names
+from sim.model.draws import uniform
 from sim.model.job import Hold, Inputs, Job, Resources, Running, Task, requested, whole_cards
 from sim.model.room import Room
 from sim.model.signal import Signal
@@ -113,8 +114,13 @@ class Cluster:
         enforcement: str,
         job_monitors: Mapping[str, JobMonitoring] | None,
         surroundings: Surroundings = UNCHANGING,
+        seed: int = 0,
+        pools: Mapping[str, Ints] | None = None,
     ) -> None:
-        """`job_monitors` are by workload, and None if the scheduler has not asked for any."""
+        """`job_monitors` are by workload, and None if the scheduler has not asked for any.
+
+        `pools` has the devices that each workload may use. A workload that is left out may use them all.
+        """
         space = room.space
         self.now = 0.0
         """The simulated time, in seconds."""
@@ -160,9 +166,29 @@ class Cluster:
         self._monitoring, self._holders, self._notes = monitoring, holders, notes
         self._job_monitors, self._devices, self._surroundings = job_monitors, devices, surroundings
         self._graph: nx.DiGraph[str] = nx.freeze(topology.graph.copy())
+        self._seed, self._pools = seed, pools or {}
 
     def __len__(self) -> int:
         return len(self.name)
+
+    @cached_property
+    def lots(self) -> Floats:
+        """A number between 0 and 1 for each device, to break ties. It depends only on the seed and the name."""
+        return read_only(uniform(self._seed, "ties", self.name))
+
+    def usable(self, job: Job) -> Mask:
+        """The devices in the pools of the job's workload."""
+        usable = np.zeros(len(self), bool)
+        usable[self._pools.get(job.workload, slice(None))] = True
+        return usable
+
+    def contested(self, job: Job) -> Mask:
+        """The `usable` devices, and those of each workload that shares a pool with the job's, even by way of others."""
+        contested = self.usable(job)
+        for _ in self._pools:
+            for devices in self._pools.values():
+                contested[devices] |= contested[devices].any()
+        return contested
 
     @property
     def graph(self) -> "nx.DiGraph[str]":
@@ -291,16 +317,16 @@ class Cluster:
         """When the next monitoring step begins, or the one so many `steps` from now."""
         return step_after(self.now, self.step_s, steps)
 
-    def transfer_s(self, inputs: Inputs, busy: bool = False) -> Floats:
+    def transfer_s(self, inputs: Inputs, busy: bool = True) -> Floats:
         """The time until a job's `inputs` would be on each device, if the links kept the bandwidth that they have now.
 
-        They are taken to be idle or, with `busy`, to be shared with the transfers that are under way.
+        The links are shared with the transfers that are under way. With `busy=False` they are taken to be idle.
         """
-        flows = self._surroundings.flows() if busy else None
+        flows = self._surroundings.flows() if busy and inputs else None
         times = [self._topology.transfer_s(site, gb, self.now, flows) for site, gb in inputs]
         return reduce(np.maximum, times)[self.site] if times else np.zeros(len(self))
 
-    def output_s(self, job: Job, busy: bool = False) -> Floats:
+    def output_s(self, job: Job, busy: bool = True) -> Floats:
         """The time that a job's output would take from each device to where its user is now. See `transfer_s`."""
         if not (user := self.user(job)) or not user.output_gb:
             return np.zeros(len(self))

@@ -233,12 +233,13 @@ def gpu_devices(tmp_path, policy, requests, pools):
 
 
 def test_fgd_keeps_a_device_whole_for_a_gain_of_under_a_point(tmp_path):
-    # One job in 30 needs more cores than the first device would have left, which is worth a thirtieth of a card.
+    # One job in 30 needs more cores than the small device would have left, which is worth a thirtieth of a card.
+    # Under this seed, ties go to the small device.
     pools = {"small": {"cores": 4, "memory": 16, "gpus": 2}, "large": {"cores": 64, "memory": 16, "gpus": 2}}
     rows = [{"submit_s": 100 * i, "gpu_request": 1, "cpu_request": 4 if i < 2 else 1} for i in range(70)]
     rows += [{"submit_s": 7000, "gpu_request": 0}]
-    assert pools_of(play(tmp_path, rows[:5] + rows[-1:], pools, "fgd"))[-1] == "large"
-    assert pools_of(play(tmp_path, rows, pools, "fgd"))[-1] == "small"
+    assert pools_of(play(tmp_path, rows[:5] + rows[-1:], pools, "fgd", seeds=2))[-1] == "large"
+    assert pools_of(play(tmp_path, rows, pools, "fgd", seeds=2))[-1] == "small"
 
 
 def test_dot_product_takes_the_device_with_least_of_what_the_task_needs_most(tmp_path):
@@ -257,7 +258,7 @@ def test_gpu_clustering_keeps_a_class_together_and_forgets_jobs_that_end(tmp_pat
     pools = {"box": {"count": 3, "cores": 8, "memory": 16, "gpus": 4}}
     rows = [{"submit_s": at, "gpu_request": n} for at, n in ((0, 1), (1, 0.5), (2, 2), (3, 0.2), (100.5, 3))]
     devices = play(tmp_path, rows, pools, "gpu-clustering").jobs["device"].tolist()
-    assert devices == ["box/0", "box/1", "box/2", "box/1", "box/0"]
+    assert len(set(devices[:3])) == 3 and devices[3:] == [devices[1], devices[0]]
 
 
 def test_the_papers_best_fit_ignores_memory(tmp_path):

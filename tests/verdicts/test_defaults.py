@@ -1,11 +1,14 @@
 """Defaults that must not decide who wins: ties, busy links, idle pools, scaled observations and the ends of ranges."""
 
+import uuid
+
 import numpy as np
 import pandas as pd
 import pytest
-from worlds import first_jobs, scenario
+from worlds import BOX, first_jobs, owner, play, random_tasks, scenario, table
 
 import sim
+from sim.model.draws import uniform
 from sim.scenario.ranges import parse_range
 
 
@@ -117,3 +120,150 @@ class TestAgents:
         right = self.in_env(self.env(), model)
         assert not right.equals(self.in_env(self.env(), model, remember=False))
         pd.testing.assert_frame_equal(self.as_scheduler(), right)
+
+
+FROM_KUBERNETES = ["fgd", "best-fit", "dot-product", "gpu-packing", "gpu-clustering", "spread"]
+NODE = {"cores": 4, "memory": 16, "gpus": 1}
+
+
+def devices_taken(folder, rows, pools, scheduler, seed=1):
+    return play(folder, rows, pools, scheduler, seeds=seed).jobs["device"].tolist()
+
+
+@pytest.mark.parametrize(
+    "scheduler",
+    [*FROM_KUBERNETES, {"name": "best-fit", "paper": True}, {"name": "greedy", "place": "fgd"}],
+    ids=str,
+)
+@pytest.mark.parametrize("gpu", [0, 1])
+def test_ties_follow_one_drawn_order_however_the_pools_are_listed(tmp_path, scheduler, gpu):
+    """Each job fills one of six equal devices, so every choice is a tie. The second six find them empty again."""
+    rows = [{"submit_s": 200 * (i // 6), "cpu_request": 4, "gpu_request": gpu} for i in range(12)]
+    names = [f"{pool}/0" for pool in "uvwxyz"]
+    for seed, listed in ((1, "uvwxyz"), (1, "zyxwvu"), (2, "uvwxyz")):
+        drawn = [names[i] for i in np.argsort(-uniform(seed, "ties", names))]
+        assert drawn not in (names, names[::-1])
+        assert devices_taken(tmp_path, rows, dict.fromkeys(listed, NODE), scheduler, seed) == 2 * drawn
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_drawn_order_never_outweighs_a_score(tmp_path, seed):
+    pools = {"large": NODE | {"count": 5}, "snug": NODE | {"memory": 15.999999}}
+    assert devices_taken(tmp_path, [{}], pools, "best-fit", seed) == ["snug/0"]
+
+
+def test_first_fit_keeps_the_listed_order(tmp_path):
+    taken = devices_taken(tmp_path, [{"cpu_request": 4}] * 3, dict.fromkeys("zxy", NODE), "user-request")
+    assert taken == ["z/0", "x/0", "y/0"]
+
+
+def offloaded(folder, scheduler, gap_s=1, **keys):
+    """A job takes 100 s where it is. In the cloud it takes 25 s, after 30 s alone on the link."""
+    pools = {
+        "edge": {"tier": "edge", "cores": 8, "memory": 8},
+        "cloud": {"cores": 8, "memory": 8, "speed": 4},
+    }
+    rows = [{"submit_s": gap_s * i, "duration_request": 100, "input_gb": 30} for i in range(4)]
+    links = [{"between": ["edge", "cloud"], "bandwidth": 8 * 2**30}]
+    return play(folder, rows, pools, scheduler, {"origin": "edge"}, links=links, **keys).jobs
+
+
+@pytest.mark.parametrize("scheduler", ["c3-match", "forecast-driven"])
+@pytest.mark.parametrize("gap_s", [1, 0])
+def test_schedulers_allow_for_busy_links(tmp_path, scheduler, gap_s):
+    """The second job expects 60 + 25 s in the cloud, and the third 90 + 25 s. That holds within a burst too."""
+    jobs = offloaded(tmp_path, scheduler, gap_s)
+    assert sorted(jobs["device"]) == ["cloud/0", "cloud/0", "edge/0", "edge/0"]
+    assert sorted(jobs["end_s"] - jobs["submit_s"]) == pytest.approx([85 - gap_s, 85 - gap_s, 100, 100])
+
+
+def test_edge_first_takes_the_device_that_the_input_reaches_soonest(tmp_path):
+    """An input takes 30 s to `near` and 40 s to `far`. The second job would share the first one's link, for 60 s."""
+    pools = {"home": BOX, "near": BOX, "far": BOX}
+    links = [
+        {"between": ["home", to], "bandwidth": gb_s * 8 * 2**30} for to, gb_s in (("near", 4), ("far", 3))
+    ]
+    workload = {"origin": "home", "pools": ["near", "far"], "input": "120 GB"}
+    run = play(tmp_path, [{}, {"submit_s": 1}], pools, "edge-first", workload, links=links)
+    assert run.ends == pytest.approx({"a": 30 + 100, "b": 1 + 40 + 100})
+
+
+def test_the_published_c3_match_swamps_the_link(tmp_path):
+    jobs = offloaded(tmp_path, {"name": "c3-match", "busy_links": False}, gap_s=0)
+    assert jobs["end_s"].tolist() == pytest.approx([4 * 30 + 25] * 4)
+
+
+def test_a_link_that_is_not_shared_is_never_busy(tmp_path):
+    jobs = offloaded(tmp_path, "c3-match", gap_s=0, network={"sharing": False})
+    assert jobs["end_s"].tolist() == pytest.approx([30 + 25] * 4)
+
+
+def test_only_c3_match_has_the_switch(tmp_path):
+    with pytest.raises(sim.ContinuumError, match="no parameter 'busy_links'"):
+        offloaded(tmp_path, {"name": "forecast-driven", "busy_links": True})
+
+
+SCHEDULERS = [
+    *(name for name in sim.catalogue().query("kind == 'scheduler'")["name"] if name != "agent"),
+    {"name": "best-fit", "paper": True},
+    {"name": "c3-match", "capacity": 2},
+    {"name": "carbon-aware", "slack_s": 600},
+    {"name": "easy-backfill", "correction": "doubling"},
+    {"name": "forecast-driven", "migrate": True, "resize": True},
+]
+UNUSED = {"count": 3, "cores": 64, "memory": 12, "gpus": 8, "speed": 3, "carbon": "other"}
+
+
+def signal(folder, values, step_s):
+    path = folder / f"{step_s}.csv"
+    pd.DataFrame({"time_s": step_s * np.arange(len(values)), "value": values}).to_csv(path, index=False)
+    return {"source": "table", "path": str(path), "repeat": True}
+
+
+def crowded(folder, seed):
+    """Every scheduler, on a workload that queues for the pools `a` and `b`."""
+    rng, rows = np.random.default_rng(seed), random_tasks(seed, 40)
+    for row, work_s in zip(rows, rng.uniform(20, 600, len(rows)), strict=True):
+        row |= {"duration_s": work_s, "duration_request": work_s * rng.uniform(0.5, 2), "deadline_s": 3000}
+        row |= {"user": f"u{int(row['job'][1:]) % 3}", "input_gb": 0}
+    box = {"count": 2, "cores": 16, "memory": 24, "gpus": 2}
+    pools = {"a": box | {"carbon": "grid"}, "b": box | {"cores": 12, "gpus": 4, "speed": 0.5, "carbon": 200}}
+    return scenario(folder, rows, pools, workload={"pools": ["a", "b"]}, seeds=seed) | {
+        "signals": {"grid": signal(folder, [400, 100, 300], 500), "other": signal(folder, [900, 10], 70)},
+        "recordings": {"o": owner(folder, [(1, 1)] * 6 + [(3, 2)] * 6)},
+        "policies": {str(each): {"scheduler": each} for each in SCHEDULERS},
+    }
+
+
+def jobs_by_scheduler(given, folder):
+    results = sim.run(given, folder / uuid.uuid4().hex, figures=False)
+    return {it.policy: results.table(it.run).query("workload == 'w'") for it in results.summary.itertuples()}
+
+
+def assert_unchanged(alone, given, folder):
+    for name, jobs in jobs_by_scheduler(given, folder).items():
+        assert alone[name]["wait_s"].max() > 100, "without a queue, the order would not matter"
+        pd.testing.assert_frame_equal(
+            jobs, alone[name], check_dtype=False, check_categorical=False, rtol=1e-9, obj=name
+        )
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_pool_that_a_workload_may_not_use_changes_nothing_for_it(tmp_path, seed):
+    alone = jobs_by_scheduler(given := crowded(tmp_path, seed), tmp_path)
+    restless = UNUSED | {"tier": "edge", "owner_load": "o", "churn": {"up": 200, "down": 50}}
+    assert_unchanged(alone, given | {"pools": {"u": restless} | given["pools"]}, tmp_path)
+    given["pools"]["u"] = UNUSED
+    given["workloads"]["later"] = table(tmp_path, [{"submit_s": 30_000}]) | {"pools": ["u"]}
+    assert_unchanged(alone, given, tmp_path)
+
+
+def test_workloads_that_share_a_pool_are_ranked_on_one_scale(tmp_path):
+    """The job of 3 cores is the smaller, though it takes 3/4 of its own pools and the other 4/104 of its."""
+    pools = {"small": {"cores": 4, "memory": 100}, "other": {"count": 100, "cores": 1, "memory": 1}}
+    given = scenario(tmp_path, [{"job": "four", "cpu_request": 4}], pools, "smallest-first")
+    given["workloads"]["confined"] = table(tmp_path, [{"job": "three", "cpu_request": 3}]) | {
+        "pools": ["small"]
+    }
+    jobs = first_jobs(sim.run(given, tmp_path / "out", figures=False))
+    assert jobs.set_index("job")["start_s"].to_dict() == {"three": 0, "four": 100}
