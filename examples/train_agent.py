@@ -28,7 +28,7 @@ class SoonestEnd(sim.Greedy):
     """The simplest rule that could work: the device on which a task of the scenario's median 30 s would end first."""
 
     def score(self, job, size, devices, cluster):
-        return -(cluster.transfer_s(job.inputs, busy=True) + 30 / cluster.speed)[devices]
+        return -(cluster.transfer_s(job.inputs) + 30 / cluster.speed)[devices]
 
 
 class StayLocal(sim.Greedy):
@@ -89,7 +89,7 @@ def main() -> None:
     print(f"Trained in {time.process_time() - began:.0f} CPU-seconds, and saved as {file}.")
 
     # Without a predictor, forecast-driven allocates the requests, as the agent and the rules must.
-    added = {"forecast-driven-requests": {"name": "forecast-driven", "busy_links": True}}
+    added = {"forecast-driven-requests": "forecast-driven"}
     added |= {"soonest-end": SoonestEnd, "stay-local": StayLocal, "agent": Agent(file)}
     settings = {f"policies.{name}.scheduler": scheduler for name, scheduler in added.items()}
     results = sim.run(SCENARIO, given.out, settings=settings)

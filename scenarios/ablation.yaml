@@ -11,7 +11,7 @@ policies:
   requests+oracle:        {scheduler: user-request, predictor: oracle}
   requests+oracle+rump:   {scheduler: user-request, predictor: oracle, forecaster: rump}
 
-  matching:               {scheduler: &matching {name: c3-match, quantile: 0.8, busy_links: true}}
+  matching:               {scheduler: &matching {name: c3-match, quantile: 0.8}}
   matching+rump:          {scheduler: *matching, forecaster: rump}
   matching+utilml:        {scheduler: *matching, predictor: utilml}
   matching+utilml+rump:   {scheduler: *matching, predictor: utilml, forecaster: rump}
@@ -20,7 +20,7 @@ policies:
   matching+oracle:        {scheduler: *matching, predictor: oracle}
   matching+oracle+rump:   {scheduler: *matching, predictor: oracle, forecaster: rump}
 
-  forecast:               {scheduler: &forecast {name: forecast-driven, weights: {cost: 1}, busy_links: true}}
+  forecast:               {scheduler: &forecast {name: forecast-driven, weights: {cost: 1}}}
   forecast+rump:          {scheduler: *forecast, forecaster: rump}
   forecast+utilml:        {scheduler: *forecast, predictor: utilml}
   forecast+utilml+rump:   {scheduler: *forecast, predictor: utilml, forecaster: rump}

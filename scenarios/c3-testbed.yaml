@@ -59,5 +59,5 @@ workloads:
     workflows: [road-sign, road-sign, road-sign, road-sign, road-sign, sentiment, sentiment]
 
 policies:
-  authors: {scheduler: {name: c3-match, capacity: 2, devices_prefer: more}}
-  paper:   {scheduler: {name: c3-match, capacity: 2, devices_prefer: less}}
+  authors: {scheduler: {name: c3-match, capacity: 2, devices_prefer: more, busy_links: false}}
+  paper:   {scheduler: {name: c3-match, capacity: 2, devices_prefer: less, busy_links: false}}

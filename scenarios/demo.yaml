@@ -29,9 +29,9 @@ workloads:
 
 policies:
   requests: {scheduler: user-request}
-  matching: {scheduler: {name: c3-match, quantile: 0.8, busy_links: true}, predictor: utilml}
+  matching: {scheduler: {name: c3-match, quantile: 0.8}, predictor: utilml}
   forecast:
-    scheduler: {name: forecast-driven, risk: 0.01, weights: {cost: 1}, busy_links: true}
+    scheduler: {name: forecast-driven, risk: 0.01, weights: {cost: 1}}
     predictor: {name: gradient-boosting, refit_share: null}
     forecaster: rump
 baseline: requests

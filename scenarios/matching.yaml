@@ -18,7 +18,9 @@ policies:
   user-request:    {scheduler: user-request}
   edge-first:      {scheduler: edge-first}
   predicted-size:  {scheduler: {name: predicted-size, quantile: 0.8}, predictor: history}
-  one-by-one:      {scheduler: {name: c3-match, quantile: 0.8, window: 1}, predictor: history}  # no game between tasks
+  # The published method, without a game between tasks and with one.
+  one-by-one:      {scheduler: {name: c3-match, quantile: 0.8, busy_links: false, window: 1}, predictor: history}
+  published:       {scheduler: {name: c3-match, quantile: 0.8, busy_links: false}, predictor: history}
   c3-match:        {scheduler: {name: c3-match, quantile: 0.8}, predictor: history}
   forecast-driven: {scheduler: forecast-driven, predictor: history}
 baseline: user-request

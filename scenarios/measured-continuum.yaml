@@ -24,7 +24,7 @@ workloads:
 
 policies:
   requests: {scheduler: user-request}
-  matching: {scheduler: {name: c3-match, quantile: 0.8, busy_links: true}, predictor: utilml}
-  unaided:  {scheduler: &forecast {name: forecast-driven, risk: 0.01, weights: {cost: 1}, busy_links: true}}
+  matching: {scheduler: {name: c3-match, quantile: 0.8}, predictor: utilml}
+  unaided:  {scheduler: &forecast {name: forecast-driven, risk: 0.01, weights: {cost: 1}}}
   forecast: {scheduler: *forecast, predictor: {name: gradient-boosting, refit_share: null}, forecaster: rump}
 baseline: requests

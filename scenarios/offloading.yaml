@@ -17,5 +17,5 @@ workloads:
 policies:
   user-request:    {scheduler: user-request}
   random:          {scheduler: random}
-  forecast-driven: {scheduler: {name: forecast-driven, busy_links: true}, predictor: history}
+  forecast-driven: {scheduler: forecast-driven, predictor: history}
 baseline: user-request

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 from simpy import Environment
 
 from sim.engine.alarm import Alarm
@@ -48,6 +49,8 @@ class Engine:
         scenario, devices = world.scenario, world.devices
         self.world, self.predictions, self.label = world, predictions, label
         self.env, self.room, self.jobs, self.logs = Environment(0.0), Room(devices), Jobs(), Logs()
+        pools = {each.name: each.devices for each in world.workloads}
+        self.room.usable = np.isin(np.arange(len(devices)), np.concatenate([*pools.values()]))
         self.notes = Notes(explaining=scenario.decisions)
         self.decisions = Decisions(self.notes) if scenario.decisions else None
         self.monitor = Monitor(world, self.room, outlooks, self.logs.spells)
@@ -84,8 +87,10 @@ class Engine:
                 world.signals,
                 signal_forecasts,
                 lambda: world.origins,
-                lambda: self.lifecycle.transfers.flows_on,
+                self.lifecycle.transfers.expected_flows,
             ),
+            world.seed,
+            pools,
         )
         self._now, self._deciding, self.changes = 0.0, False, Changes()
         """What led to the decision at hand."""

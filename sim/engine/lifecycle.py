@@ -108,6 +108,8 @@ class Lifecycle:
         attempt = self.jobs.start_attempt(state, now)
         self.execution.put(attempt, state.workload.demands.deal(state.first_task, holds))
         self._placed[attempt] = None
+        if state.job.inputs:
+            self.transfers.announce(self._flows(attempt))
 
     def begin_placed(self, now: float) -> None:
         """Only once the scheduler has returned, so that it cannot watch a job's fate within its call."""
@@ -123,6 +125,7 @@ class Lifecycle:
             else:
                 self.execution.run(attempt, now)
         self._placed.clear()
+        self.transfers.announced.clear()
 
     def _next_phase(self, attempt: Attempt, now: float) -> None:
         while attempt.phases_ahead:

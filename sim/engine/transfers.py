@@ -2,8 +2,8 @@
 
 import heapq
 import math
-from collections import defaultdict
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -39,9 +39,21 @@ class Transfers:
         self.env, self.topology, self.sharing = env, topology, sharing
         self.flows_on: dict[Link, int] = {}
         """How many flows share each link that is in use."""
+        self.announced: Counter[Link] = Counter()
+        """The same for the jobs that the scheduler has placed in its current call. They send once it returns."""
         self._lanes: dict[Route, Lane] = {}
         self._since_s, self._landing, self._serials = 0.0, 0, count()
         self._timer: Event | None = None
+
+    def announce(self, flows: list[Flow]) -> None:
+        """So that each job of a burst allows for those placed just before it."""
+        for source, target, _ in flows if self.sharing else ():
+            if route := self.topology.routes(source)[target]:
+                self.announced.update(route.links)
+
+    def expected_flows(self) -> Mapping[Link, int]:
+        """How many flows a new one would share each link with."""
+        return self.announced + Counter(self.flows_on) if self.announced else self.flows_on
 
     def send(self, flows: list[Flow], arrived: Callable[[Shipment], None]) -> Shipment | None:
         """None if nothing has to travel."""

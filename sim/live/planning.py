@@ -189,7 +189,15 @@ class Plan:
             running.append(Running(job, start_s, [room.occupy(device, pod.allocation)]))
         monitoring, policy = Declared(np.minimum(use, devices.capacity), self._step_s), self._policy
         cluster = LiveCluster(
-            devices, policy.topology, room, monitoring, Bound(running), notes, policy.scenario.enforcement, {}
+            devices,
+            policy.topology,
+            room,
+            monitoring,
+            Bound(running),
+            notes,
+            policy.scenario.enforcement,
+            {},
+            seed=policy.scenario.seeds[0],
         )
         cluster.now, cluster.assumed = self._now, assumed
         return room, cluster

@@ -23,6 +23,8 @@ class Room:
         self.owners_gb = np.zeros(len(devices))
         self.freed: dict[int, None] = {}
         """The devices that have gained room since a scheduler was last told, in order."""
+        self.usable = np.ones(len(devices), bool)
+        """The devices that some workload may use. Room on the others is no reason to call a scheduler."""
         self._withheld: dict[tuple[int, int], float] = {}
         self.take = self.space._hold
         """Given tasks, devices and sizes. Raises NoRoom, and takes nothing, unless all instances fit."""
@@ -101,12 +103,14 @@ class Room:
         self.up[device], self.space.free[device] = False, -1  # so that not even an instance of no size fits
 
     def come_up(self, device: int) -> None:
-        self.up[device], self.freed[device] = True, None
+        self.up[device] = True
+        if self.usable[device]:
+            self.freed[device] = None
         self.space.free[device] = self.empty.free[device] - [0, self.owners_gb[device], 0]
 
     def reserve_for_owners(self, devices: Ints, gb: Floats) -> None:
         gained = _reserve(self.space.free, self.up, self.owners_gb, devices, gb)
-        self.freed.update(dict.fromkeys(gained.tolist()))
+        self.freed.update(dict.fromkeys(gained[self.usable[gained]].tolist()))
 
     def limit(self, device: int, card: int, most: float) -> None:
         """Withhold what is free beyond `most` GB of a device or, given a `card`'s bit, beyond that share of it."""

@@ -21,4 +21,4 @@ workloads:
 policies:
   carbon:  {scheduler: carbon-aware, predictor: history, forecaster: seasonal}
   follow:  {scheduler: {name: follow-user, period_s: 300}}
-  thrifty: {scheduler: {name: forecast-driven, weights: {cost: 1, carbon: 1}, busy_links: true}, predictor: history}
+  thrifty: {scheduler: {name: forecast-driven, weights: {cost: 1, carbon: 1}}, predictor: history}

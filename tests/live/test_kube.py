@@ -126,7 +126,7 @@ def test_pods_without_requests_are_spread_and_take_no_room(cluster, policy):
     assert Counter(cluster.bound().values()) == {"a": 14, "b": 14, "c": 14}
     cluster.add(pod("whole-node"))
     cluster.schedule(policy)
-    assert cluster.bound()["whole-node"] == "a"
+    assert cluster.bound()["whole-node"] == "b", "the first of three equals in the drawn order"
 
 
 def test_a_pod_without_requests_scores_as_100m_and_200mi(cluster):
