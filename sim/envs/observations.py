@@ -37,12 +37,19 @@ def features(job: Job, task: Task, waiting: int, cluster: Cluster, devices: Ints
     known = np.array((*amounts, *times, *point[:3], *high[:3], *task.request))
     _describe_job(observation, known, cluster.free, cluster.capacity, task.devices)
     if slots:
-        transfer_s = cluster.transfer_s(job.inputs, busy=True) + cluster.output_s(job, busy=True)
+        transfer_s = cluster.transfer_s(job.inputs) + cluster.output_s(job)
         state = cluster.capacity, cluster.free, cluster.use, _owners(cluster, devices)
         rates = cluster if cluster.signals else cluster._devices  # which spares two copies
         bills = cluster.power, rates.carbon, rates.price
         _describe_devices(observation[PER_JOB:], devices[:slots], task.speeds, transfer_s, *state, *bills)
     return observation
+
+
+def are_unscaled(observations: Features) -> bool:
+    """Whether these rows are as `features` made them. Scaled ones no longer show a whole number of instances."""
+    shown = observations[..., JOB_FEATURES.index("instances")]
+    instances = np.expm1(shown.clip(0, BOUND), dtype=float).round().clip(1)
+    return np.allclose(shown, np.log1p(instances).clip(max=BOUND), rtol=1e-6, atol=0)
 
 
 def _owners(cluster: Cluster, devices: Ints) -> Floats:
