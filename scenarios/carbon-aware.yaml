@@ -1,6 +1,6 @@
 description: Jobs with half a day of slack, shifted between two generated grids
 seeds: [1, 2, 3]
-time: {train: 0.3}  # no measured window, so that a job is billed however late it runs
+time: {train: 0.3}
 
 signals:
   solar: {source: daily, mean: 250, swing: 0.5, peak: 0 h}

@@ -38,6 +38,14 @@ def test_results_of_format_1(stored):
     assert "ceiling" in (results.folder / "report.html").read_text()
 
 
+def test_a_tuning_of_format_1_keeps_every_figure(stored):
+    before = pd.read_csv((folder := stored("tuning-v1")) / "summary.csv")
+    results = sim.rebuild(folder)
+    pd.testing.assert_frame_equal(pd.read_csv(folder / "summary.csv")[list(before)], before)
+    assert results.summary["effective_load"].tolist() == pytest.approx(2 * before["load"]), "at half speed"
+    assert "requests (tuned)" in (folder / "report.html").read_text()
+
+
 def test_scores_of_format_1(stored):
     scored = sim.rebuild(stored("scores-v1"), figures=False)
     assert scored.predictors["predictor"].unique().tolist() == ["history", "trees", "utilml"]

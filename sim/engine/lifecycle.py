@@ -109,7 +109,7 @@ class Lifecycle:
         self.execution.put(attempt, state.workload.demands.deal(state.first_task, holds))
         self._placed[attempt] = None
         if state.job.inputs:
-            self.transfers.announce(self._flows(attempt))
+            self.transfers.announce(self.flows(attempt))
 
     def begin_placed(self, now: float) -> None:
         """Only once the scheduler has returned, so that it cannot watch a job's fate within its call."""

@@ -14,6 +14,8 @@ NOISE = 1e-8
 """Figures are the same if they differ by less than this, or than this part of their size."""
 ZERO = 0.1
 """In a ratio, a zero counts as this part of the figure that it is paired with."""
+DOUBT = 1.0
+"""That is a guess, with this standard deviation in its logarithm. Without it, a few zeros would look too much alike."""
 
 
 class Estimate(NamedTuple):
@@ -72,7 +74,11 @@ class Paired:
         )
         self.log_ratio = estimate(self.log_ratios, np.ones(1))
         self._steady = self.by_ratio & np.isnan(self.log_ratio.error) & varying
+        guesses = ((np.minimum(values, base) <= NOISE) & (abs(self.differences) > 0)).sum(axis=-1)
         self.log_ratio.error[self._steady] = 0
+        self.log_ratio.error[:] = np.hypot(
+            self.log_ratio.error, DOUBT * np.sqrt(guesses) / self.log_ratio.n.clip(1)
+        )
         own_zero, base_zero = (~(side > 0).any(axis=-1) for side in (values, base))
         limit = np.where(self.by_ratio & (own_zero != base_zero), np.where(own_zero, 0, np.inf), 1)
         self.ratio = np.exp(self.log_ratio.mean) * limit

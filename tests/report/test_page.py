@@ -73,7 +73,7 @@ def troubles(browser):
     """What the page has asked for besides itself and its inline data, and what it has logged."""
     events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
     asked = {e["params"]["request"]["url"] for e in events if e["method"] == "Network.requestWillBeSent"}
-    others = [url for url in asked if not url.startswith("data:") and url != browser.current_url]
+    others = [url for url in asked if not url.startswith(("data:", "chrome:")) and url != browser.current_url]
     return others + browser.get_log("browser")
 
 
