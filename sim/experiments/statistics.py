@@ -14,7 +14,7 @@ NOISE = 1e-8
 """Figures are the same if they differ by less than this, or than this part of their size."""
 ZERO = 0.1
 """In a ratio, a zero counts as this part of the figure that it is paired with."""
-DOUBT = 1.0
+DOUBT = np.log(4)
 """That is a guess, with this standard deviation in its logarithm. Without it, a few zeros would look too much alike."""
 
 
