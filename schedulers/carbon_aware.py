@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from schedulers.shared.measures import expected_s, there_and_back_s
-from schedulers.shared.usage import UNKNOWN_S
+from schedulers.shared.run_times import UNKNOWN_S
 from sim import Cluster, Floats, Job, Mask, Placement, Queue, Scheduler
 
 HORIZON_S = 2 * 86_400.0

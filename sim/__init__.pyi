@@ -1,9 +1,7 @@
 from .api import RunsFailed, evaluate, explain, init, plan, rebuild, run, tune, validate
 from .checks import check
 from .errors import ContinuumError, PluginError
-from .experiments.evaluation import Evaluation
-from .experiments.simulation import Simulation
-from .experiments.tuning import Tuning
+from .evaluation.evaluation import Evaluation
 from .live.collecting import collect
 from .live.scheduling import kube, kube_rbac
 from .model.actions import Migrate, Placement, Preempt, Resize
@@ -28,8 +26,10 @@ from .scheduling.holdback import Holdback
 from .scheduling.scheduler import Queue, Scheduler
 from .scheduling.signal_view import SignalView
 from .scheduling.waitlist import Waiting, Waitlist
-from .traces.fetch import fetch
+from .simulation.simulation import Simulation
+from .traces.download.fetch import fetch
 from .traces.inspect import Inspection, inspect, read_recordings, read_tasks
+from .tuning.outcome import Tuning
 
 __all__ = [
     "REQUESTS",

@@ -9,27 +9,28 @@ from typing import Any
 import pandas as pd
 
 from sim.errors import ContinuumError, suggest
-from sim.experiments import evaluation, own_metrics
-from sim.experiments.command import command
-from sim.experiments.evaluation import Evaluation
-from sim.experiments.execute import execute, same_workers
-from sim.experiments.one_run import step_of
-from sim.experiments.plan import PlannedRun
-from sim.experiments.plan import plan as plan_runs
-from sim.experiments.results import Metric
-from sim.experiments.search import Search
-from sim.experiments.starter import write_scenario
-from sim.experiments.store import MANIFEST, Store
-from sim.experiments.tuner import Tuner
-from sim.experiments.tuning import Tuning, conclude
+from sim.evaluation import evaluation
+from sim.evaluation.evaluation import Evaluation
 from sim.report import write_evaluation, write_report
 from sim.report.results import Results
 from sim.scenario.document import ScenarioLike, open_scenario
 from sim.scenario.metrics import MetricSpec
 from sim.scenario.schema import Scenario
 from sim.scenario.sources import EdgeTasks, Workflows
+from sim.simulation.planner import PlannedRun
+from sim.starter.first_scenario import write_scenario
 from sim.storage import writing_to
+from sim.study import own_metrics
+from sim.study.command import command
+from sim.study.execute import execute, same_workers
+from sim.study.one_run import step_of
+from sim.study.plan import plan as plan_runs
+from sim.study.results import Metric
+from sim.study.store import MANIFEST, Store
 from sim.traces.sources import recordings_source, trace_source
+from sim.tuning.outcome import Tuning, conclude
+from sim.tuning.search import Search
+from sim.tuning.tuner import Tuner
 
 Settings = Mapping[str, Any] | None
 Progress = Callable[[float], None] | None

@@ -13,7 +13,7 @@ from schedulers.c3_match.plan import Plan, level, rank_by_transfer
 from schedulers.c3_match.queues import DeviceQueues
 from schedulers.predicted_size import PredictedSize
 from schedulers.shared.measures import expected_s, there_and_back_s
-from schedulers.shared.usage import UNKNOWN_S, Hosts
+from schedulers.shared.run_times import UNKNOWN_S, Hosts
 from sim import Cluster, Floats, Holdback, Ints, Job, Mask, Placement, Queue, Resources, Waiting, Waitlist
 
 LATE_S = 1e7

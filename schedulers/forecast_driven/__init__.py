@@ -16,11 +16,11 @@ from schedulers.forecast_driven.lost import Lost, can_wait
 from schedulers.forecast_driven.packing import WAKING, Packing, in_use
 from schedulers.forecast_driven.pooling import Margin, Margins
 from schedulers.forecast_driven.rescue import Rescue
-from schedulers.forecast_driven.sizing import Sizer
+from schedulers.forecast_driven.risk import Sizer
 from schedulers.shared.measures import there_and_back_s
 from schedulers.shared.resizing import growth, lacks_memory
+from schedulers.shared.run_times import UNKNOWN_S, Hosts
 from schedulers.shared.scales import once_per_workload
-from schedulers.shared.usage import UNKNOWN_S, Hosts
 from sim import (
     Cluster,
     Floats,

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from schedulers.forecast_driven.deadlines import Deadlines, Progress
-from schedulers.shared.usage import UNKNOWN_S, Hosts, without_owners
+from schedulers.shared.run_times import UNKNOWN_S, Hosts, without_owners
 from sim import Cluster, Floats, Ints, Job, Mask, Resources, kernel
 
 # A cost of 1 is a run at speed 1. These weigh other things against that.

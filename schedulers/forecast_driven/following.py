@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from schedulers.forecast_driven.pooling import STILL_UNSURE, Margin
-from schedulers.forecast_driven.sizing import TYPICAL
+from schedulers.forecast_driven.risk import TYPICAL
 from schedulers.shared.resizing import Rounds, Tasks, with_forecast
 from sim import Cluster, Floats, Job, Mask, Resources, Running
 

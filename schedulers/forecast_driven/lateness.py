@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from schedulers.shared.usage import chance_late
+from schedulers.shared.run_times import chance_late
 from sim import Floats, Ints, kernel
 
 # The columns of a seat, which holds one instance. WORK and DONE are in seconds on its device when that is idle.

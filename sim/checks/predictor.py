@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sim.checks.common import UNSEEDED, alike, require, saved_and_loaded
-from sim.experiments.evaluate_predictors import Split
+from sim.evaluation.of_predictors import Split
 from sim.model.arrays import Floats
 from sim.model.columns import SUBMITTED, TARGETS
 from sim.plugins.spec import PluginSpec

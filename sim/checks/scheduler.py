@@ -11,13 +11,13 @@ from typing import Any
 import pandas as pd
 
 from sim.checks.common import UNSEEDED, names_in, require
-from sim.experiments.one_run import simulate
-from sim.experiments.plan import plan
-from sim.experiments.steps import inputs_of
 from sim.plugins.spec import PluginSpec
 from sim.scenario.document import open_scenario
 from sim.scenario.sources import TASK_COLUMNS, SyntheticAlibaba
 from sim.scheduling.scheduler import HOOKS, takes_its_arguments
+from sim.simulation.needs import inputs_of
+from sim.study.one_run import simulate
+from sim.study.plan import plan
 from sim.traces.generators import synthetic_alibaba
 
 CUT_S = 450.0

@@ -27,7 +27,7 @@ def fetch(
     mirror: Annotated[str | None, typer.Option(metavar="URL", help="Where the files lie by name.")] = None,
 ) -> None:
     """Download public traces and check them. A download that broke off is continued."""
-    from sim.traces.fetch import DOWNLOADS
+    from sim.traces.download.fetch import DOWNLOADS
 
     for source in sources:
         folder = sim.fetch(source, to, mirror=mirror, progress=True)

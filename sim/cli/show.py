@@ -81,7 +81,7 @@ def rests_on(basis: str, modelled_share: float) -> str:
 
 def results(found: "Results") -> None:
     """Of a large sweep, only the point that the findings are about."""
-    from sim.report.findings import Findings
+    from sim.report.findings.of_results import Findings
     from sim.report.study import Study
 
     study = Study(found)
@@ -171,7 +171,7 @@ def planned(runs: pd.DataFrame) -> None:
 
 
 def evaluation(scored: "Evaluation") -> None:
-    from sim.report import evaluation_findings
+    from sim.report.findings import of_scores
 
     if len(scored.predictors):
         for (workload, target), own in scored.predictors.groupby(["workload", "target"], sort=False):
@@ -223,7 +223,7 @@ def evaluation(scored: "Evaluation") -> None:
     if len(scored.quantiles):
         _quantiles(scored.quantiles)
     say(f"Results: {scored.folder}")
-    _conclude([*map(str, evaluation_findings.findings(scored)), evaluation_findings.CAVEAT])
+    _conclude([*map(str, of_scores.findings(scored)), of_scores.CAVEAT])
 
 
 def _quantiles(scores: pd.DataFrame) -> None:

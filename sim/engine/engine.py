@@ -7,7 +7,6 @@ from simpy import Environment
 
 from sim.engine.alarm import Alarm
 from sim.engine.arrivals import Arrivals
-from sim.engine.course import Course
 from sim.engine.decisions import Decisions
 from sim.engine.devices.monitor import Monitor
 from sim.engine.endless import Calls, check_rhythms
@@ -19,10 +18,11 @@ from sim.engine.predictions import Predictions
 from sim.engine.series.job_monitor import JobMonitor
 from sim.engine.state import Attempt
 from sim.engine.tariffs import follow_tariff
+from sim.engine.timetable import Timetable
 from sim.errors import PluginError
 from sim.model.actions import Action, Migrate, Placement, Preempt, Resize
+from sim.model.allocations import Allocations
 from sim.model.job import Hold, Job
-from sim.model.room import Room
 from sim.prediction.checked_forecaster import CheckedForecaster
 from sim.prediction.outlooks import Outlooks
 from sim.scheduling.caller import Interests, fill_views
@@ -50,7 +50,7 @@ class Engine:
         check_rhythms(world)
         scenario, devices = world.scenario, world.devices
         self.world, self.predictions, self.label = world, predictions, label
-        self.env, self.room, self.jobs, self.logs = Environment(0.0), Room(devices), Jobs(), Logs()
+        self.env, self.room, self.jobs, self.logs = Environment(0.0), Allocations(devices), Jobs(), Logs()
         pools = {each.name: each.devices for each in world.workloads}
         self.room.usable = np.isin(np.arange(len(devices)), np.concatenate([*pools.values()]))
         self.notes = Notes(explaining=scenario.decisions)
@@ -66,7 +66,7 @@ class Engine:
         )
         self._execution = self.lifecycle.execution
         self.outages = Outages(self.env, self.room, self.lifecycle)
-        self.course = Course(self.env, world, self.lifecycle, self.outages, self.notes)
+        self.timetable = Timetable(self.env, world, self.lifecycle, self.outages, self.notes)
         self.outages.start(world)
         for name, among in world.tariffs.items():
             self.env.process(follow_tariff(self.env, self.lifecycle, world.signals[name], among))
@@ -107,7 +107,7 @@ class Engine:
         """Also stop where a scheduler with these interests would be called."""
         self._interests, self._listens = interests, any(interests)
         self.lifecycle.keeps_outcomes = interests.hears_ends
-        self.course.period_s, self._stepped = interests.period_s or 0.0, False
+        self.timetable.period_s, self._stepped = interests.period_s or 0.0, False
 
     def advance(self) -> bool:
         """Go on to the next moment at which a scheduler would be asked. False once the run is over."""
@@ -122,7 +122,7 @@ class Engine:
             if self._settle(now):
                 return True
         peek, step = env.peek, env.step
-        while not (self.course.over and peek() > now):
+        while not (self.timetable.over and peek() > now):
             step()
             if peek() > (now := env.now) and self._settle(now):  # all events of this instant are done
                 return True

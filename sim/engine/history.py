@@ -40,7 +40,7 @@ def history(engine: Engine) -> History:
     for state, (reason, left_s) in _unfinished(engine, closing).items():
         closing.job(state, now, "unfinished", reason, left_s)
     # The idle time that it takes to notice a stall counts against the jobs left waiting, but in no integral.
-    idle = engine.course.over and engine.world.scenario.time.measure is None and not engine.jobs.attempts
+    idle = engine.timetable.over and engine.world.scenario.time.measure is None and not engine.jobs.attempts
     return History(
         engine.world,
         _joined(logs.segments.rows(), closing.segments.rows()),

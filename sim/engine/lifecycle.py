@@ -30,8 +30,8 @@ from sim.engine.logs import Logs
 from sim.engine.series.execution import SeriesExecution
 from sim.engine.state import RESTORE, RUN, SAVE, START, TRANSFER, Attempt, Flow, JobState, Migration
 from sim.engine.transfers import Transfers
+from sim.model.allocations import Allocations
 from sim.model.job import Hold, Job, Outcome, requested
-from sim.model.room import Room
 from sim.scenario.sources import Arrivals
 from sim.scheduling.rules import shortage, spanning_advice
 from sim.scheduling.waitlist import shape_of
@@ -51,7 +51,7 @@ class Lifecycle:
         self,
         env: Environment,
         world: World,
-        room: Room,
+        room: Allocations,
         jobs: Jobs,
         logs: Logs,
         monitor: Monitor,

@@ -8,7 +8,7 @@ from typing import Any
 from simpy import Environment, Event
 
 from sim.engine.lifecycle import Lifecycle
-from sim.model.room import Room
+from sim.model.allocations import Allocations
 from sim.world.churn import DeviceChurn, churn_of
 from sim.world.world import World
 
@@ -16,7 +16,7 @@ from sim.world.world import World
 class Outages:
     """Follows the world's churn, and keeps a log of the absences."""
 
-    def __init__(self, env: Environment, room: Room, lifecycle: Lifecycle) -> None:
+    def __init__(self, env: Environment, room: Allocations, lifecycle: Lifecycle) -> None:
         self.env, self.room, self.lifecycle = env, room, lifecycle
         self.absences: list[list[float]] = []
         """A device, when it went and when it returned."""

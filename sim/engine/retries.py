@@ -6,9 +6,9 @@ import numpy as np
 
 from sim.engine.devices.memory import Victim, excess, use
 from sim.engine.state import Attempt, Instances
-from sim.model.fitting import EPS
+from sim.model.allocations import Allocations
 from sim.model.job import SMALLEST_SHARE, Job, Resources, Task, requested, whole_cards
-from sim.model.room import Room
+from sim.model.packing import EPS
 from sim.model.space import Space
 from sim.model.steps import step_at
 
@@ -36,7 +36,7 @@ def lose_work(attempt: Attempt, lost_device: bool, notice: bool) -> None:
     )
 
 
-def after_kill(victim: Victim, room: Room) -> Job:
+def after_kill(victim: Victim, room: Allocations) -> Job:
     """The job with its minimum raised, as far as the owners leave room for now."""
     empty, vacant = room.empty, room.empty.copy()
     vacant.free[:, 1] -= room.owners_gb

@@ -15,7 +15,7 @@ from sim.engine.history import History
 from sim.engine.logs import ENDINGS, JOB, SEGMENT, Rows
 from sim.engine.spell_log import SpellLog
 from sim.engine.state import RUN
-from sim.model import fitting
+from sim.model import packing
 from sim.model.arrays import Floats, Ints, kernel
 from sim.model.plugin import overrides
 from sim.model.space import Space
@@ -167,7 +167,7 @@ def _play(
 def _gained_room(free: Floats, shape: Floats, freed: list[int]) -> bool:
     found = False
     for device in freed:
-        found |= fitting.has_room(free, device, shape[0], shape[1], shape[2])
+        found |= packing.has_room(free, device, shape[0], shape[1], shape[2])
     return found
 
 
@@ -175,13 +175,13 @@ def _gained_room(free: Floats, shape: Floats, freed: list[int]) -> bool:
 def _take(free: Floats, cards: Floats, devices: Ints, shape: Floats, job: int, holds: Holds) -> bool:
     """First fit, as `Space.pack` and then `Space.hold`."""
     chosen, held = np.empty(int(shape[3]), np.int64), 0
-    if fitting.fill(free, cards, devices, shape[0], shape[1], shape[2], chosen) < len(chosen):
+    if packing.fill(free, cards, devices, shape[0], shape[1], shape[2], chosen) < len(chosen):
         return False
     while held < len(chosen):
         device, together = chosen[held], 1
         while held + together < len(chosen) and chosen[held + together] == device:
             together += 1
-        number, on = fitting.take(free, cards, device, shape[0], shape[1], shape[2], together)
+        number, on = packing.take(free, cards, device, shape[0], shape[1], shape[2], together)
         if not number:
             raise ValueError("instances that fitted a device together no longer do")
         holds.append((job, device, number, on))
@@ -192,7 +192,7 @@ def _take(free: Floats, cards: Floats, devices: Ints, shape: Floats, job: int, h
 @kernel
 def _give_back(free: Floats, cards: Floats, shape: Floats, holds: Holds, freed: list[int]) -> None:
     for _, device, number, on in holds:
-        fitting.shift(free, cards, device, shape[0], shape[1], shape[2], number, on)
+        packing.shift(free, cards, device, shape[0], shape[1], shape[2], number, on)
         freed.append(device)
 
 

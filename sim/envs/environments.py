@@ -20,9 +20,9 @@ from sim.envs.problem import Problem, Question
 from sim.envs.rewards import Pay, Payments, Reward, weights_of
 from sim.envs.sizing import Sizing
 from sim.errors import ContinuumError, suggest
-from sim.experiments.simulation import Simulation
 from sim.model.arrays import Mask
 from sim.scenario.document import ScenarioLike, open_scenario
+from sim.simulation.simulation import Simulation
 
 TRIES = 20
 """How many episodes are drawn in search of one that has a decision."""

@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from sim.errors import ContinuumError, suggest
-from sim.experiments import fitting
-from sim.experiments.plan import PlannedRun, plan, window_at
-from sim.experiments.simulation import Simulation
-from sim.experiments.steps import Step
 from sim.model.trace import RecordingSet, Trace
 from sim.scenario.document import Document
 from sim.scenario.sources import EdgeTasks, Workflows
 from sim.scenario.surroundings import MoverTable
 from sim.scheduling.greedy import Greedy
+from sim.simulation import training
+from sim.simulation.needs import Step
+from sim.simulation.planner import PlannedRun, window_at
+from sim.simulation.simulation import Simulation
 from sim.storage import cache_left_as_it_is, digest
+from sim.study.plan import plan
 from sim.world import replay
 from sim.world.starts import starts
 from sim.world.workload import Admission
@@ -115,7 +116,7 @@ class Episodes:
             elif kind == "outlooks":  # they are cached on disk under their key
                 forecaster, split = self.policy.forecaster, scenario.recordings[name].split
                 assert forecaster
-                call = partial(fitting.forecast_all, forecaster, split, scenario.time.horizon, key)
+                call = partial(training.forecast_all, forecaster, split, scenario.time.horizon, key)
             steps[label] = Step(key, call, {it: steps.get(it) or steps[f"{it} {name}"] for it in step.needs})
         return steps
 

@@ -12,7 +12,7 @@ from gymnasium.spaces import Discrete
 
 from sim.envs.problem import Problem, Question, Round, choice
 from sim.errors import ContinuumError
-from sim.model import fitting
+from sim.model import packing
 from sim.model.actions import Placement
 from sim.model.arrays import Floats, Ints, kernel
 from sim.model.job import Resources, requested
@@ -100,7 +100,7 @@ class _Placer:
         problem, cluster, (_, _, job, sizes) = self.problem, self.cluster, waiting
         lead = max(range(len(sizes)), key=lambda index: sizes[index][::-1]) if sizes[1:] else 0
         task, first = job.tasks[lead], first_fit.devices[sum(each.instances for each in job.tasks[:lead])]
-        roomy = fitting.with_room(cluster._space.free, cluster._space.cards, task.devices, *sizes[lead], 1)
+        roomy = packing.with_room(cluster._space.free, cluster._space.cards, task.devices, *sizes[lead], 1)
         away_s = cluster.transfer_s(job.inputs) if len(roomy) > problem.candidates else np.empty(0)
         devices = _shortlist(roomy, first, problem.candidates, self._pool, away_s, cluster.free)
         if sizes[1:]:  # unlike tasks may get in each other's way

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 
 from sim.envs.tallies import AllocationTally, JobTally, are_final
 from sim.errors import ContinuumError, suggest
-from sim.experiments.measures import MEASURES
-from sim.experiments.simulation import Simulation
+from sim.metrics.measures import MEASURES
 from sim.model.devices import RESOURCES
+from sim.simulation.simulation import Simulation
 
 Pay = Callable[[Simulation, bool], float]
 """The reward of a step, given the run and whether it is over."""

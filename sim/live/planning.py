@@ -14,10 +14,10 @@ from sim.live.objects import GPU, PREFIX, Node, Pod, quantities
 from sim.live.policy import LivePolicy
 from sim.live.scoring import LiveCluster
 from sim.model.actions import Placement
+from sim.model.allocations import Allocations
 from sim.model.arrays import Floats, Ints, read_only
 from sim.model.device_sets import device_set
 from sim.model.job import SMALLEST_SHARE, Hold, Job, Resources, Running, Task, with_priority
-from sim.model.room import Room
 from sim.model.space import Space
 from sim.scheduling.caller import Caller
 from sim.scheduling.cluster import Outlook
@@ -173,9 +173,13 @@ class Plan:
         self._waiting.remove(pod)
         return None
 
-    def _views(self, notes: Notes) -> tuple[Room, LiveCluster]:
+    def _views(self, notes: Notes) -> tuple[Allocations, LiveCluster]:
         devices, index = self._devices, {node.name: i for i, node in enumerate(self._nodes)}
-        room, use, assumed = Room(devices), np.zeros_like(devices.capacity), np.zeros_like(devices.capacity)
+        room, use, assumed = (
+            Allocations(devices),
+            np.zeros_like(devices.capacity),
+            np.zeros_like(devices.capacity),
+        )
         present, running = [pod for pod in self._occupancy.pods if pod.node in index], []
         for number, (pod, key) in enumerate(zip(present, self._policy.keys(present).tolist(), strict=True)):
             device = index[pod.node]

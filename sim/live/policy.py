@@ -10,7 +10,6 @@ import pandas as pd
 
 from sim import limits
 from sim.errors import ContinuumError, suggest
-from sim.experiments.fitting import fit_predictor
 from sim.live.objects import PREFIX, Node, Pod, as_resources
 from sim.model.arrays import Ints
 from sim.model.devices import Devices
@@ -23,6 +22,7 @@ from sim.scenario.pools import Pool
 from sim.scenario.schema import Scenario
 from sim.scenario.sources import AnyWorkload, EdgeTasks, PodHistory, Workflows
 from sim.scheduling.caller import Caller
+from sim.simulation.training import fit_predictor
 from sim.traces.generators.arrivals import sample
 from sim.traces.readers.history import family
 from sim.traces.sources import machines_source, trace_source

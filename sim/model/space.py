@@ -6,7 +6,7 @@ from itertools import accumulate, groupby
 
 import numpy as np
 
-from sim.model import fitting
+from sim.model import packing
 from sim.model.actions import Placement
 from sim.model.arrays import Floats, Ints
 from sim.model.devices import Devices
@@ -43,7 +43,7 @@ class Space:
 
     def slots(self, size: Resources, devices: Ints) -> Ints:
         """How many instances of this size fit on each of `devices`."""
-        return fitting.count_slots(self.free, self.cards, devices, *size)
+        return packing.count_slots(self.free, self.cards, devices, *size)
 
     def pack(
         self,
@@ -90,7 +90,7 @@ class Space:
     def release(self, holds: Iterable[Hold]) -> None:
         """Give back the room that `hold` took."""
         for _, device, number, size, cards in holds:
-            fitting.shift(self.free, self.cards, device, *size, number, cards)
+            packing.shift(self.free, self.cards, device, *size, number, cards)
 
     def _pack_in_order(
         self, job: Job, sizes: Sequence[Resources], order: list[int], score: Score | None, scatter: bool
@@ -122,7 +122,7 @@ class Space:
         cpu, memory, gpu = size
         for device, left in ((devices[0], 1),) if len(devices) == 1 else _counted(devices):
             while left:
-                number, cards = fitting.take(self.free, self.cards, device, cpu, memory, gpu, left)
+                number, cards = packing.take(self.free, self.cards, device, cpu, memory, gpu, left)
                 if not number:
                     raise NoRoom(device, left, size)
                 holds.append(Hold(task, device, number, size, cards))
@@ -131,7 +131,7 @@ class Space:
     def _choose(self, task: Task, size: Resources, score: Score | None, scatter: bool) -> list[int] | None:
         devices, instances, (cpu, memory, gpu) = task.devices, task.instances, size
         if score is not None or scatter:
-            devices = fitting.with_room(self.free, self.cards, devices, cpu, memory, gpu, instances)
+            devices = packing.with_room(self.free, self.cards, devices, cpu, memory, gpu, instances)
             if not len(devices):
                 return None
             if score is not None and (scores := score(size, devices)) is not None:
@@ -141,10 +141,10 @@ class Space:
             if scatter:
                 return _scatter(devices, self.slots(size, devices), instances)
         if instances == 1:
-            first = fitting.first_fit(self.free, self.cards, devices, cpu, memory, gpu)
+            first = packing.first_fit(self.free, self.cards, devices, cpu, memory, gpu)
             return [first] if first >= 0 else None
         chosen = np.empty(instances, np.int64)
-        placed = fitting.fill(self.free, self.cards, devices, cpu, memory, gpu, chosen)
+        placed = packing.fill(self.free, self.cards, devices, cpu, memory, gpu, chosen)
         return chosen.tolist() if placed == instances else None
 
 

@@ -1,10 +1,10 @@
 """Tables, figures and the HTML page, built from stored results alone."""
 
-from sim.experiments.evaluation import TABLES, Evaluation
-from sim.experiments.results import Results
-from sim.report.evaluation_tables import with_facts
+from sim.evaluation.evaluation import TABLES, Evaluation
 from sim.report.files import EVALUATION, REPORT, write_csv
 from sim.report.study import Study
+from sim.report.tables.evaluation_tables import with_facts
+from sim.study.results import Results
 
 
 def write_report(results: Results, figures: bool = True) -> None:
@@ -14,7 +14,7 @@ def write_report(results: Results, figures: bool = True) -> None:
     for name, table in study.exports.items():
         write_csv(results.folder / f"{name}.csv", table)
     if figures:
-        from sim.report.pages import report_page
+        from sim.report.page.pages import report_page
 
         report_page(study)
 
@@ -28,6 +28,6 @@ def write_evaluation(evaluation: Evaluation, figures: bool = True) -> None:
         else:
             (evaluation.folder / f"{name}.csv").unlink(missing_ok=True)
     if figures:
-        from sim.report.pages import evaluation_page
+        from sim.report.page.pages import evaluation_page
 
         evaluation_page(evaluation)

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from sim.experiments import results
 from sim.report.files import REPORT
-from sim.report.findings import Findings
+from sim.report.findings.of_results import Findings
 from sim.report.study import Study
+from sim.study import results
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,15 +25,15 @@ class Results(results.Results):
 
     def figures(self) -> dict[str, "Figure"]:
         """The report's figures as new Matplotlib objects, by the names of their files in `figures/`."""
-        from sim.report.figures import figures, numbered
-        from sim.report.sheet import house_style
+        from sim.report.figures.gallery import figures, numbered
+        from sim.report.figures.sheet import house_style
 
         with house_style():
             return {name: sheet.finished() for name, sheet in numbered(figures(Study(self)))}
 
     def chart(self, *runs: str) -> Path:
         """Write `report.html` again with these runs' charts in it. Of a large sweep it has only the middle point's."""
-        from sim.report.pages import report_page
+        from sim.report.page.pages import report_page
 
         for run in runs:
             self.table(run, "queue")  # refuses an unknown id
@@ -42,7 +42,7 @@ class Results(results.Results):
         return self.folder / REPORT.page
 
     def _repr_html_(self) -> str:
-        from sim.report.result_tables import comparison
+        from sim.report.tables.result_tables import comparison
 
         study = Study(self)
         parts = [

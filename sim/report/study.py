@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sim.experiments import comparison
-from sim.experiments.measures import MEASURES
-from sim.experiments.results import Results
+from sim.metrics.measures import MEASURES
 from sim.model.arrays import Floats
 from sim.report.words import rows_rest_on, text
+from sim.study import comparison
+from sim.study.results import Results
 
 MOST_POLICIES = 8
 """That one figure can tell apart."""

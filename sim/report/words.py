@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sim.experiments.basis import MODELLED_SHARES
-from sim.experiments.measures import RESOURCES, Measure
+from sim.metrics.measures import RESOURCES, Measure
+from sim.simulation.basis import MODELLED_SHARES
 
 TARGETS = {
     "cpu_use": "CPU",

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.model.actions import Placement
+from sim.model.allocations import Allocations
 from sim.model.arrays import Floats, Ints, Mask, read_only
 from sim.model.devices import Devices, Names
 from sim.model.draws import uniform
 from sim.model.job import Hold, Inputs, Job, Resources, Running, Task, requested, whole_cards
-from sim.model.room import Room
 from sim.model.signal import Signal
 from sim.model.space import Score, Space
 from sim.model.steps import step_after, step_at
@@ -107,7 +107,7 @@ class Cluster:
         self,
         devices: Devices,
         topology: Topology,
-        room: Room,
+        room: Allocations,
         monitoring: Monitoring,
         holders: Holders,
         notes: Notes,

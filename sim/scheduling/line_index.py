@@ -10,7 +10,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from sim.model import fitting
+from sim.model import packing
 from sim.model.arrays import Floats, Ints, Mask, inlined, kernel
 from sim.model.device_sets import key_of
 from sim.model.job import Resources
@@ -98,7 +98,7 @@ def _after(table: Floats, row: int, others: Floats, other: int) -> bool:
 
 @inlined
 def _may_fit(table: Floats, row: int, roomiest: Floats) -> bool:
-    return fitting.has_room(roomiest, 0, table[row, 0], table[row, 1], table[row, 2])
+    return packing.has_room(roomiest, 0, table[row, 0], table[row, 1], table[row, 2])
 
 
 @kernel
@@ -128,8 +128,8 @@ def _room(table: Floats, line: int, free: Floats, cards: Floats, masks: Mask, de
     cpu, memory, gpu, allowed = table[line, 0], table[line, 1], table[line, 2], int(table[line, DEVICES])
     room, enough = 0, max(table[line, INSTANCES], table[line, MISSING])
     for device in devices:
-        if fitting.has_room(free, device, cpu, memory, gpu) and masks[allowed, device]:
-            room += fitting.slots(free, cards, device, cpu, memory, gpu)
+        if packing.has_room(free, device, cpu, memory, gpu) and masks[allowed, device]:
+            room += packing.slots(free, cards, device, cpu, memory, gpu)
             if room >= enough:
                 break
     return room

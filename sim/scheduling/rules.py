@@ -9,11 +9,11 @@ import numpy as np
 
 from sim.errors import PluginError
 from sim.model.actions import Action, Migrate, Placement, Preempt, Resize
+from sim.model.allocations import Allocations
 from sim.model.device_sets import key_of
 from sim.model.devices import Devices
-from sim.model.fitting import EPS
 from sim.model.job import Hold, Job, Resources, Task, requested
-from sim.model.room import Room
+from sim.model.packing import EPS
 from sim.model.space import NoRoom, Space
 from sim.model.topology import Topology
 
@@ -40,7 +40,7 @@ def show(size: Resources) -> str:
 class Rules:
     """Each method checks an action against the engine's own view of the `job`, and only then takes its room."""
 
-    def __init__(self, devices: Devices, topology: Topology, room: Room) -> None:
+    def __init__(self, devices: Devices, topology: Topology, room: Allocations) -> None:
         self.devices, self.topology, self.room = devices, topology, room
         self._allowed: dict[bytes, frozenset[int]] = {}
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from sim.errors import ContinuumError
 from sim.model.trace import Trace
-from sim.traces.table_reader import EMPTY
+from sim.traces.tables.table_reader import EMPTY
 
 
 def with_dependencies(trace: Trace, rows: pd.DataFrame, listed: pd.Series, path: Path) -> Trace:

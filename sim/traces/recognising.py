@@ -10,10 +10,10 @@ from sim.errors import ContinuumError
 from sim.plugins.loading import find_reader, registered
 from sim.scenario.sources import TASK_COLUMNS
 from sim.scenario.table_file import Column, plain
-from sim.traces.delimited import header_of
-from sim.traces.own_columns import SERIAL_DAYS
-from sim.traces.synonyms import guessed
-from sim.traces.table_reader import TableReader
+from sim.traces.tables.delimited import header_of
+from sim.traces.tables.own_columns import SERIAL_DAYS
+from sim.traces.tables.synonyms import guessed
+from sim.traces.tables.table_reader import TableReader
 
 LIKELY_UNITS = {
     "time": ((1e14, "us"), (1e11, "ms"), (0, "s")),

@@ -38,7 +38,7 @@ from sim.scenario.sources import (
 )
 from sim.scenario.surroundings import AnySignal, MoverTable, SignalTable
 from sim.storage import atomic, cache_folder, code_version, digest, download_folder, is_built_in, to_cache
-from sim.traces.fetch import DOWNLOADS
+from sim.traces.download.fetch import DOWNLOADS
 from sim.traces.generators import surroundings, synthetic_alibaba, synthetic_pi, synthetic_services
 from sim.traces.readers import (
     alibaba_2020,

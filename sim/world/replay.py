@@ -71,11 +71,11 @@ def _leaders(trace: Trace, first: Ints) -> Ints:
     return own.to_numpy(np.int64)
 
 
-def as_recorded(trace: Trace, course: Unhindered, start: float, end: float) -> Trace:
+def as_recorded(trace: Trace, alone: Unhindered, start: float, end: float) -> Trace:
     """The jobs from the trace's time `start` on, and those that would still be under way then."""
     times = trace.tasks["submit_s"].to_numpy()[trace.first_tasks()] - start
-    jobs = np.flatnonzero((times < end) & ((times >= 0) | (times + course.end_s > 0)))
-    return _copies(trace, course, jobs, times[jobs], np.zeros(len(jobs), np.int64))
+    jobs = np.flatnonzero((times < end) & ((times >= 0) | (times + alone.end_s > 0)))
+    return _copies(trace, alone, jobs, times[jobs], np.zeros(len(jobs), np.int64))
 
 
 def ended_by(services: Trace, end_s: float) -> Trace:
@@ -87,7 +87,7 @@ def ended_by(services: Trace, end_s: float) -> Trace:
 
 def overlaid(
     trace: Trace,
-    course: Unhindered,
+    alone: Unhindered,
     start: float,
     offset: float,
     end: float,
@@ -118,7 +118,7 @@ def overlaid(
             f"and devices have at most ({largest}). Check the columns' units."
         )
     layers, end = load * period / busy, period - offset % period if math.isinf(end) else end
-    longest = course.end_s.clip(0)
+    longest = alone.end_s.clip(0)
     if (
         max(math.ceil(layers) * len(times), layers * (end * len(times) + longest.sum()) / period)
         > limits.JOBS
@@ -139,7 +139,7 @@ def overlaid(
         uniform(seed, "thin", leader[job], copy) < layers - layer
     )  # the last layer is a partial one
     kept = kept[np.argsort(arrival[kept], kind="stable")]
-    return _copies(trace, course, job[kept], arrival[kept], copy[kept])
+    return _copies(trace, alone, job[kept], arrival[kept], copy[kept])
 
 
 def _shifts(layers: int, days: int, period: float, seed: int) -> Floats:
@@ -150,8 +150,8 @@ def _shifts(layers: int, days: int, period: float, seed: int) -> Floats:
     return np.asarray(np.resize(rng.permutation(days), layers) * DAY + jitter)
 
 
-def _copies(trace: Trace, course: Unhindered, jobs: Ints, times: Floats, copy: Ints) -> Trace:
-    """The given jobs at the given times. One from before 0 is submitted at 0, as far along as its `course` says."""
+def _copies(trace: Trace, alone: Unhindered, jobs: Ints, times: Floats, copy: Ints) -> Trace:
+    """The given jobs at the given times. One from before 0 is submitted at 0, as far along as if it had run `alone`."""
     first = trace.first_tasks()
     # Those come largest first, or the room that they would have had is cut up by the others.
     cpu, memory, gpu = np.maximum.reduceat(requests(trace.tasks), first)[jobs].T * (times < 0)
@@ -159,7 +159,7 @@ def _copies(trace: Trace, course: Unhindered, jobs: Ints, times: Floats, copy: I
     jobs, times, copy = jobs[order], times[order], copy[order]
     lengths = np.diff(first, append=len(trace.tasks))[jobs]
     copies = trace.take(ranges(first[jobs], lengths))
-    ready_s = times + course.ready_s[jobs]
+    ready_s = times + alone.ready_s[jobs]
     columns = {
         "number": np.arange(len(jobs)),
         "source": jobs,
@@ -167,11 +167,11 @@ def _copies(trace: Trace, course: Unhindered, jobs: Ints, times: Floats, copy: I
         "arrived_s": times,
         "submit_s": np.maximum(times, 0),
         "head_start_s": np.maximum(-ready_s, 0),
-        "done_s": np.maximum(-times - course.running_s[jobs], 0) * course.speed,
+        "done_s": np.maximum(-times - alone.running_s[jobs], 0) * alone.speed,
     }
     if "after" in trace.tasks:
         columns["lag_s"] = np.maximum(ready_s, 0) - np.maximum(times, 0)
-        columns["lost_as"] = np.where(times + course.lost_s[jobs] <= 0, course.lost_as[jobs], np.nan)
+        columns["lost_as"] = np.where(times + alone.lost_s[jobs] <= 0, alone.lost_as[jobs], np.nan)
     return replace(
         copies, tasks=copies.tasks.assign(**{k: np.repeat(v, lengths) for k, v in columns.items()})
     )

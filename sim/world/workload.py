@@ -178,17 +178,17 @@ def replayed(
         rows = rows[trace.tasks["submit_s"].to_numpy()[rows] >= start_s]
     if not len(rows):
         raise ContinuumError("a `load` needs jobs that arrive after the training part.")
-    course = unhindered(rest := trace.take(rows), source, admission.capacity.speed)
+    alone = unhindered(rest := trace.take(rows), source, admission.capacity.speed)
     if source.load:
         reference = admission.for_load
-        given = (reference.trace.take(rows), course, start_s, window.offset_s, end, source.load)
+        given = (reference.trace.take(rows), alone, start_s, window.offset_s, end, source.load)
         jobs = replay.overlaid(*given, reference.capacity, seed)
         jobs = jobs if reference is admission else admission.marked(jobs)
     else:
-        jobs = replay.as_recorded(rest, course, start_s + window.offset_s, end)
+        jobs = replay.as_recorded(rest, alone, start_s + window.offset_s, end)
     if source.service and not time.measure:
         jobs = replay.ended_by(jobs, end)
-    return _workload(name, admission, jobs, seed, len(course.end_s))
+    return _workload(name, admission, jobs, seed, len(alone.end_s))
 
 
 def _workload(name: str, admission: Admission, jobs: Trace, seed: int, choice: int) -> Workload:

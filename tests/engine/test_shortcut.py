@@ -7,7 +7,7 @@ import pytest
 import sim
 from sim.engine import shortcut
 from sim.engine.history import history
-from sim.experiments import one_run
+from sim.study import one_run
 
 
 @pytest.fixture(autouse=True)

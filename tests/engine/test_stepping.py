@@ -125,7 +125,7 @@ def test_a_policy_that_acts_at_random_breaks_no_invariant(tmp_path, seed):
     assert len(jobs) == 62 == row["jobs_completed"] + row["jobs_failed"] + row["jobs_rejected"]
     assert cluster.allocated == approx(0, abs=1e-6) and cluster.cards == approx(cluster.vacant().cards)
 
-    # Room is never overdrawn.
+    # Allocations is never overdrawn.
     limits = dict(zip(cluster.name, cluster.vacant().free, strict=True))
     for device, own in segments.groupby("device"):
         amounts = own[["cpu", "memory", "gpu"]].mul(own["instances"], axis=0).to_numpy()

@@ -16,8 +16,8 @@ pytestmark = pytest.mark.release
 
 # The tests that lean most on other people's code.
 USING_LIBRARIES = """
-golden report scenario traces test_formats.py experiments/test_batches.py experiments/test_local_workers.py
-experiments/test_statistics.py forecasters/test_boosted_forecaster.py predictors/test_gradient_boosting.py
+golden report scenario traces test_formats.py study/test_batches.py study/test_local_workers.py
+study/test_statistics.py forecasters/test_boosted_forecaster.py predictors/test_gradient_boosting.py
 """
 USING_EXTRAS = """
 forecasters/test_chronos.py forecasters/test_hbpshpo.py predictors/test_utilml.py

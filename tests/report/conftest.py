@@ -39,8 +39,8 @@ def worked(tmp_path_factory):
 @pytest.fixture
 def drawn():
     """The figures that a drawing makes of some results, without the time that saving them takes."""
-    from sim.report.looks import looks_of
-    from sim.report.sheet import house_style
+    from sim.report.figures.looks import looks_of
+    from sim.report.figures.sheet import house_style
     from sim.report.study import Study
 
     def draw(drawing, results):

@@ -9,8 +9,8 @@ from matplotlib.text import Text
 from worlds import scenario, table
 
 import sim
-from sim.report import result_figures, sweep_figures
-from sim.report.looks import looks_of
+from sim.report.figures import result_figures, sweep_figures
+from sim.report.figures.looks import looks_of
 from sim.report.results import Results
 
 JOB = {"cpu_request": 4, "cpu_use": 1}

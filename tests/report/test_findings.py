@@ -10,10 +10,10 @@ from worlds import scenario
 
 import sim
 from sim.cli import show
-from sim.experiments.statistics import replicates_needed
-from sim.report import ablation
-from sim.report.findings import NOTHING, Findings
+from sim.report.figures import ablation
+from sim.report.findings.of_results import NOTHING, Findings
 from sim.report.study import Study
+from sim.study.statistics import replicates_needed
 
 BASE = [100, 120, 140]
 

@@ -7,9 +7,9 @@ import subprocess
 import pandas as pd
 import pytest
 
-from sim.experiments.measures import Measure
-from sim.report.latex import latex
-from sim.report.table import Table
+from sim.metrics.measures import Measure
+from sim.report.tables.latex import latex
+from sim.report.tables.table import Table
 
 TEMPLATES = {"IEEEtran": "conference", "acmart": "sigconf"}
 

@@ -13,7 +13,7 @@ import pytest
 from worlds import BOX, scenario, table
 
 import sim
-from sim.experiments.measures import measure
+from sim.metrics.measures import measure
 from sim.report.results import Results
 
 FLAGS = (
@@ -149,7 +149,7 @@ def swept(tmp_path_factory):
     }
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            "sim.report.pages.figures", lambda study: []
+            "sim.report.page.pages.figures", lambda study: []
         )  # those for a paper are slow, and unused here
         return sim.run(given | {"windows": [0, 1000, 2000], "time": {"measure": 500}}, folder / "out")
 

@@ -12,7 +12,7 @@ import pytest
 from worlds import play, random_tasks, random_world
 
 import sim
-from sim.report import run_details
+from sim.report.page import run_details
 from sim.report.results import Results
 
 
@@ -74,7 +74,7 @@ def test_a_killed_jobs_story(tmp_path):
 
 def test_any_run_can_be_charted_and_a_damaged_one_is_named(worked, tmp_path, monkeypatch):
     monkeypatch.setattr(run_details, "MOST_CHARTED", 1)
-    monkeypatch.setattr("sim.report.pages.figures", lambda study: [])
+    monkeypatch.setattr("sim.report.page.pages.figures", lambda study: [])
     results = Results(shutil.copytree(worked.folder, tmp_path / "copy"))
     *_, damaged, last = results.summary["run"]
     (results.folder / "runs" / damaged / "jobs.parquet").write_bytes(b"PAR1")

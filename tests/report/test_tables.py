@@ -13,16 +13,16 @@ from worlds import scenario
 import sim
 from sim.cli import show
 from sim.cli.options import settings_from
-from sim.experiments.basis import MODELLED_SHARES
-from sim.experiments.command import command
-from sim.experiments.measures import MEASURES, measure
+from sim.metrics.measures import MEASURES, measure
 from sim.report.files import write_csv
-from sim.report.result_tables import result_tables
-from sim.report.setup_tables import setup_tables
 from sim.report.study import Study
-from sim.report.table import Table
+from sim.report.tables.result_tables import result_tables
+from sim.report.tables.setup_tables import setup_tables
+from sim.report.tables.table import Table
 from sim.report.words import number
 from sim.report.words import show as shown
+from sim.simulation.basis import MODELLED_SHARES
+from sim.study.command import command
 
 
 def rendered(markdown):

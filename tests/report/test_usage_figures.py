@@ -5,8 +5,8 @@ import pandas as pd
 from worlds import scenario, series
 
 import sim
-from sim.report import usage_figures
-from sim.report.looks import looks_of
+from sim.report.figures import usage_figures
+from sim.report.figures.looks import looks_of
 from sim.report.study import Study
 
 

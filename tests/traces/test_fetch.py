@@ -18,8 +18,8 @@ import sim
 from sim import limits
 from sim.cli.commands import app
 from sim.scenario.document import bundled
-from sim.traces import transfer
-from sim.traces.fetch import DOWNLOADS, Download
+from sim.traces.download import transfer
+from sim.traces.download.fetch import DOWNLOADS, Download
 
 FILES = {"first.tar.gz": b"1" * 5000, "second.tar.gz": random.Random(1).randbytes(5000)}
 PI = "time,cpu_user_time,cpu_system_time,cpu_idle_time,memory\n0,1,1,1,50\n5,6,1,16,50\n"

@@ -7,7 +7,7 @@ import pytest
 import sim
 from sim.scenario.sources import EdgeTasks
 from sim.traces.generators import edge_tasks
-from sim.traces.use import modelled_use
+from sim.traces.unmeasured import modelled_use
 
 # Few groups lie behind a tail, and the published GPU use was not a ratio that could be drawn from.
 LOOSE = {

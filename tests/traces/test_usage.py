@@ -8,8 +8,8 @@ import pytest
 from series import noted, read, series, source
 
 import sim
-from sim.experiments.plan import plan
 from sim.scenario.document import open_scenario
+from sim.study.plan import plan
 
 HEADER = "job,submit_s,duration_s,cpu_request,memory_request"
 TASKS = f"{HEADER}\n7,500,100,4,8\n8,0,40,1,2\n"

@@ -14,8 +14,8 @@ import dask
 import pytest
 
 import sim
-from sim.experiments.on_dask import _client, on_dask
-from sim.experiments.steps import Step
+from sim.simulation.needs import Step
+from sim.study.on_dask import _client, on_dask
 
 PATIENCE_S = 60
 TRACE = Step("7ace", partial(bytes, 1000), reads_files=True)

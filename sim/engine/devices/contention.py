@@ -6,7 +6,7 @@ import numpy as np
 
 from sim.engine.state import RUN, DeviceState, Instances
 from sim.model.arrays import Floats, kernel
-from sim.model.fitting import EPS
+from sim.model.packing import EPS
 
 LEAST_WEIGHT = 1e-6
 

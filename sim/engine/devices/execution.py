@@ -17,10 +17,10 @@ from sim.engine.devices.monitor import Monitor
 from sim.engine.devices.owner_watch import OwnerWatch
 from sim.engine.logs import Logs
 from sim.engine.state import RUN, Attempt, DeviceState, Instances
+from sim.model.allocations import Allocations
 from sim.model.arrays import Floats
-from sim.model.fitting import EPS
 from sim.model.job import Hold
-from sim.model.room import Room
+from sim.model.packing import EPS
 from sim.world.world import World
 
 
@@ -31,7 +31,7 @@ class Execution:
         self,
         env: Environment,
         world: World,
-        room: Room,
+        room: Allocations,
         logs: Logs,
         monitor: Monitor,
         finished: Callable[[Attempt, float], None],

@@ -10,15 +10,15 @@ import numpy as np
 
 from sim.engine.devices import memory
 from sim.engine.state import DeviceState, JobState
-from sim.model.fitting import EPS
-from sim.model.room import Room
+from sim.model.allocations import Allocations
+from sim.model.packing import EPS
 from sim.world.owners import Owners
 
 
 class MemoryPressure:
     """The devices and cards that are under memory pressure."""
 
-    def __init__(self, room: Room, owners: Owners) -> None:
+    def __init__(self, room: Allocations, owners: Owners) -> None:
         self.room, self.owners = room, owners
         self.needed: dict[tuple[DeviceState, int], dict[JobState, float]] = {}
         """By device and a card's bit, or 0 for the device's own memory: the GB that each evicted job used there."""

@@ -5,8 +5,8 @@ import numpy as np
 from sim.engine.devices.memory_pressure import MemoryPressure
 from sim.engine.spell_log import Bookmark, SpellLog
 from sim.engine.state import DeviceState, JobState
+from sim.model.allocations import Allocations
 from sim.model.arrays import Floats, Ints, kernel, read_only
-from sim.model.room import Room
 from sim.model.steps import step_at
 from sim.prediction.outlooks import CHANCES, Outlooks
 from sim.scheduling.cluster import Outlook
@@ -20,7 +20,7 @@ Asked = dict[int, tuple[float, float, float]]
 class Monitor:
     """Samples the devices once a step, and keeps what it has seen of their memory out of the free room."""
 
-    def __init__(self, world: World, room: Room, outlooks: Outlooks | None, spells: SpellLog) -> None:
+    def __init__(self, world: World, room: Allocations, outlooks: Outlooks | None, spells: SpellLog) -> None:
         devices, owners, self._world, self._spells = world.devices, world.owners, world, Bookmark(spells)
         self.step_s = owners.step_s
         self.next_step_s = 0.0

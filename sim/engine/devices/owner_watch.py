@@ -7,7 +7,7 @@ from simpy import Environment, Event
 
 from sim.engine.state import DeviceState
 from sim.model.arrays import Floats
-from sim.model.fitting import EPS
+from sim.model.packing import EPS
 from sim.world.owners import WINDOW, Owners
 
 

@@ -24,10 +24,10 @@ from sim.engine.devices.monitor import Monitor
 from sim.engine.logs import Logs
 from sim.engine.series.look_ahead import calm_s
 from sim.engine.state import Attempt, DeviceState, Instances
+from sim.model.allocations import Allocations
 from sim.model.arrays import Floats
-from sim.model.fitting import EPS
 from sim.model.job import Hold
-from sim.model.room import Room
+from sim.model.packing import EPS
 from sim.world.owners import WINDOW
 from sim.world.spells import SLIVER_S
 from sim.world.world import World
@@ -51,7 +51,7 @@ class SeriesExecution(Execution):
         self,
         env: Environment,
         world: World,
-        room: Room,
+        room: Allocations,
         logs: Logs,
         monitor: Monitor,
         finished: Callable[[Attempt, float], None],

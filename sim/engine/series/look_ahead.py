@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from sim.model.arrays import Floats, Ints, inlined, kernel
-from sim.model.fitting import EPS
+from sim.model.packing import EPS
 
 SAMPLE, STOP, POSITION, PACE, NUMBER, SERVICE, CPU_LIMIT, MEMORY_LIMIT, CARDS = range(9)
 """The columns of a device's moving instances. Limits are those of strict enforcement. Up to `CARDS`, a change in an

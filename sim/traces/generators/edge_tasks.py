@@ -8,7 +8,7 @@ from sim.model.arrays import Floats, Ints
 from sim.model.draws import keys, stream, uniform
 from sim.model.trace import Ledger, Trace, with_defaults
 from sim.scenario.sources import EdgeTasks
-from sim.traces.use import alike
+from sim.traces.unmeasured import alike
 
 RATE = 1000 / 3600
 INPUT_GB = 5 / 1024

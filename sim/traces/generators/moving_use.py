@@ -7,8 +7,8 @@ from sim import limits
 from sim.model.arrays import Floats, Ints
 from sim.model.trace import Trace
 from sim.traces.generators.noise import drift
-from sim.traces.usage import with_usage
-from sim.traces.use import MOST_CORES
+from sim.traces.measured_series import with_usage
+from sim.traces.unmeasured import MOST_CORES
 
 STEP_S, MOST_PHASES = 60.0, 20
 """A task has a phase for each step that it runs, but at least 2 and at most so many."""

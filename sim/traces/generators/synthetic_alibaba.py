@@ -12,7 +12,7 @@ from sim.model.draws import stream
 from sim.model.trace import Ledger, Trace, in_order, with_defaults
 from sim.scenario.sources import SyntheticAlibaba
 from sim.traces.generators.moving_use import with_moving_use
-from sim.traces.use import Spread, alike, modelled_use
+from sim.traces.unmeasured import Spread, alike, modelled_use
 
 DAY = 86_400.0
 TASKS_PER_HOUR = (

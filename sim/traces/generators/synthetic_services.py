@@ -8,8 +8,8 @@ from sim.model.draws import stream
 from sim.model.trace import Ledger, Trace, with_defaults
 from sim.scenario.sources import SyntheticServices
 from sim.traces.generators.noise import drift
-from sim.traces.usage import with_usage
-from sim.traces.use import alike, requested_use
+from sim.traces.measured_series import with_usage
+from sim.traces.unmeasured import alike, requested_use
 
 DAY, STEP_S = 86_400.0, 300.0
 CORES = {1: 0.3, 2: 0.3, 4: 0.25, 8: 0.1, 16: 0.05}

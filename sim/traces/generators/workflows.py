@@ -8,7 +8,7 @@ from sim.model.arrays import Floats, Ints, ranges
 from sim.model.trace import Ledger, Trace, with_defaults
 from sim.scenario.sources import Workflows
 from sim.scenario.workflows import Workflow
-from sim.traces.use import alike, requested_use
+from sim.traces.unmeasured import alike, requested_use
 
 
 def generate(source: Workflows, numbers: Ints, submit_s: Floats) -> Trace:

@@ -22,8 +22,8 @@ from sim.traces.readers.alibaba_2020_tables import (
     need,
     read,
 )
-from sim.traces.table_reader import check_usable
-from sim.traces.use import fill_in, modelled_use
+from sim.traces.tables.table_reader import check_usable
+from sim.traces.unmeasured import fill_in, modelled_use
 
 LARGEST_MEMORY, LARGEST_CARD = 512.0, 32.0
 GONE = "its task is unknown or was dropped"

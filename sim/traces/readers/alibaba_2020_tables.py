@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from sim.errors import ContinuumError
-from sim.traces.table_reader import TableReader
+from sim.traces.tables.table_reader import TableReader
 
 JOBS, TASKS, INSTANCES = "pai_job_table", "pai_task_table", "pai_instance_table"
 SENSORS, GROUPS, MACHINES = "pai_sensor_table", "pai_group_tag_table", "pai_machine_spec"

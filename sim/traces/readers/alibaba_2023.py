@@ -6,8 +6,8 @@ import pandas as pd
 
 from sim.errors import ContinuumError
 from sim.model.trace import Ledger, Trace, in_order, with_defaults
-from sim.traces.table_reader import TableReader, check_usable
-from sim.traces.use import alike, modelled_use
+from sim.traces.tables.table_reader import TableReader, check_usable
+from sim.traces.unmeasured import alike, modelled_use
 
 PODS, NODES = "openb_pod_list_default.csv", "openb_node_list_all_node.csv"
 _TIMES = ["creation_time", "deletion_time", "scheduled_time"]

@@ -8,9 +8,9 @@ import pandas as pd
 
 from sim.errors import ContinuumError
 from sim.model.trace import Ledger, Trace, in_order, with_defaults
-from sim.traces.table_reader import TableReader, check_usable
-from sim.traces.usage import with_usage
-from sim.traces.use import alike, requested_use
+from sim.traces.measured_series import with_usage
+from sim.traces.tables.table_reader import TableReader, check_usable
+from sim.traces.unmeasured import alike, requested_use
 
 STEP_S = 300.0
 KB_PER_GB = 2**20

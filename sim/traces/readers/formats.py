@@ -5,9 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from sim.model.reader import Reader
-from sim.traces.delimited import has_columns, head_of
 from sim.traces.readers import alibaba_2020, alibaba_2023, bitbrains, history, nextflow, swf
 from sim.traces.readers.alibaba_2020_tables import TASKS, find_tables
+from sim.traces.tables.delimited import has_columns, head_of
 
 _pod_list = partial(alibaba_2023.find_file, name=alibaba_2023.PODS)
 

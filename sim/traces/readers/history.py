@@ -15,8 +15,8 @@ from sim.errors import ContinuumError
 from sim.model.recording import Recording
 from sim.model.trace import Ledger, RecordingSet, Trace, in_order, with_defaults
 from sim.scenario.sources import DeviceHistory
-from sim.traces.usage import with_usage
-from sim.traces.use import alike, requested_use
+from sim.traces.measured_series import with_usage
+from sim.traces.unmeasured import alike, requested_use
 
 APPLICATION, FORMAT = int.from_bytes(b"CtSm"), 1
 """SQLite's `application_id` and `user_version`."""

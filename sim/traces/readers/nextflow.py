@@ -12,10 +12,10 @@ from sim.model.columns import FEATURE
 from sim.model.trace import Ledger, Trace, in_order, with_defaults
 from sim.scenario.table_file import plain
 from sim.scenario.units import factor
-from sim.traces.delimited import only_file
 from sim.traces.readers.table import note_features
-from sim.traces.table_reader import TableReader, check_usable
-from sim.traces.use import alike, requested_use
+from sim.traces.tables.delimited import only_file
+from sim.traces.tables.table_reader import TableReader, check_usable
+from sim.traces.unmeasured import alike, requested_use
 
 FIELDS = {
     **dict.fromkeys(("task_id", "hash", "process", "name", "status", "exit"), "text"),

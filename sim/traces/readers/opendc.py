@@ -10,8 +10,8 @@ import pandas as pd
 from sim.errors import ContinuumError
 from sim.model.reader import Reader, Tables
 from sim.model.trace import Ledger
-from sim.traces.delimited import has_columns
-from sim.traces.table_reader import TableReader, check_usable
+from sim.traces.tables.delimited import has_columns
+from sim.traces.tables.table_reader import TableReader, check_usable
 
 TASKS, FRAGMENTS = "tasks.parquet", "fragments.parquet"
 TASK_COLUMNS = ("id", "submission_time", "duration", "cpu_count", "cpu_capacity", "mem_capacity")

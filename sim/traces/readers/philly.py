@@ -8,12 +8,12 @@ from sim import limits
 from sim.errors import ContinuumError
 from sim.model.reader import Reader
 from sim.model.trace import Ledger, Trace, in_order, with_defaults
-from sim.traces.delimited import has_columns, only_file
-from sim.traces.json_file import start_of
-from sim.traces.own_columns import SERIAL_DAYS
 from sim.traces.readers.philly_log import read_log
-from sim.traces.table_reader import TableReader, check_usable
-from sim.traces.use import alike, requested_use
+from sim.traces.tables.delimited import has_columns, only_file
+from sim.traces.tables.json_file import start_of
+from sim.traces.tables.own_columns import SERIAL_DAYS
+from sim.traces.tables.table_reader import TableReader, check_usable
+from sim.traces.unmeasured import alike, requested_use
 
 KINDS = {"timestamp": "time", "duration": "number", "num_gpus": "number", "cluster": "text"}
 TABLE, LOG, ARCHIVE = "*.[cC][sS][vV]*", "**/cluster_job_log*", "trace-data.tar.gz"

@@ -12,8 +12,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from sim.errors import ContinuumError
 from sim.model.trace import Ledger
-from sim.traces.json_file import checked, read_json
-from sim.traces.table_reader import check_usable
+from sim.traces.tables.json_file import checked, read_json
+from sim.traces.tables.table_reader import check_usable
 
 Time = Annotated[datetime | None, BeforeValidator(lambda given: None if given in ("", "None") else given)]
 

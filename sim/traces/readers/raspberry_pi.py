@@ -13,7 +13,7 @@ from sim.model.arrays import Floats
 from sim.model.recording import Recording
 from sim.model.trace import Ledger, RecordingSet
 from sim.scenario.table_file import plain
-from sim.traces.table_reader import TableReader
+from sim.traces.tables.table_reader import TableReader
 from sim.traces.unpacking import open_bytes
 
 CORES = 4.0

@@ -8,7 +8,7 @@ from sim.model.arrays import Floats
 from sim.model.recording import Recording
 from sim.model.trace import Ledger, RecordingSet
 from sim.scenario.sources import SAMPLE_COLUMNS, SampleTable
-from sim.traces.own_columns import read_columns
+from sim.traces.tables.own_columns import read_columns
 
 
 def _even_step(times: Floats) -> float | None:

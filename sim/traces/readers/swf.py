@@ -11,11 +11,11 @@ from sim import limits
 from sim.errors import ContinuumError
 from sim.model.columns import FEATURE
 from sim.model.trace import Ledger, Trace, in_order, with_defaults
-from sim.traces.delimited import only_file
 from sim.traces.dependencies import with_dependencies
-from sim.traces.table_reader import check_usable
+from sim.traces.tables.delimited import only_file
+from sim.traces.tables.table_reader import check_usable
+from sim.traces.unmeasured import alike, requested_use
 from sim.traces.unpacking import open_bytes
-from sim.traces.use import alike, requested_use
 
 FIELDS = (
     *("job", "submit", "wait", "run time", "processors", "CPU time", "used memory"),

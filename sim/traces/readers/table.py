@@ -16,11 +16,11 @@ from sim.model.trace import Ledger, Trace, in_order, with_defaults
 from sim.scenario.sources import TASK_COLUMNS
 from sim.scenario.table_file import TableFile
 from sim.traces.dependencies import with_dependencies
-from sim.traces.own_columns import InMemory, read_columns
 from sim.traces.readers.usage_table import add_usage
-from sim.traces.synonyms import guessed
-from sim.traces.table_reader import EMPTY, check_usable
-from sim.traces.use import alike, requested_use
+from sim.traces.tables.own_columns import InMemory, read_columns
+from sim.traces.tables.synonyms import guessed
+from sim.traces.tables.table_reader import EMPTY, check_usable
+from sim.traces.unmeasured import alike, requested_use
 
 NEEDED = ("submit_s", "duration_s", "cpu_request", "memory_request")
 """In every row of a table that has the column."""

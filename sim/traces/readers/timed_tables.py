@@ -22,8 +22,8 @@ from sim.scenario.surroundings import (
     Timed,
 )
 from sim.scenario.table_file import Column, TableFile, plain
-from sim.traces.delimited import header_of
-from sim.traces.own_columns import read_columns
+from sim.traces.tables.delimited import header_of
+from sim.traces.tables.own_columns import read_columns
 
 Table = TypeVar("Table", bound=TableFile)
 USUAL_NAMES = {

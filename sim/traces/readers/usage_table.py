@@ -9,9 +9,9 @@ from sim.model.devices import RESOURCES
 from sim.model.trace import Ledger, Trace
 from sim.scenario.sources import USAGE_COLUMNS
 from sim.scenario.table_file import TableFile
-from sim.traces.own_columns import read_columns
-from sim.traces.table_reader import EMPTY, check_usable
-from sim.traces.usage import usual_step, with_usage
+from sim.traces.measured_series import usual_step, with_usage
+from sim.traces.tables.own_columns import read_columns
+from sim.traces.tables.table_reader import EMPTY, check_usable
 
 ROUNDING = 0.01
 """How far below 0 a monitor's rate may come out, in the file's own unit. A -1 for "unknown" is further."""

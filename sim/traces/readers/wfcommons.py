@@ -12,8 +12,8 @@ from sim.errors import ContinuumError
 from sim.model.reader import Reader, Tables
 from sim.model.trace import Ledger
 from sim.scenario.units import Seconds
-from sim.traces.json_file import start_of
 from sim.traces.readers.wfcommons_file import read_workflow
+from sim.traces.tables.json_file import start_of
 
 
 def _json_files(path: Path) -> list[Path]:

@@ -11,7 +11,7 @@ import pandas as pd
 from pydantic import AliasChoices, AliasPath, BaseModel, ConfigDict, Field
 
 from sim.errors import ContinuumError
-from sim.traces.json_file import checked, read_json
+from sim.traces.tables.json_file import checked, read_json
 
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 

@@ -10,13 +10,13 @@ from sim.errors import ContinuumError
 from sim.model.columns import FEATURE
 from sim.model.trace import Ledger, Trace, in_order, with_defaults
 from sim.scenario.table_file import plain
-from sim.traces.readers.sacct import steps
+from sim.traces.readers.sacct import job_steps
 from sim.traces.readers.sacct.fields import EXPORT, KILLED, OUTCOME, UNFINISHED
 from sim.traces.readers.sacct.layout import find_file, read_fields
 from sim.traces.readers.sacct.records import Records, first_known
 from sim.traces.readers.table import note_features
-from sim.traces.table_reader import check_usable
-from sim.traces.use import alike, requested_use
+from sim.traces.tables.table_reader import check_usable
+from sim.traces.unmeasured import alike, requested_use
 
 LISTS = ("AllocTRES", "ReqTRES")
 
@@ -47,7 +47,7 @@ def read_trace(
 def _check_fields(records: Records, to_replay: bool, ledger: Ledger) -> None:
     """Without Submit or the cores, a file can still be inspected and scored."""
     has = {
-        "JobID": steps.can_tell_steps(records),
+        "JobID": job_steps.can_tell_steps(records),
         "Submit": records.has("Submit"),
         "Elapsed": records.has("Elapsed", "ElapsedRaw") or (records.has("Start") and records.has("End")),
         "AllocCPUS": records.has("AllocCPUS", "NCPUS", "ReqCPUS", *LISTS),
@@ -61,7 +61,7 @@ def _check_fields(records: Records, to_replay: bool, ledger: Ledger) -> None:
 
 def _jobs(records: Records, features: tuple[str, ...], ledger: Ledger) -> pd.DataFrame:
     """One row for each that is no step, with the figures of the whole job."""
-    found = steps.find_jobs(records)
+    found = job_steps.find_jobs(records)
     job_of = found["row"]
     is_job, table = job_of == job_of.index, records.file.name
     rows = ledger.drop(table, job_of.to_frame(), job_of.isna(), "a step whose job is not in the file")
@@ -76,8 +76,8 @@ def _jobs(records: Records, features: tuple[str, ...], ledger: Ledger) -> pd.Dat
         user=own.text("User", "UID"),
         name=own.text("JobName"),
         partition=own.text("Partition"),
-        cpu_s=steps.cpu_seconds(own, records.only(~is_job), job_of[~is_job]),
-        peak=steps.peak_per_node(records, job_of, jobs["nodes"]),
+        cpu_s=job_steps.cpu_seconds(own, records.only(~is_job), job_of[~is_job]),
+        peak=job_steps.peak_per_node(records, job_of, jobs["nodes"]),
         **{FEATURE + name: own.feature(name) for name in features},
     )
 

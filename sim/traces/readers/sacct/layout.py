@@ -20,8 +20,8 @@ import pyarrow.compute as pc
 from sim.errors import ContinuumError, suggest
 from sim.model.arrays import Ints
 from sim.scenario.table_file import plain
-from sim.traces.delimited import HEAD_BYTES, NOT_UTF8, only_file
 from sim.traces.readers.sacct.fields import EXPORT, FIELDS, FREE_TEXT, STATES, field
+from sim.traces.tables.delimited import HEAD_BYTES, NOT_UTF8, only_file
 from sim.traces.unpacking import open_bytes
 
 HEAD = 200

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 
 from sim import limits
 from sim.errors import ContinuumError
-from sim.traces import quantities
 from sim.traces.readers.sacct.fields import EXPORT, STATES
-from sim.traces.table_reader import EMPTY, TableReader
+from sim.traces.tables import quantities
+from sim.traces.tables.table_reader import EMPTY, TableReader
 
 _WORDS = (*EMPTY, "NaN", "unknown", "invalid", "unlimited", "Partition_limit", "partition+")
 _NO_VALUE = {case(word) for word in _WORDS for case in (str, str.lower, str.upper, str.title)}

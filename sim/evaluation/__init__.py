@@ -1,0 +1,1 @@
+"""Scoring predictors and forecasters, without scheduling."""

@@ -1,1 +1,0 @@
-"""Runs, sweeps, stored results, statistics and predictor evaluation."""

@@ -1,0 +1,1 @@
+"""`continuum init`: from a trace to a first scenario."""

@@ -1,0 +1,1 @@
+"""`continuum data fetch`: downloading the public traces."""

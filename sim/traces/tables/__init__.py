@@ -1,0 +1,1 @@
+"""Reading the text tables and JSON files that several formats use."""
