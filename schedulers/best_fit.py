@@ -10,7 +10,7 @@ from sim import Cluster, Floats, Greedy, Ints, Job, Resources
 class BestFit(Greedy):
     """The device with the least room left."""
 
-    paper = False
+    parts = {"place": "least room left"}
 
     def __init__(self, paper: bool = False) -> None:
         """With `paper`, it is the baseline of Weng et al. (ATC 2023): it ignores memory, and scores in whole points."""

@@ -1,20 +1,22 @@
 """Shifting jobs in time and place, to when and where the grid is cleanest."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
 from schedulers.shared.measures import expected_s, there_and_back_s
 from schedulers.shared.run_times import UNKNOWN_S
-from sim import Cluster, Floats, Job, Mask, Placement, Queue, Scheduler
+from sim import Cluster, Floats, Greedy, Job, Mask, Placement, Queue, Resources, Waiting
 
 HORIZON_S = 2 * 86_400.0
 """It looks no further ahead than this."""
 
 
-class CarbonAware(Scheduler):
+class CarbonAware(Greedy):
     """A job starts on the device where it would emit least, unless a later start that is in time looks cleaner."""
+
+    parts = {"place": "least carbon, now or later"}
 
     def __init__(self, slack_s: float = 0.0, margin: float = 1.25, gain: float = 0.02) -> None:
         """A job without a deadline may wait for `slack_s`. One with a deadline keeps `margin` times its expected run
@@ -23,19 +25,30 @@ class CarbonAware(Scheduler):
             raise ValueError("slack_s must be 0 or more, margin 1 or more, and gain from 0 to below 1")
         self.slack_s, self.margin, self.gain = slack_s, margin, gain
         self._resting: dict[int, float] = {}
-        """When to look at each deferred job again."""
+        """By deferred job, when to look at it again."""
+        self._declined: dict[int, Waiting] = {}
 
-    def schedule(self, queue: Queue, cluster: Cluster) -> Iterator[Placement]:
+    def before_round(self, queue: Queue, cluster: Cluster) -> None:
         self._resting = {
             job: until_s for job, until_s in self._resting.items() if until_s > cluster.now + 1e-6
         }
-        for job in queue:
-            if job.id not in self._resting and cluster.pack(job) and (placement := self._start(job, cluster)):
-                yield placement
+        for job in [job for job in self._declined if job not in self._resting]:
+            self.loop.add(self._declined.pop(job))
+
+    def decline(self, waiting: Waiting, cluster: Cluster) -> None:
+        self._declined[waiting.job.id] = waiting
+
+    def on_withdraw(self, job: Job, cluster: Cluster) -> None:
+        self._declined.pop(job.id, None)
+
+    def after_round(self, queue: Queue, cluster: Cluster) -> Iterable[Placement]:
         if self._resting:
             cluster.call_again(min(self._resting.values()))
+        return ()
 
-    def _start(self, job: Job, cluster: Cluster) -> Placement | None:
+    def place(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> Placement | None:
+        if job.id in self._resting or not (first_fit := cluster.pack(job, sizes)):
+            return None
         run_s = np.nan_to_num(max(map(expected_s, job.tasks)), posinf=UNKNOWN_S) / job.tasks[0].speeds
         left_s = self._latest_start_s(job, run_s, cluster) - cluster.now
         usable = cluster.usable(job)
@@ -43,10 +56,10 @@ class CarbonAware(Scheduler):
         grams = _grams(job, run_s, delays_s, cluster)
         # A device on which it would be late ranks behind all others.
         now = grams[:, 0] + 2 * grams[usable].max() * (left_s < -1e-6)
-        placement = cluster.pack(job, score=lambda size, devices: -now[devices]) or cluster.pack(job)
+        placement = cluster.pack(job, sizes, lambda size, devices: -now[devices]) or first_fit
         allowed = job.tasks[0].devices
         later = grams[allowed, 1:][delays_s[1:] <= left_s[allowed, None] + 1e-6]
-        if placement and later.min(initial=math.inf) < (1 - self.gain) * now[placement.devices[0]]:
+        if later.min(initial=math.inf) < (1 - self.gain) * now[placement.devices[0]]:
             self._resting[job.id] = cluster.now + delays_s[1]
             cluster.explain(job, "a later start is expected to emit less")
             return None

@@ -10,6 +10,8 @@ from sim import Cluster, Floats, Greedy, Ints, Job, Resources
 class DotProduct(Greedy):
     """The device whose free cores and cards have the smallest dot product with the task's."""
 
+    parts = {"place": "smallest dot product"}
+
     @once_per_workload
     def _weights(self, job: Job, cluster: Cluster) -> Floats:
         return per_largest_device(job, cluster) ** 2 * [1, 0, 1]

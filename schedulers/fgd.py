@@ -19,6 +19,8 @@ EPS = 1e-9
 class Fgd(Greedy):
     """The device where the idle GPU that typical tasks could not use grows least."""
 
+    parts = {"place": "least fragmentation"}
+
     def __init__(self) -> None:
         self._seen: set[int] = set()
         self._counts: Counter[tuple[float, float]] = Counter()

@@ -10,6 +10,8 @@ Resource = Literal["cpu", "memory", "gpu"]
 class FixedOvercommit(Greedy):
     """Allocation = request ÷ `factor`."""
 
+    parts = {"size": "a factor"}
+
     def __init__(
         self, factor: float = 1.5, resources: Resource | tuple[Resource, ...] = ("cpu", "memory")
     ) -> None:

@@ -11,6 +11,8 @@ from sim import Cluster, Floats, Greedy, Ints, Job, Mask, Migrate, Queue, Resour
 class FollowUser(Greedy):
     """A job starts on the device nearest to its user, and a mover's job migrates when another is clearly nearer."""
 
+    parts = {"place": "nearest to the user", "revise": "follow the user"}
+
     def __init__(self, period_s: float = 10.0, gain_s: float = 0.0) -> None:
         """It looks every `period_s`. A move must cut the latency by more than `gain_s`, since it costs a pause."""
         if not (0 < period_s < math.inf and 0 <= gain_s < math.inf):

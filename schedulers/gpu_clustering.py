@@ -1,41 +1,47 @@
 """The GPU-clustering baseline of Weng et al. (ATC 2023)."""
 
-from collections.abc import Iterator
-from itertools import chain
+from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
 from schedulers.shared.measures import ties_broken
-from schedulers.shared.running import ByRunningJob
 from schedulers.shared.scales import once_per_workload, per_largest_device
-from sim import Cluster, Floats, Greedy, Ints, Job, Placement, Queue, Resources
+from sim import Cluster, Floats, Greedy, Ints, Job, Placement, Resources, Running
 
 
 class GpuClustering(Greedy):
     """Keeps tasks of one class together: those that share a card, and those with so many whole cards."""
 
-    _keeps_books = True
+    parts = {"place": "beside like tasks"}
 
-    def __init__(self) -> None:
-        self._running: ByRunningJob[list[tuple[int, int]]] = ByRunningJob()
-        """The class and the device of each instance that has a GPU."""
-        self._counts: dict[int, Floats] = {}
+    def setup(self, cluster: Cluster) -> None:
+        self._running: dict[int, list[tuple[int, int]]] = {}
+        """By job, the class and the device of each instance that has a GPU."""
+        self._counts: dict[int, Floats] = defaultdict(lambda: np.zeros(len(cluster)))
         """By class, its instances on each device."""
 
-    def schedule(self, queue: Queue, cluster: Cluster) -> Iterator[Placement]:
-        for kind, device in chain.from_iterable(self._running.drop_stopped(cluster)):
+    def on_start(self, placement: Placement, cluster: Cluster) -> None:
+        job, devices, sizes, _ = placement
+        each = (
+            size for task, size in zip(job.tasks, sizes or (), strict=True) for _ in range(task.instances)
+        )
+        self._book(job, zip(each, devices, strict=True))
+
+    def on_stop(self, job_id: int, cluster: Cluster) -> None:
+        for kind, device in self._running.pop(job_id):
             self._counts[kind][device] -= 1
-        for placement in super().schedule(queue, cluster):
-            job, devices, sizes, _ = placement
-            each = (
-                size for task, size in zip(job.tasks, sizes or (), strict=True) for _ in range(task.instances)
-            )
-            self._running[job.id] = [
-                (int(it.gpu), at) for it, at in zip(each, devices, strict=True) if it.gpu
-            ]
-            for kind, device in self._running[job.id]:
-                self._counts.setdefault(kind, np.zeros(len(cluster)))[device] += 1
-            yield placement
+
+    def on_move(self, running: Running, cluster: Cluster) -> None:
+        self.on_stop(running.job.id, cluster)
+        self._book(running.job, [(it.size, it.device) for it in running.holds for _ in range(it.number)])
+
+    on_resize = on_move
+
+    def _book(self, job: Job, instances: Iterable[tuple[Resources, int]]) -> None:
+        self._running[job.id] = [(int(size.gpu), device) for size, device in instances if size.gpu]
+        for kind, device in self._running[job.id]:
+            self._counts[kind][device] += 1
 
     @once_per_workload
     def _per_card(self, job: Job, cluster: Cluster) -> float:

@@ -11,6 +11,8 @@ EPS = 1e-9
 class GpuPacking(Greedy):
     """A card that is in use, else a device that is in use, else the idle device with the fewest cards."""
 
+    parts = {"place": "cards in use"}
+
     def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats:
         if not size.gpu:
             return cluster.lots[devices]

@@ -7,6 +7,8 @@ from sim import Cluster, Greedy, Job
 class LeastAttained(Greedy):
     """The job that has run least goes first, and preempts others to do so."""
 
+    parts = {"order": "attained service", "revise": "preempt by rank"}
+
     preemptive = True
 
     def __init__(self, by: Service = "time", period_s: float = 60.0) -> None:

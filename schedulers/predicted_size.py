@@ -9,14 +9,13 @@ from sim import Cluster, Greedy, Resources, Task
 class PredictedSize(Greedy):
     """Allocation = the predictor's figure, or a calibrated quantile of it."""
 
-    quantile: float | None = None
+    parts = {"size": "a predicted quantile"}
 
     def __init__(self, quantile: float | None = None) -> None:
         """With a `quantile`, a share of a card also holds the predicted GPU memory. Without, there is no margin."""
-        if quantile is not None:
-            if not 0 < quantile < 1:
-                raise ValueError("quantile must lie between 0 and 1, such as 0.9")
-            self.quantile, self.quantiles = quantile, (None, quantile)
+        if quantile is not None and not 0 < quantile < 1:
+            raise ValueError("quantile must lie between 0 and 1, such as 0.9")
+        self.quantile, self.quantiles = quantile, tuple(dict.fromkeys((None, quantile)))
 
     def size(self, task: Task, cluster: Cluster) -> Resources:
         if task.predictions is None:

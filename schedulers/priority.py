@@ -6,6 +6,8 @@ from sim import Cluster, Greedy, Job
 class Priority(Greedy):
     """The highest `priority` goes first, and preempts jobs of a lower one if it finds no room."""
 
+    parts = {"order": "priority", "revise": "preempt by rank"}
+
     def __init__(self, preemptive: bool = True) -> None:
         """If not `preemptive`, a job only moves up the queue, as under `preemptionPolicy: Never`."""
         self.preemptive = preemptive

@@ -8,6 +8,8 @@ from sim import Cluster, Floats, Greedy, Ints, Job, Resources
 class RandomFit(Greedy):
     """Any device with room, by lots that depend on the run's seed and the job."""
 
+    parts = {"place": "by lots"}
+
     scatter = True
 
     def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats:

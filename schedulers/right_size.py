@@ -10,6 +10,8 @@ from sim import Cluster, Floats, Greedy, Job, Migrate, Preempt, Queue, Resize, R
 class RightSize(Greedy):
     """First fit, and then cores and memory follow the forecaster's quantile, with a dead band."""
 
+    parts = {"size": "as forecast", "revise": "follow the use"}
+
     monitors_jobs = True
 
     def __init__(

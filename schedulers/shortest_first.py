@@ -7,5 +7,7 @@ from sim import Cluster, Greedy, Job
 class ShortestFirst(Greedy):
     """The shortest predicted, or else requested, duration goes first. Unknown ones go last."""
 
+    parts = {"order": "shortest"}
+
     def order(self, job: Job, cluster: Cluster) -> float:
         return max(map(expected_s, job.tasks))

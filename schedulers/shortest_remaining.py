@@ -9,6 +9,8 @@ MOMENT_S = 1e-9
 class ShortestRemaining(Greedy):
     """The job with the least predicted time left goes first, and preempts others to do so."""
 
+    parts = {"order": "least time left", "revise": "preempt by rank"}
+
     preemptive = True
 
     def __init__(self, by: Service = "time") -> None:

@@ -8,6 +8,8 @@ from sim import Cluster, Floats, Greedy, Job
 class SmallestFirst(Greedy):
     """The job whose request is the smallest share of the cluster goes first."""
 
+    parts = {"order": "smallest"}
+
     @once_per_workload
     def _per_unit(self, job: Job, cluster: Cluster) -> Floats:
         return per_contested_capacity(job, cluster)

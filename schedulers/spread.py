@@ -7,12 +7,14 @@ from sim import Cluster, Floats, Greedy, Ints, Job, Resources
 class Spread(Greedy):
     """The device that keeps the largest share of its resources free."""
 
+    parts = {"place": "most room left"}
+
     scatter = True
-    _per_unit: Floats | None = None
+
+    def setup(self, cluster: Cluster) -> None:
+        self._per_unit = inverse(cluster.capacity)
 
     def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats:
-        if self._per_unit is None:
-            self._per_unit = inverse(cluster.capacity)
         left = (cluster.free.take(devices, axis=0) - size) * self._per_unit.take(devices, axis=0)
         share = left @ [1.0, 1.0, float(size.gpu > 0)]  # cards count only for a job that wants one
         return ties_broken(share.round(9), devices, cluster, step=1e-9)

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from schedulers.shared.measures import gpus
 from sim import Cluster, Greedy, Job, Outcome, Placement, Preempt, Queue
@@ -13,6 +13,8 @@ SOONEST_S = 1.0
 
 class Tiresias(Greedy):
     """A job sinks to a lower queue each time its GPU-seconds reach a limit. Higher queues preempt lower ones."""
+
+    parts = {"order": "queues of attained service", "revise": "preempt by rank"}
 
     preemptive = reorder = True
 
@@ -41,9 +43,9 @@ class Tiresias(Greedy):
         self._await_demotion(present, queue, cluster)
         return ()
 
-    def schedule(self, queue: Queue, cluster: Cluster) -> Iterator[Placement]:
-        yield from super().schedule(queue, cluster)
+    def after_round(self, queue: Queue, cluster: Cluster) -> Iterable[Placement]:
         self._await_demotion((running.job for running in cluster.running()), queue, cluster)
+        return ()
 
     def on_end(self, job: Job, outcome: Outcome, cluster: Cluster) -> None:
         self._leave(job)

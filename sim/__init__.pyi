@@ -21,9 +21,11 @@ from .report.results import Results
 from .scenario.catalogue import catalogue
 from .scenario.reference import schema
 from .scheduling.cluster import Cluster, Outlook, User
-from .scheduling.greedy import Greedy
+from .scheduling.greedy import Greedy, Slots
 from .scheduling.holdback import Holdback
-from .scheduling.scheduler import Queue, Scheduler
+from .scheduling.loop import Loop
+from .scheduling.part import Part, Queue
+from .scheduling.scheduler import Scheduler
 from .scheduling.signal_view import SignalView
 from .scheduling.waitlist import Waiting, Waitlist
 from .simulation.simulation import Simulation
@@ -47,10 +49,12 @@ __all__ = [
     "Ints",
     "Job",
     "Ledger",
+    "Loop",
     "Mask",
     "Migrate",
     "Outcome",
     "Outlook",
+    "Part",
     "Pasts",
     "Placement",
     "PluginError",
@@ -68,6 +72,7 @@ __all__ = [
     "Scheduler",
     "SignalView",
     "Simulation",
+    "Slots",
     "Space",
     "Tables",
     "Task",

@@ -18,6 +18,7 @@ def acting(**at):
 
     class Acting(sim.Greedy):
         def setup(self, cluster):
+            super().setup(cluster)
             self.times = dict(times)
             for time in times:
                 cluster.call_again(time)

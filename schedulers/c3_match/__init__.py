@@ -14,7 +14,20 @@ from schedulers.c3_match.queues import DeviceQueues
 from schedulers.predicted_size import PredictedSize
 from schedulers.shared.measures import expected_s, there_and_back_s
 from schedulers.shared.run_times import UNKNOWN_S, Hosts
-from sim import Cluster, Floats, Holdback, Ints, Job, Mask, Placement, Queue, Resources, Waiting, Waitlist
+from sim import (
+    Cluster,
+    Floats,
+    Holdback,
+    Ints,
+    Job,
+    Mask,
+    Placement,
+    Queue,
+    Resources,
+    Running,
+    Waiting,
+    Waitlist,
+)
 
 LATE_S = 1e7
 """Missing a deadline for certain weighs as much as this long a run."""
@@ -23,7 +36,7 @@ LATE_S = 1e7
 class C3Match(PredictedSize):
     """Level by level, stages and devices are matched by deferred acceptance; sized by any predictor."""
 
-    _keeps_books = True
+    parts = {"size": "a predicted quantile", "place": "the matching game"}
 
     def __init__(
         self,
@@ -44,8 +57,10 @@ class C3Match(PredictedSize):
         self.capacity, self.devices_prefer, self.window = capacity, devices_prefer, window
         self._busy_links = busy_links
         self._sign = 1 if devices_prefer == "less" else -1
-        self._plan = Plan(capacity, self._sign) if capacity else None
-        self._queues = DeviceQueues(busy_links)
+
+    def setup(self, cluster: Cluster) -> None:
+        self._plan = Plan(self.capacity, self._sign, cluster) if self.capacity else None
+        self._queues = DeviceQueues(self._busy_links, cluster)
         self._contested: set[int] = set()
         """The waiting jobs that make a game worth playing: those with input, and stages of workflows."""
 
@@ -66,37 +81,41 @@ class C3Match(PredictedSize):
         run_s, late = Hosts(size, job.tasks[0].speeds, devices, cluster).prospects(work_s, allowed_s)
         return -run_s - LATE_S * late - (sent_s if self._busy_links else 0.0)
 
-    def place(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> Placement | None:
-        """Even a lone stage goes through `serve`, where it may choose to queue."""
-        return None if job.workflow and not self._plan else super().place(job, sizes, cluster)
-
-    def schedule(self, queue: Queue, cluster: Cluster) -> Iterator[Placement]:
+    def before_round(self, queue: Queue, cluster: Cluster) -> None:
+        self._queues.line_up_afresh()
         if self._plan:
-            self._queue = queue
             self._plan.extend(queue.arrived, cluster)
+            self._plan.free_stranded(self.loop.waitlist, queue, cluster)
         else:
-            self._queues.update(cluster)
             self._contested.update(job.id for job in queue.arrived if job.inputs or job.workflow)
-        for placement in super().schedule(queue, cluster):
-            self._contested.discard(placement.job.id)
-            self._queues.started(placement, cluster)
-            yield placement
 
-    def serve(self, waitlist: Waitlist, cluster: Cluster) -> Iterator[Placement]:
-        if self._plan:
-            self._plan.free_stranded(waitlist, self._queue, cluster)
+    def on_start(self, placement: Placement, cluster: Cluster) -> None:
+        self._contested.discard(placement.job.id)
+        self._queues.started(placement, cluster)
+
+    def on_stop(self, job_id: int, cluster: Cluster) -> None:
+        self._queues.ends.pop(job_id, None)
+
+    def on_move(self, running: Running, cluster: Cluster) -> None:
+        if booked := self._queues.ends.get(running.job.id):
+            self._queues.ends[running.job.id] = running.holds[0].device, booked[1]
+
+    def on_withdraw(self, job: Job, cluster: Cluster) -> None:
+        self._contested.discard(job.id)
+
+    def match(self, waitlist: Waitlist, cluster: Cluster) -> Iterator[Placement]:
         queueing = Holdback()
         while self._contested and (players := self._players(waitlist, cluster)):
-            yield from self._play(players, queueing, waitlist, cluster)
+            yield from self._play(players, queueing, cluster)
         if not self._contested:  # devices then rank jobs by arrival, so jobs simply choose in turn
-            yield from super().serve(waitlist, cluster)
+            yield from super().match(waitlist, cluster)
         for waiting in queueing.take():
-            waitlist.add(waiting)
+            self.loop.add(waiting)
 
     def _players(self, waitlist: Waitlist, cluster: Cluster) -> list[Waiting]:
         """Of the oldest jobs that would each fit if they were alone, those of the lowest level."""
         able: list[Waiting] = []
-        for line in waitlist.due():
+        for line in waitlist.due(self.loop.fresh_order):
             if not waitlist.blocked(line):
                 able.append(waitlist.pop(line))
             if len(able) == self.window:
@@ -104,12 +123,10 @@ class C3Match(PredictedSize):
         lowest = min((level(waiting.job) for waiting in able), default=0)
         for waiting in able:
             if level(waiting.job) > lowest:
-                waitlist.add(waiting)
+                self.loop.add(waiting)
         return [waiting for waiting in able if level(waiting.job) == lowest]
 
-    def _play(
-        self, players: list[Waiting], queueing: Holdback, waitlist: Waitlist, cluster: Cluster
-    ) -> Iterator[Placement]:
+    def _play(self, players: list[Waiting], queueing: Holdback, cluster: Cluster) -> Iterator[Placement]:
         """One game. At least one player starts or joins `queueing`, and the rest return to the waitlist."""
         matching = self._match(players, cluster)
         counted_s = {index: self._fetch_s(placement, cluster) for index, placement in matching.items()}
@@ -117,9 +134,9 @@ class C3Match(PredictedSize):
             placement = matching.get(index)
             # Shares may fall on other cards than in the game, where they were taken in another order.
             if placement is None or (len(matching) > 1 and not cluster.plan().try_hold(placement)):
-                waitlist.add(player)
+                self.loop.add(player)
             elif self._fetch_s(placement, cluster) > counted_s[index]:
-                waitlist.add(player)  # the players before it have taken its links, so it chooses again
+                self.loop.add(player)  # the players before it have taken its links, so it chooses again
             elif self._queues.join(placement, cluster):
                 queueing.add(player)
             else:
@@ -140,6 +157,6 @@ class C3Match(PredictedSize):
                 reason = f"matched in a game of {len(players)}"
                 return {index: placement._replace(reason=reason) for index, placement in matching.items()}
         # The oldest is alone, or gangs have turned each other out.
-        placement = super().place(players[0].job, players[0].sizes, cluster)
+        placement = self.place(players[0].job, players[0].sizes, cluster)
         assert placement, "a player fits if it is alone"
         return {0: placement}

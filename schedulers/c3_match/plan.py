@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from schedulers.c3_match.matching import match_by_count
-from sim import Cluster, Floats, Job, Mask, Queue, Space, Task, Waitlist
+from sim import Cluster, Floats, Job, Mask, Queue, Task, Waitlist
 
 
 def level(job: Job) -> int:
@@ -29,12 +29,12 @@ class Stage(NamedTuple):
 
 
 class Plan:
-    def __init__(self, capacity: int, sign: int) -> None:
+    def __init__(self, capacity: int, sign: int, cluster: Cluster) -> None:
         self.capacity, self.sign = capacity, sign
         self.devices: dict[tuple[int, str], int] = {}
         self._seen: set[int] = set()
         self._online: Mask | None = None
-        self._vacant: Space | None = None
+        self._vacant = cluster.vacant()
 
     def extend(self, arrived: Sequence[Job], cluster: Cluster) -> None:
         """Plan the jobs and workflows that are new. Independent jobs are a single level."""
@@ -62,10 +62,8 @@ class Plan:
         self._online = online
         if before is not None and not (before & ~online).any():
             return
-        unplanned, lined_up = {job.id: job for job in queue}, []
-        while waitlist:
-            lined_up.append(waitlist.pop(waitlist.first()))
-        for waiting in lined_up:
+        unplanned = {job.id: job for job in queue}
+        for waiting in list(waitlist.take()):
             stranded = not online[waiting.job.tasks[0].devices].any()
             waitlist.add(waiting._replace(job=unplanned[waiting.job.id]) if stranded else waiting)
 
@@ -82,7 +80,6 @@ class Plan:
 
     def _wishes(self, task: Task, cluster: Cluster) -> list[int]:
         """The devices that could hold all of it, by run time. Ties keep the devices' order."""
-        self._vacant = self._vacant or cluster.vacant()
         able = self._vacant.slots(task.request, task.devices) >= task.instances
         devices = task.devices[able & cluster.online[task.devices]]
         run_s = (task.duration_request != 0) / task.speeds[devices]

@@ -5,26 +5,21 @@ import math
 import numpy as np
 
 from schedulers.shared.measures import expected_s, there_and_back_s
-from schedulers.shared.running import ByRunningJob
-from sim import Cluster, Floats, Placement, Space
+from sim import Cluster, Floats, Placement
 
 
 class DeviceQueues:
     """When each device could take its next stage."""
 
-    _vacant: Space | None = None
-
-    def __init__(self, busy_links: bool) -> None:
-        self._busy_links = busy_links
-        self._ends: ByRunningJob[tuple[int, float]] = ByRunningJob()
+    def __init__(self, busy_links: bool, cluster: Cluster) -> None:
+        self._busy_links, self._vacant = busy_links, cluster.vacant()
+        self.ends: dict[int, tuple[int, float]] = {}
         """Each running stage's device and expected end."""
         self._limits: dict[int, float] = {}
         """When each queueing stage would have ended, had it taken its first offer."""
         self._turns: Floats | None = None
 
-    def update(self, cluster: Cluster) -> None:
-        """Begin a call of the scheduler, in which the stages line up afresh."""
-        self._ends.drop_stopped(cluster)
+    def line_up_afresh(self) -> None:
         self._turns = None
 
     def started(self, placement: Placement, cluster: Cluster) -> None:
@@ -32,7 +27,7 @@ class DeviceQueues:
         if job.workflow:
             run_s = expected_s(job.tasks[0]) / job.tasks[0].speeds[device]
             end_s = cluster.now + cluster.transfer_s(job.inputs, self._busy_links)[device] + run_s
-            self._ends[job.id] = device, end_s
+            self.ends[job.id] = device, end_s
             self._limits.pop(job.id, None)
             if self._turns is not None:
                 self._turns[device] = min(self._turns[device], end_s)
@@ -42,7 +37,6 @@ class DeviceQueues:
         job, task = offer.job, offer.job.tasks[0]
         if not job.workflow or task.instances > 1 or not offer.sizes:
             return False
-        self._vacant = self._vacant or cluster.vacant()
         run_s, turns, devices = expected_s(task) / task.speeds, self._next_turns(cluster), task.devices
         if self._busy_links:  # as in its score, or it would queue for a device that it then turns down
             run_s = run_s + there_and_back_s(job, cluster)
@@ -65,7 +59,7 @@ class DeviceQueues:
         """When each device could start one more stage. Infinite where no stage on it is known to end."""
         if self._turns is None:
             self._turns = np.full(len(cluster), math.inf)
-            for device, end_s in self._ends.values():
+            for device, end_s in self.ends.values():
                 if cluster.now < end_s < self._turns[device]:
                     self._turns[device] = end_s
         return self._turns

@@ -2,14 +2,14 @@
 
 import heapq
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 import numpy as np
 
 from schedulers.easy_backfill.reservation import EPS, Reservation
 from schedulers.easy_backfill.rows import Rows
 from schedulers.shared.measures import expected_s
-from sim import Cluster, Floats, Ints, Waiting, Waitlist, kernel
+from sim import Cluster, Floats, Ints, Job, Waiting, Waitlist, kernel
 
 CPU, MEMORY, GPU, INSTANCES, EXPECTED, SPEEDS, SHAPE, RANK, ORDER, TICKET = range(10)
 """Up to `SHAPE`, the columns describe a job's largest task. `SPEEDS` and `SHAPE` are numbers that like tasks share."""
@@ -18,12 +18,13 @@ CPU, MEMORY, GPU, INSTANCES, EXPECTED, SPEEDS, SHAPE, RANK, ORDER, TICKET = rang
 class Backlog:
     """Knows the head of the queue, and which other jobs are worth a try."""
 
-    _waitlist: Waitlist
-
-    def __init__(self, shortest_first: bool) -> None:
-        self._shortest_first = shortest_first
-        self._queue: list[Waiting] = []
-        """A heap, in which jobs that have left stay until they come to the top."""
+    def __init__(
+        self, shortest_first: bool, after_s: float | None, rank: Callable[[Job], float] | None
+    ) -> None:
+        """`rank` is given for an order that changes while jobs wait."""
+        self._shortest_first, self._after_s, self._rank = shortest_first, after_s, rank
+        self._queue: list[tuple[float, int]] = []
+        """A heap of the candidates for the head, by their tickets. A job that has left stays until it is on top."""
         self._row_of: dict[int, int] = {}
         """By ticket."""
         self._clear()
@@ -36,20 +37,15 @@ class Backlog:
         """For each kind of task, its speed on each device. It is 0 where the task may not run."""
 
     def take_over(self, waitlist: Waitlist) -> None:
-        self._waitlist = waitlist
         if not self._row_of and self._jobs:
             self._clear()
-        while waitlist:
-            if (waiting := waitlist.pop(waitlist.first())).ticket not in self._row_of:
-                self._add(waiting)
+        for waiting in waitlist.take():
+            self._add(waiting)
 
-    def give_back(self) -> None:
-        """All but the head, which is on the waitlist already."""
-        for number, waiting in enumerate(sorted(self._jobs[row] for row in self._row_of.values())):
-            self.remove(waiting)
-            if number:
-                self._waitlist.add(waiting)
-        self._queue = []
+    def discard(self, job: Job) -> None:
+        for waiting in self.jobs(np.array([*self._row_of.values()], np.int64)):
+            if waiting.job.id == job.id:
+                self.remove(waiting)
 
     def _add(self, waiting: Waiting) -> None:
         order, ticket, job, sizes = waiting
@@ -64,23 +60,35 @@ class Backlog:
         rank = max(map(expected_s, job.tasks)) if self._shortest_first else 0.0
         row = self._rows.add((*size, task.instances, expected_s(task), kind, shape, rank, order, ticket))
         self._jobs[row], self._row_of[ticket] = waiting, row
-        heapq.heappush(self._queue, waiting)
+        heapq.heappush(self._queue, (order if self._after_s is None else job.submit_s, ticket))
 
     def remove(self, waiting: Waiting) -> None:
         self._rows.remove(self._row_of.pop(waiting.ticket))
 
-    def head(self) -> Waiting | None:
-        while self._queue and self._queue[0].ticket not in self._row_of:
+    def head(self, now: float) -> Waiting | None:
+        if self._rank:
+            self._rank_afresh(self._rank)
+        while self._queue and self._queue[0][1] not in self._row_of:
             heapq.heappop(self._queue)
-        return self._queue[0] if self._queue else None
+        first = self._jobs[self._row_of[self._queue[0][1]]] if self._queue else None
+        return first if first and now - first.job.submit_s >= (self._after_s or -math.inf) else None
+
+    def _rank_afresh(self, rank: Callable[[Job], float]) -> None:
+        rows = list(self._row_of.values())
+        orders = self._rows.table[rows, ORDER] = [rank(self._jobs[row].job) for row in rows]
+        if self._after_s is None:
+            self._queue = sorted(zip(orders, self._row_of, strict=True))
 
     def jobs(self, rows: Ints) -> list[Waiting]:
         return [self._jobs[row] for row in rows.tolist()]
 
-    def with_room(self, cluster: Cluster) -> Ints:
+    def with_room(self, head: Waiting | None, cluster: Cluster) -> Ints:
         """The rows of the jobs behind the head that may fit now."""
-        rows = np.arange(len(self._rows.table))
-        rows[self._row_of[self._queue[0].ticket]] = -1
+        rows = np.arange(len(self._rows.table) if len(self._row_of) > bool(head) else 0)
+        if not len(rows):
+            return rows
+        if head:
+            rows[self._row_of[head.ticket]] = -1
         return self._sift(rows, cluster, math.inf, cluster.free)
 
     def hopeful(self, rows: Ints, reservation: Reservation, cluster: Cluster) -> Iterator[Waiting]:

@@ -4,15 +4,14 @@ import heapq
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from itertools import chain, count, groupby
+from itertools import count, groupby
 
 import numpy as np
 
 from schedulers.easy_backfill.reservation import EPS, Booking, Reservation
 from schedulers.easy_backfill.rows import Rows
 from schedulers.shared.measures import expected_s
-from schedulers.shared.running import ByRunningJob
-from sim import Cluster, Floats, Job, Placement, Resources, Space, kernel
+from sim import Cluster, Floats, Hold, Job, Placement, Resources, Running, Space, kernel
 
 INCREMENTS_S = (60, 300, 900, 1800, 3600, 7200, 18_000, 36_000, 72_000, 180_000, 360_000, math.inf)
 CORRECTIONS: dict[str, Callable[[float, float, int], float]] = {
@@ -35,8 +34,8 @@ class Calendar:
         """Nothing may be running yet."""
         self._cluster, self._all_cards, self._correct = cluster, cluster.cards.copy(), CORRECTIONS[correction]
         self._holds, self._serials = Rows(CARDS + cluster.cards.shape[1], -math.inf), count()
-        self._rows_of: ByRunningJob[list[list[int]]] = ByRunningJob()
-        """For each task."""
+        self._rows_of: dict[int, dict[int, list[int]]] = {}
+        """By job and task."""
         self._ends: list[tuple[float, int, int, list[int], Booking]] = []
         """A heap of expected ends, each with a serial number, the times that it was corrected, and its rows."""
 
@@ -53,14 +52,28 @@ class Calendar:
         ]
 
     def add(self, placement: Placement) -> None:
-        self._rows_of[placement.job.id], cards = [], range(self._all_cards.shape[1])
+        self._rows_of[placement.job.id] = rows = {}
         for booking in self.bookings(placement):
-            rows = []
-            for _, device, number, size, on in booking.holds:
-                shares = [number * min(size.gpu, 1.0) * (on >> card & 1) for card in cards]
-                rows.append(self._holds.add((0.0, device, number * size.cpu, number * size.memory, *shares)))
-            self._rows_of[placement.job.id].append(rows)
-            self._expect(booking.end_s, 0, rows, booking)
+            rows[booking.holds[0].task] = own = list(map(self._add_row, booking.holds))
+            self._expect(booking.end_s, 0, own, booking)
+
+    def _add_row(self, hold: Hold, end_s: float = 0.0) -> int:
+        _, device, number, size, on = hold
+        shares = [number * min(size.gpu, 1.0) * (on >> card & 1) for card in range(self._all_cards.shape[1])]
+        return self._holds.add((end_s, device, number * size.cpu, number * size.memory, *shares))
+
+    def remove(self, job_id: int) -> None:
+        for rows in self._rows_of.pop(job_id).values():
+            while rows:
+                self._holds.remove(rows.pop())
+
+    def change(self, running: Running) -> None:
+        """A job holds other room now, and is expected to end when it was."""
+        for task, rows in self._rows_of[running.job.id].items():
+            end_s = self._holds.table[rows[0], END] if rows else 0.0
+            while rows:
+                self._holds.remove(rows.pop())
+            rows += [self._add_row(hold, end_s) for hold in running.holds if hold.task == task]
 
     def _expect(self, end_s: float, times: int, rows: list[int], booking: Booking) -> None:
         serial = next(self._serials)
@@ -69,11 +82,8 @@ class Calendar:
         if end_s < math.inf and self._correct is not CORRECTIONS["none"]:
             heapq.heappush(self._ends, (end_s, serial, times, rows, booking))
 
-    def update(self) -> None:
-        """Drop the jobs that have stopped, and correct the estimates that have been outrun."""
-        for rows in chain.from_iterable(self._rows_of.drop_stopped(self._cluster)):
-            while rows:
-                self._holds.remove(rows.pop())
+    def correct(self) -> None:
+        """Put off the ends that have been outrun."""
         while self._ends and self._ends[0][0] <= self._cluster.now:
             end_s, _, times, rows, booking = heapq.heappop(self._ends)
             _, start_s, speed, task, _ = booking

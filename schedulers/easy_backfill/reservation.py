@@ -1,5 +1,6 @@
 """The room that is promised to the head of the queue."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -28,6 +29,10 @@ class Reservation:
         self.start_s, self._placement = start_s, placement
         self._left, self._holds = room, room.hold(placement) if placement else []
         self._spare: Space | None = None
+
+    @classmethod
+    def of_nothing(cls, cluster: Cluster) -> "Reservation":
+        return cls(math.inf, cluster.plan(), None)
 
     def spare(self, cluster: Cluster) -> Space:
         """The room that is free both now and then."""

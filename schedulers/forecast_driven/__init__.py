@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -18,7 +18,7 @@ from schedulers.forecast_driven.pooling import Margin, Margins
 from schedulers.forecast_driven.rescue import Rescue
 from schedulers.forecast_driven.risk import Sizer
 from schedulers.shared.measures import there_and_back_s
-from schedulers.shared.resizing import growth, lacks_memory
+from schedulers.shared.resizing import growth, held_sizes, lacks_memory
 from schedulers.shared.run_times import UNKNOWN_S, Hosts
 from schedulers.shared.scales import once_per_workload
 from sim import (
@@ -28,6 +28,7 @@ from sim import (
     Ints,
     Job,
     Migrate,
+    Part,
     Placement,
     Preempt,
     Queue,
@@ -37,18 +38,32 @@ from sim import (
     Space,
     Task,
     Waiting,
-    Waitlist,
 )
 
 PATIENCE_S = 1800.0
 """A job starves if it has waited for its margin this long, and longer than it would run."""
-Revision = Placement | Preempt | Resize | Migrate
+Revision = Preempt | Resize | Migrate
+
+
+class Revising(Part):
+    """Acts on running jobs. It is a part of its own, so that a policy which only places is not called for that."""
+
+    def __init__(self, revisions: Callable[[Cluster], Iterable[Revision]]) -> None:
+        self._revisions = revisions
+
+    def revise(self, queue: Queue, cluster: Cluster) -> Iterable[Revision]:
+        return self._revisions(cluster)
 
 
 class ForecastDriven(Greedy):
     """Right-sizes with pooled risk, runs short jobs first, and places by expected finish and deadline."""
 
-    _keeps_books, _books_follow = True, (Preempt, Resize, Migrate)
+    parts = {
+        "order": "work × share",
+        "size": "by risk",
+        "place": "by time and lateness",
+        "revise": "follow the use, rescue and empty devices, if asked",
+    }
 
     def __init__(
         self,
@@ -74,22 +89,22 @@ class ForecastDriven(Greedy):
         self._bill = Bill(weights or {})
         self._migrates, self._resizes = migrate, resize  # a subclass may have methods of the plain names
         self.monitors_jobs = self.monitors_jobs or resize
-        self._following: Following | None = None
-        self._packing: Packing | None = None
-        self._sizer, self._held, self._lost, self._begun = Sizer(risk), Held(), Lost(), False
+        self.brings = [Revising(self._revisions)] * (migrate or resize)
+        self._sizer, self._held, self._lost = Sizer(risk), Held(), Lost()
         self._would_be_late = False
         """Whether that is why the last `place` failed."""
-        self._own_margins: list[Margin] = []
-        """Those of the job that it was for."""
         self.quantiles = tuple(dict.fromkeys(self._sizer.levels))
 
-    def needs_call(self, hook: str) -> bool:
-        if hook == "revise" and getattr(self.revise, "__func__", None) is ForecastDriven.revise:
-            return self._migrates or self._resizes or self.preemptive
-        return super().needs_call(hook)
+    def setup(self, cluster: Cluster) -> None:
+        self._margins, self._deadlines = Margins(cluster), Deadlines(cluster)
+        self._rescue = Rescue(self._deadlines, partial(self._room_for, cluster=cluster))
+        risks = self.risk, self.memory_risk or self.risk
+        self._following = Following(cluster, risks, self.dead_band) if self._resizes else None
+        packs = self._migrates and not cluster.has_owner.all()
+        self._packing = Packing(self._work_s, self._margins.headroom) if packs else None
 
-    def revise(self, queue: Queue, cluster: Cluster) -> Iterable[Revision]:
-        """Whatever this or a subclass's version yields is entered in the books."""
+    def _revisions(self, cluster: Cluster) -> Iterator[Revision]:
+        self._deadlines.update()
         for running, sizes in self._following.changes() if self._following else ():
             yield self._resized(running, sizes, cluster)
         if self._migrates:
@@ -113,42 +128,33 @@ class ForecastDriven(Greedy):
             return Preempt(job, "it needs more memory than its device has left, and would be killed")
         return Resize(job, fitting)
 
-    def _all_revisions(self, queue: Queue, cluster: Cluster) -> Iterator[Revision]:
-        self._update_books(cluster)
-        for action in super()._all_revisions(queue, cluster):
-            # Beforehand, since a job in the middle of a migration cannot be looked up.
-            job = _as_it_runs(action, cluster) if isinstance(action, Migrate) else None
-            yield action
-            if isinstance(action, Resize | Migrate):
-                self._rebook(action, job or action.job, cluster)
+    def on_start(self, placement: Placement, cluster: Cluster) -> None:
+        job, devices, sizes, _ = placement
+        if job.deadline_s < math.inf:
+            self._watch(job, devices, cluster)
+        if margins := self._margins_of(job, sizes or (), cluster):
+            self._margins.add(job, devices, sizes or (), margins)
+        self._held.started(job)
 
-    def _update_books(self, cluster: Cluster) -> None:
-        if not self._begun:
-            self._open_books(cluster)
-        self._margins.update()
-        self._deadlines.update()
+    def on_stop(self, job_id: int, cluster: Cluster) -> None:
+        self._margins.remove(job_id)
+        self._deadlines.remove(job_id)
 
-    def _open_books(self, cluster: Cluster) -> None:
-        """Not in `setup`, which a subclass may replace."""
-        self._margins, self._deadlines, self._begun = Margins(cluster), Deadlines(cluster), True
-        self._rescue = Rescue(self._deadlines, partial(self._room_for, cluster=cluster))
-        if self._resizes:
-            self._following = Following(cluster, (self.risk, self.memory_risk or self.risk), self.dead_band)
-        if self._migrates and not cluster.has_owner.all():
-            self._packing = Packing(self._work_s, self._margins.headroom)
+    def on_resize(self, running: Running, cluster: Cluster) -> None:
+        if (job := running.job) in self._margins:
+            self._margins.resize(job, sizes := held_sizes(running), self._margins_of(job, sizes, cluster))
 
-    def _rebook(self, action: Resize | Migrate, job: Job, cluster: Cluster) -> None:
-        if isinstance(action, Migrate) and job.deadline_s < math.inf:
-            self._watch(job, action.devices, cluster)
-        if (parts := self._margins.parts(job)) is None:
-            return
-        sizes = [part.size for part in parts]
-        if action.sizes is not None and len(action.sizes):
-            sizes = [Resources(*map(float, size)) for size in action.sizes]
-        if isinstance(action, Migrate):
-            self._margins.add(job, action.devices, sizes, self._margins_of(job, sizes, cluster))
-        else:
-            self._margins.resize(job, sizes, self._margins_of(job, sizes, cluster))
+    def on_move(self, running: Running, cluster: Cluster) -> None:
+        job, sizes = _as_it_runs(running), held_sizes(running)
+        devices = [hold.device for hold in running.holds for _ in range(hold.number)]
+        if job.deadline_s < math.inf:
+            self._watch(job, devices, cluster)
+        if job in self._margins:
+            self._margins.add(job, devices, sizes, self._margins_of(job, sizes, cluster))
+
+    def on_withdraw(self, job: Job, cluster: Cluster) -> None:
+        self._held.discard(job)
+        self._lost.discard(job)
 
     def _margins_of(self, job: Job, sizes: Sequence[Resources], cluster: Cluster) -> list[Margin]:
         """One for each task, or none if the job shares no risk with others."""
@@ -157,27 +163,18 @@ class ForecastDriven(Greedy):
         predicted = self._sizer.margins(job, sizes) if job.tasks[0].predictions is not None else []
         return self._following.margins(job, predicted) if self._following else predicted
 
-    def schedule(self, queue: Queue, cluster: Cluster) -> Iterator[Placement]:
-        self._update_books(cluster)
+    def before_round(self, queue: Queue, cluster: Cluster) -> None:
+        self._deadlines.update()
         self._sizer.learn(queue.arrived, len(cluster.stopped))
-        self._held.restore(cluster)
-        if self._lost.jobs:
-            self._lost.restore(self._held.waitlist, cluster)
-        for placement in self._placements(queue, cluster):
-            if placement.job.deadline_s < math.inf:
-                self._watch(placement.job, placement.devices, cluster)
-            if self._own_margins:
-                self._margins.add(placement.job, placement.devices, placement.sizes or (), self._own_margins)
-            self._held.started(placement.job)
-            yield placement
-        self._held.set_alarm(cluster)
-        if self._migrates and self._deadlines:  # `revise` has not seen those that have just started
-            cluster.call_again(cluster.next_step_s())
+        for waiting in (*self._held.restore(cluster), *self._lost.restore(cluster)):
+            self.loop.add(waiting)
 
-    def _placements(self, queue: Queue, cluster: Cluster) -> Iterator[Placement]:
-        yield from super().schedule(queue, cluster)
+    def after_round(self, queue: Queue, cluster: Cluster) -> Iterator[Placement]:
         if self._lost.jobs:
-            yield from self._lost.serve(lambda it: self.place(it.job, it.sizes, cluster), cluster)
+            yield from self._lost.serve(self.loop.place, cluster)
+        self._held.set_alarm(cluster)
+        if self._migrates and self._deadlines:  # `revise` has not seen the jobs that have just started
+            cluster.call_again(cluster.next_step_s())
 
     def _watch(self, job: Job, devices: Sequence[int], cluster: Cluster) -> None:
         """Follow the progress of a job with a deadline, which has just been placed or moved."""
@@ -190,10 +187,6 @@ class ForecastDriven(Greedy):
     def _room_for(self, job: Job, sizes: Sequence[Resources], cluster: Cluster) -> Space | Cluster:
         margins = self._margins_of(job, sizes, cluster)
         return self._margins.room(job, sizes, margins, self._sizer.caution) if margins else cluster
-
-    def serve(self, waitlist: Waitlist, cluster: Cluster) -> Iterator[Placement]:
-        self._held.waitlist = waitlist
-        return super().serve(waitlist, cluster)
 
     def decline(self, waiting: Waiting, cluster: Cluster) -> None:
         job = waiting.job
@@ -216,7 +209,7 @@ class ForecastDriven(Greedy):
 
     def order(self, job: Job, cluster: Cluster) -> float:
         """Its work times its largest share of the cluster: how much it holds the others up."""
-        sizes = [self.size(task, cluster).scaled(task.instances) for task in job.tasks]
+        sizes = [self.loop.slots.size.size(task, cluster).scaled(task.instances) for task in job.tasks]
         totals = self._totals(job, cluster)
         share = max(sum(amounts) / total for *amounts, total in zip(*sizes, totals, strict=True))
         return float(self._work_s(job, UNKNOWN_S) * share)
@@ -226,10 +219,7 @@ class ForecastDriven(Greedy):
         return list(np.maximum(cluster.capacity[cluster.contested(job)].sum(axis=0), 1e-9).tolist())
 
     def place(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> Placement | None:
-        pack, self._would_be_late = cluster.pack, False
-        self._own_margins = self._margins_of(job, sizes, cluster)
-        if self._own_margins:
-            pack = self._margins.room(job, sizes, self._own_margins, self._sizer.caution).pack
+        pack, self._would_be_late = self._room_for(job, sizes, cluster).pack, False
         # A task's instances overshoot together, so they are spread. On GPU machines that would leave none whole.
         scatter = not any(size.gpu for size in sizes)
         placement = pack(job, sizes, partial(self.score, job, cluster=cluster), scatter)
@@ -280,12 +270,9 @@ class ForecastDriven(Greedy):
         return None
 
 
-def _as_it_runs(move: Migrate, cluster: Cluster) -> Job | None:
-    """The job less its instances that have ended, if the move leaves those out."""
-    job = move.job
-    if not isinstance(job, Job) or np.size(move.devices) == sum(task.instances for task in job.tasks):
-        return None
-    holds = [hold for running in cluster.running() if running.job.id == job.id for hold in running.holds]
+def _as_it_runs(running: Running) -> Job:
+    """The job less its instances that have ended."""
+    job, _, holds = running
     left = [sum(hold.number for hold in holds if hold.task == index) for index in range(len(job.tasks))]
     return job._replace(
         tasks=tuple(task._replace(instances=n) for task, n in zip(job.tasks, left, strict=True))

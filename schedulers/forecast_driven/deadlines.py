@@ -10,7 +10,6 @@ import numpy as np
 
 from schedulers.forecast_driven import lateness
 from schedulers.forecast_driven.lateness import DEADLINE, DONE, JOB, SINCE, WORK, Ahead, pace
-from schedulers.shared.running import ByRunningJob
 from sim import Cluster, Floats, Ints, Job, Resources, kernel
 
 LOOK_BACK = 120
@@ -32,21 +31,25 @@ class Deadlines:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._step = cluster, cluster.step
         self._table = np.zeros((len(cluster), 1, DEADLINE + 1))
-        self._seats: ByRunningJob[list[tuple[int, int, float]]] = ByRunningJob()
+        self._seats: dict[int, list[tuple[int, int, float]]] = {}
         """The device, the seat and the speed of each instance."""
+        self._just_left = False
         self._used = self._allocated = PRIOR
         """Sums of the jobs' cores, where the owner left them enough."""
 
     def __len__(self) -> int:
         return len(self._seats)
 
-    def update(self) -> None:
-        """At each call of the scheduler."""
-        cluster = self._cluster
-        if not self._seats:
-            return
-        for seats in self._seats.drop_stopped(cluster):
+    def remove(self, job_id: int) -> None:
+        if seats := self._seats.pop(job_id, None):
             self._vacate(seats)
+            self._just_left = True
+
+    def update(self) -> None:
+        """Follow the jobs up to the last monitoring step."""
+        cluster, watching, self._just_left = self._cluster, self._seats or self._just_left, False
+        if not watching:
+            return
         if steps := min(cluster.step - self._step, LOOK_BACK):
             self._step, load, allocated = cluster.step, cluster.owner_load(steps), cluster.allocated[:, 0]
             cores, use = cluster.capacity[:, 0], cluster.use[:, 0]

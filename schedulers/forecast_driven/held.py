@@ -6,7 +6,7 @@ Trying them all at every step would be slow. A few return to the waitlist when m
 import math
 from collections import Counter
 
-from sim import Cluster, Holdback, Job, Waiting, Waitlist
+from sim import Cluster, Holdback, Job, Waiting
 
 DEPTH = 12
 """So many are tried again at a time, and two more for each job that has started since."""
@@ -16,8 +16,6 @@ LULL = 12
 
 class Held(Holdback):
     """Decides how many to take back, and when."""
-
-    waitlist: Waitlist
 
     def __init__(self) -> None:
         super().__init__()
@@ -34,16 +32,16 @@ class Held(Holdback):
         if self._tries.pop(job.id, 0):
             self._in_vain = 0
 
-    def restore(self, cluster: Cluster) -> None:
-        """At the start of each call of the scheduler."""
+    def restore(self, cluster: Cluster) -> list[Waiting]:
+        """The jobs to try again in the round that begins."""
         self._count = len(self.jobs)
-        if self.is_due(cluster):
-            for waiting in self.take(DEPTH + 2 * self._started):
-                self.waitlist.add(waiting)
-            self._started, self._in_vain = 0, self._in_vain + 1
+        if not self.is_due(cluster):
+            return []
+        most, self._started, self._in_vain = DEPTH + 2 * self._started, 0, self._in_vain + 1
+        return self.take(most)
 
     def set_alarm(self, cluster: Cluster) -> None:
-        """At its end."""
+        """Call at the end of each round."""
         if not self.jobs:
             self._started, self._in_vain = 0, 0
             return

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterator
 
 from schedulers.forecast_driven.costs import WORTH_WAITING
-from sim import Cluster, Holdback, Job, Placement, Waiting, Waitlist
+from sim import Cluster, Holdback, Job, Placement, Waiting
 
 LOST = 0.95
 """A job is lost if it can wait no longer, and would add this many expected misses wherever it started."""
@@ -59,11 +59,11 @@ class Lost(Holdback):
         self.add(waiting, self._turns)
         self.until(cluster.now, cluster)
 
-    def restore(self, waitlist: Waitlist, cluster: Cluster) -> None:
-        """Those that have given way for long enough wait like any other job again."""
+    def restore(self, cluster: Cluster) -> Iterator[Waiting]:
+        """Jobs that have given way for long enough wait like any other job again."""
         while self._ends and (self._ends[0][0] <= cluster.now or self._ends[0][1] not in self.jobs):
             if waiting := self.jobs.pop(heapq.heappop(self._ends)[1], None):
-                waitlist.add(waiting)
+                yield waiting
 
     def serve(self, place: Callable[[Waiting], Placement | None], cluster: Cluster) -> Iterator[Placement]:
         """After all other jobs: when one has just been lost, and once a monitoring step."""

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from schedulers.shared.running import ByRunningJob
 from sim import Cluster, Floats, Ints, Job, Mask, Resources, Space, kernel
 
 Margin = tuple[float, float]
@@ -23,7 +22,7 @@ STILL_UNSURE = 0.25
 JOBS, STEP, SQUARES, UNSEEN_SQUARES, UNSEEN_USE = 0, 1, 2, 4, 6
 
 
-class Part(NamedTuple):
+class Booked(NamedTuple):
     """The instances of one task of a running job."""
 
     devices: Ints
@@ -36,50 +35,45 @@ class Margins:
     """Of cores and memory, on every device."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster, self._step, self._room = cluster, -1, cluster.plan()
+        self._cluster, self._room = cluster, cluster.plan()
         self._room.cards = cluster.cards
         self._everywhere, self._table = np.arange(len(cluster)), np.zeros((len(cluster), 8))
         # Read-only, as tasks' devices are, so that one compiled loop serves both.
         self._everywhere.flags.writeable = False
-        self._running: ByRunningJob[list[Part]] = ByRunningJob()
+        self._running: dict[int, list[Booked]] = {}
         for job, _, holds in cluster.running():  # on a live cluster, which has only their use to go by
             devices = np.sort([hold.device for hold in holds])
-            self._running[job.id] = [Part(devices, holds[0].size, (0.0, 0.0))]
-            _count(self._table, devices, (0.0, 0.0), (0.0, 0.0), self._step, 1)
+            self._running[job.id] = [Booked(devices, holds[0].size, (0.0, 0.0))]
+            _count(self._table, devices, (0.0, 0.0), (0.0, 0.0), -1, 1)
 
-    def update(self) -> None:
-        """At each call of the scheduler."""
-        cluster = self._cluster
-        self._step = cluster.step
-        for parts in self._running.drop_stopped(cluster):
-            self._remove(parts)
+    def __contains__(self, job: Job) -> bool:
+        return job.id in self._running
 
-    def parts(self, job: Job) -> list[Part] | None:
-        """One for each task, or None for a job that is not in the books."""
-        return self._running.get(job.id)
+    def remove(self, job_id: int) -> None:
+        self._remove(self._running.pop(job_id, []))
 
     def add(
         self, job: Job, devices: Sequence[int], sizes: Sequence[Resources], margins: Sequence[Margin]
     ) -> None:
         """A job that has started or moved. Monitoring has yet to see it on these devices."""
         self._remove(self._running.get(job.id, []))
-        parts, left = [], iter(devices)
+        booked, left = [], iter(devices)
         for task, size, margin in zip(job.tasks, sizes, margins, strict=True):
-            parts.append(Part(np.array(sorted(islice(left, task.instances)), np.int64), size, margin))
-            _count(self._table, parts[-1].devices, margin, size[:2], self._step, 1)
-        self._running[job.id] = parts
+            booked.append(Booked(np.array(sorted(islice(left, task.instances)), np.int64), size, margin))
+            _count(self._table, booked[-1].devices, margin, size[:2], self._cluster.step, 1)
+        self._running[job.id] = booked
 
     def resize(self, job: Job, sizes: Sequence[Resources], margins: Sequence[Margin]) -> None:
         """Monitoring has seen the job, so only its growth is added to what the device uses."""
-        self._remove(parts := self._running[job.id])
-        for index, ((devices, old, _), size, margin) in enumerate(zip(parts, sizes, margins, strict=True)):
-            parts[index] = Part(devices, size, margin)
+        self._remove(booked := self._running[job.id])
+        for index, ((devices, old, _), size, margin) in enumerate(zip(booked, sizes, margins, strict=True)):
+            booked[index] = Booked(devices, size, margin)
             growth = max(size.cpu - old.cpu, 0.0), max(size.memory - old.memory, 0.0)
-            _count(self._table, devices, margin, growth, self._step, 1)
+            _count(self._table, devices, margin, growth, self._cluster.step, 1)
 
-    def _remove(self, parts: list[Part]) -> None:
-        for devices, _, margin in parts:
-            _count(self._table, devices, margin, (0.0, 0.0), self._step, -1)
+    def _remove(self, booked: list[Booked]) -> None:
+        for devices, _, margin in booked:
+            _count(self._table, devices, margin, (0.0, 0.0), self._cluster.step, -1)
 
     def headroom(self) -> Floats:
         """The cores and GB that each device keeps free for the jobs that monitoring has seen."""
@@ -109,7 +103,7 @@ class Margins:
             cores, memory, gpus = zip(*sizes, strict=True)
             devices, largest, cards = self._everywhere, (max(cores), max(memory)), min(gpus)
         seen = cluster.free, cluster.capacity, cluster.use, cluster.has_owner
-        _limit(room.free, *seen, self._table, self._step, devices, ratios, largest, cards, caution)
+        _limit(room.free, *seen, self._table, self._cluster.step, devices, ratios, largest, cards, caution)
         return room
 
 

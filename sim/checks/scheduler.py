@@ -1,6 +1,5 @@
 """Checks of a scheduler, each by small runs of the real engine."""
 
-import inspect
 import io
 import math
 import tempfile
@@ -10,11 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from sim.checks.common import UNSEEDED, names_in, require
+from sim.checks.common import UNSEEDED, require
 from sim.plugins.spec import PluginSpec
 from sim.scenario.document import open_scenario
 from sim.scenario.sources import TASK_COLUMNS, SyntheticAlibaba
-from sim.scheduling.scheduler import HOOKS, takes_its_arguments
 from sim.simulation.needs import inputs_of
 from sim.study.one_run import simulate
 from sim.study.plan import plan
@@ -84,23 +82,6 @@ def _decisions(
     )
 
 
-def hooks(spec: PluginSpec) -> None:
-    scheduler = spec.build()
-    for hook, arguments in HOOKS.items():
-        if callable(method := getattr(scheduler, hook)) and not takes_its_arguments(scheduler, hook):
-            own = (
-                it for cls in type(scheduler).__mro__ for it in vars(cls).values() if inspect.isfunction(it)
-            )
-            called = any(hook in names_in(it.__code__) for it in own if not it.__module__.startswith("sim."))
-            require(
-                called, f"nothing calls its {method.__name__}(), which must take ({', '.join(arguments)})."
-            )
-    require(
-        not (inspect.isgeneratorfunction(scheduler.on_end) and takes_its_arguments(scheduler, "on_end")),
-        "its on_end() yields, but only revise() and schedule() can act.",
-    )
-
-
 def legal_and_repeatable(spec: PluginSpec) -> None:
     first = _decisions(spec, _jobs(), CONTINUUM)
     require((first["event"] == "placed").any(), "it never placed a job, though many fit.")
@@ -136,7 +117,6 @@ def no_future(spec: PluginSpec) -> None:
 
 
 CHECKS = {
-    "has methods that can be called": hooks,
     "makes legal and repeatable decisions": legal_and_repeatable,
     "copes with unusual input": unusual_input,
     "does not use the future": no_future,

@@ -274,4 +274,5 @@ def decisions(log: pd.DataFrame) -> None:
 
 def catalogue(entries: pd.DataFrame) -> None:
     for kind, own in entries.groupby("kind", sort=False):
-        table([f"{str(kind).capitalize()}s", ""], zip(own["name"], own["description"], strict=True), 2)
+        described = (own["description"] + "\n" + own["parts"]).str.strip()
+        table([f"{str(kind).capitalize()}s", ""], zip(own["name"], described, strict=True), 2)

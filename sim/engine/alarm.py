@@ -29,9 +29,10 @@ class Alarm:
             self._tick_s = math.inf
         return bool(due) or ticked
 
-    def set(self, now: float, jobs_wait: bool, period_s: float | None) -> None:
+    def set(self, now: float, jobs_wait: bool, periods_s: tuple[float, ...]) -> None:
         # A tick stands until it has rung, even if rounding puts some other event just before it.
-        at_s = self._tick_s = min(self._tick_s, step_after(now + 1e-6, period_s)) if period_s else math.inf
+        ticks_s = [step_after(now + 1e-6, period_s) for period_s in periods_s]
+        at_s = self._tick_s = min(self._tick_s, *ticks_s) if ticks_s else math.inf
         if self.notes.wishes:
             at_s = min(at_s, self.notes.next_call_s)
         if jobs_wait and self._owners_step_s:

@@ -14,7 +14,7 @@ from sim.engine.dependencies import FOLLOWS_LOST, Dependencies, Edge
 from sim.engine.predictions import Predictions
 from sim.engine.state import JobState, WorkloadState
 from sim.engine.workflows import stages
-from sim.model.job import SMALLEST_SHARE, Job, Resources, Task, with_priority
+from sim.model.job import SMALLEST_SHARE, Job, Resources, Task
 from sim.world.allowed_devices import AllowedDevices
 from sim.world.demands import Demands
 from sim.world.jobs import edges, job_columns, left_by_earlier, task_columns
@@ -123,9 +123,22 @@ class Arrivals:
                 awaited,
                 fits,
             ) = fields
-            job = Job(self.first_id + first, name, submit_s, tasks, user, group, deadline_s, (), key)
+            job = Job(
+                self.first_id + first,
+                name,
+                submit_s,
+                tasks,
+                user,
+                group,
+                deadline_s,
+                (),
+                key,
+                None,
+                0,
+                priority,
+            )
             state = JobState(
-                with_priority(job, priority) if priority else job,
+                job,
                 shared,
                 first,
                 awaited,

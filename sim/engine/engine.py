@@ -28,8 +28,8 @@ from sim.prediction.outlooks import Outlooks
 from sim.scheduling.caller import Interests, fill_views
 from sim.scheduling.cluster import Cluster, Surroundings
 from sim.scheduling.notes import Changes, Notes
+from sim.scheduling.part import Queue
 from sim.scheduling.rules import Illegal, Rules, refusal
-from sim.scheduling.scheduler import Queue
 from sim.scheduling.signal_view import Forecasting
 from sim.world.world import World
 
@@ -107,7 +107,7 @@ class Engine:
         """Also stop where a scheduler with these interests would be called."""
         self._interests, self._listens = interests, any(interests)
         self.lifecycle.keeps_outcomes = interests.hears_ends
-        self.timetable.period_s, self._stepped = interests.period_s or 0.0, False
+        self.timetable.period_s, self._stepped = max(interests.periods_s, default=0.0), False
 
     def advance(self) -> bool:
         """Go on to the next moment at which a scheduler would be asked. False once the run is over."""
@@ -150,7 +150,7 @@ class Engine:
                 return True
         # A period is not kept up once only jobs that were set aside are left.
         ticking = jobs.waiting or jobs.attempts or jobs.sending or now < self._last_submission_s()
-        self._alarm.set(now, bool(jobs.waiting), self._interests.period_s if ticking else None)
+        self._alarm.set(now, bool(jobs.waiting), self._interests.periods_s if ticking else ())
         return False
 
     def _last_submission_s(self) -> float:
@@ -187,10 +187,7 @@ class Engine:
 
     def _place(self, placement: Placement, now: float) -> None:
         if (state := self.jobs.waiting.get(placement.job.id)) is None:
-            if placement.job.id not in self.jobs.withdrawn:
-                raise Illegal("it is not waiting")
-            self.jobs.stopped.append(placement.job.id)  # to a policy with its own queue, it starts and stops
-            return
+            raise Illegal("it is not waiting")
         holds = self._rules.place(state.job, placement)
         if self.decisions:
             self.decisions.acted(now, placement, holds, self.cluster)

@@ -25,8 +25,6 @@ class Jobs:
         """These four start afresh whenever a scheduler is told of them."""
         self.outcomes: dict[int, Outcome] = {}
         """Of the ended jobs that it is being told of."""
-        self.withdrawn: set[int] = set()
-        """The services whose time ran out while they waited."""
 
     def enqueue(self, state: JobState, now: float) -> None:
         job, state.queued_s = state.job, now
@@ -39,7 +37,6 @@ class Jobs:
         else:
             del self.waiting[state.job.id]
             self.expired.append(self.queue.pop(state.job.id))
-            self.withdrawn.add(state.job.id)
         state.wait_s, state.queued_s = state.wait_s + now - state.queued_s, math.nan
 
     def start_attempt(self, state: JobState, now: float) -> Attempt:
@@ -65,6 +62,10 @@ class Jobs:
             for attempt in self.attempts.values()
             if not (attempt.preempted or attempt.migration)
         ]
+
+    def running_one(self, job: int) -> Running | None:
+        """A job that migrates has the holds that it is moving to."""
+        return (attempt.view or _new_view(attempt)) if (attempt := self.attempts.get(job)) else None
 
     def vacating(self) -> list[Hold]:
         return [

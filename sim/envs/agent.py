@@ -13,7 +13,8 @@ from sim.errors import ContinuumError
 from sim.model.actions import Placement
 from sim.plugins.spec import SpecError
 from sim.scheduling.cluster import Cluster
-from sim.scheduling.scheduler import Queue, Scheduler
+from sim.scheduling.part import Queue
+from sim.scheduling.scheduler import Scheduler
 
 
 def _model(given: Any, folder: Path) -> Any:

@@ -17,7 +17,7 @@ from sim.model.actions import Placement
 from sim.model.arrays import Floats, Ints, kernel
 from sim.model.job import Resources, requested
 from sim.scheduling.cluster import Cluster
-from sim.scheduling.scheduler import Queue
+from sim.scheduling.part import Queue
 from sim.scheduling.waitlist import Waiting, Waitlist
 
 

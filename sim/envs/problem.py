@@ -14,7 +14,7 @@ from sim.model.actions import Placement
 from sim.model.arrays import Ints, Mask
 from sim.model.job import Job, Task
 from sim.scheduling.cluster import Cluster
-from sim.scheduling.scheduler import Queue
+from sim.scheduling.part import Queue
 
 
 @dataclass(slots=True, eq=False)

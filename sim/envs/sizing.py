@@ -16,7 +16,7 @@ from sim.model.arrays import Mask, read_only
 from sim.model.job import Job, Resources
 from sim.scheduling.cluster import Cluster
 from sim.scheduling.greedy import Greedy
-from sim.scheduling.scheduler import Queue
+from sim.scheduling.part import Queue
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +33,10 @@ class Sizing(Problem):
         object.__setattr__(self, "shares", tuple(map(float, shares)))
 
     def start(self, cluster: Cluster) -> Round:
-        return partial(self._round, _AsAnswered(), cluster)
+        placer = _AsAnswered()
+        for part in placer.all_parts():
+            part.setup(cluster)
+        return partial(self._round, placer, cluster)
 
     def _actions(self) -> "MultiDiscrete":
         return MultiDiscrete([len(self.shares)] * 3)
@@ -50,6 +53,8 @@ class Sizing(Problem):
         return not all(valid)
 
     def _round(self, placer: "_AsAnswered", cluster: Cluster, queue: Queue) -> Iterator[Question | Placement]:
+        for job in queue.expired:
+            placer.loop.on_withdraw(job, cluster)
         for job in queue.arrived:
             sizes = placer.sizes[job.id] = []
             for task in job.tasks:

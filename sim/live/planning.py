@@ -17,13 +17,13 @@ from sim.model.actions import Placement
 from sim.model.allocations import Allocations
 from sim.model.arrays import Floats, Ints, read_only
 from sim.model.device_sets import device_set
-from sim.model.job import SMALLEST_SHARE, Hold, Job, Resources, Running, Task, with_priority
+from sim.model.job import SMALLEST_SHARE, Hold, Job, Resources, Running, Task
 from sim.model.space import Space
 from sim.scheduling.caller import Caller
 from sim.scheduling.cluster import Outlook
 from sim.scheduling.notes import Changes, Notes
+from sim.scheduling.part import Queue
 from sim.scheduling.rules import Illegal, Rules, refusal, shortage
-from sim.scheduling.scheduler import Queue
 from sim.traces.readers.history import family
 
 SIZED = ("cpu", "memory", GPU)
@@ -64,6 +64,9 @@ class Bound(NamedTuple):
 
     def running(self) -> list[Running]:
         return sorted(self.pods, key=lambda pod: pod.start_s)
+
+    def running_one(self, job: int) -> Running | None:
+        return None  # nothing is resized or moved here
 
     def vacating(self) -> list[Hold]:
         return []
@@ -235,5 +238,5 @@ class Plan:
     def _job(self, pod: Pod, number: int, key: int, minimum: Resources, devices: Ints) -> Job:
         task = Task("", 1, pod.request, minimum, devices, self._speeds, math.nan, self._policy.predicted(pod))
         submit_s = pod.created - self._policy.epoch
-        job = Job(number, self._policy.workload, submit_s, (task,), pod.namespace, family(pod.name), key=key)
-        return with_priority(job, float(pod.spec.get("priority", 0)))
+        names, priority = (pod.namespace, family(pod.name)), float(pod.spec.get("priority", 0))
+        return Job(number, self._policy.workload, submit_s, (task,), *names, key=key, priority=priority)

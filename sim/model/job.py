@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import networkx as nx
 
@@ -101,30 +101,8 @@ class Job(NamedTuple):
     workflow: Workflow | None = None
     kills: int = 0
     """How often it has been killed for memory."""
-
-    @property
-    def priority(self) -> float:
-        """From the trace. Higher is more important, and only a policy gives it any effect."""
-        return 0.0
-
-
-class _Prioritised(Job):
-    """The priority is no field of the tuple, so that every job unpacks to the same values."""
-
-    _priority: float
-
-    @property
-    def priority(self) -> float:
-        return self._priority
-
-    def _replace(self, **fields: Any) -> Job:  # type: ignore[override]
-        return with_priority(super()._replace(**fields), self._priority)
-
-
-def with_priority(job: Job, priority: float) -> Job:
-    prioritised = _Prioritised(*job)
-    prioritised._priority = priority
-    return prioritised
+    priority: float = 0.0
+    """From the trace. Higher is more important, and only a policy gives it any effect."""
 
 
 class Hold(NamedTuple):

@@ -1,7 +1,12 @@
 """What all plugins share."""
 
+import inspect
 from collections.abc import Callable
+from difflib import get_close_matches
+from types import CodeType
 from typing import Any
+
+from sim.errors import ContinuumError
 
 State = dict[str, Any]
 """A fitted model as plain data: JSON values and NumPy arrays, in nested dicts and lists."""
@@ -32,3 +37,21 @@ class Model(Plugin):
     def restore(self, state: State) -> None:
         """Take up a `state()`, in place of fitting."""
         raise NotImplementedError
+
+
+def check_spelling(plugin: Plugin) -> None:
+    """A method whose name is nearly that of one it could override, and that nothing calls, was meant to."""
+    lineage = type(plugin).__mro__
+    ours = {name for cls in lineage if cls.__module__.startswith("sim.") for name in vars(cls)}
+    theirs = (cls for cls in lineage if not cls.__module__.startswith("sim."))
+    own = {name: it for cls in theirs for name, it in vars(cls).items() if inspect.isfunction(it)}
+    used = {name for method in own.values() for name in _names_in(method.__code__)}
+    for name in sorted(name for name in own.keys() - ours - used if not name.startswith("_")):
+        hooks = [hook for hook in ours - own.keys() if not hook.startswith("_")]
+        if meant := get_close_matches(name, hooks, 1, 0.5 if name.startswith("on_") else 0.8):
+            raise ContinuumError(f"nothing calls its method '{name}'. Did you mean '{meant[0]}'?")
+
+
+def _names_in(code: CodeType) -> set[str]:
+    """The globals and attributes that some code names, in its inner functions too."""
+    return {*code.co_names}.union(*(_names_in(it) for it in code.co_consts if isinstance(it, CodeType)))

@@ -112,8 +112,8 @@ class _Describer(pickle.Pickler):
         found = sources(name, file) if file else Sources()
         self.libraries |= found.libraries
         self.own_modules |= {other for other, path in found.files.items() if is_own(path)}
-        # A notebook has no source file, so its own modules are found among its names.
-        for member in () if file else (thing, *vars(thing).values()):
+        # A notebook's code is in no source file, so its own modules are found among its names.
+        for member in () if file and name != "__main__" else (thing, *vars(thing).values()):
             for value in getattr(member, "__globals__", {}).values():
                 other = (
                     value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)

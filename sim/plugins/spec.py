@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import typing
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
@@ -21,6 +21,7 @@ from sim.plugins.fingerprint import Fingerprint, fingerprint
 from sim.plugins.loading import KINDS, find_class
 from sim.plugins.own_code import file_of, send_by_value, sources
 from sim.plugins.saving import load_model
+from sim.scheduling.part import Part, check_hooks
 from sim.storage import file_digest
 
 
@@ -54,9 +55,7 @@ class PluginSpec:
         if isinstance(self.maker, Plugin):
             return copy.deepcopy(self.maker)
         given = _located(self.parameters, self.folder, same_type=True).items()
-        return self.maker(
-            **{k: v.build() if isinstance(v, PluginSpec) else copy.deepcopy(v) for k, v in given}
-        )
+        return self.maker(**{key: _built(value) for key, value in given})
 
     def describe(self) -> dict[str, Any]:
         """As plain values, for stored results."""
@@ -77,7 +76,7 @@ class PluginSpec:
         made = isinstance(self.maker, Plugin)
         values = {} if self.saved else vars(self.maker) if made else self.parameters
         described = [
-            (key, value._content() if isinstance(value, PluginSpec) else (value, _module_named(value)))
+            (key, _described(value))
             for key, value in sorted(_located(values, self.folder, same_type=False).items())
         ]
         return [type(self.maker) if made else self.maker, self.saved, described]
@@ -89,6 +88,18 @@ class PluginSpec:
             send_by_value(module)
         late = {name for it in modules if (file := file_of(it)) for name in sources(it.__name__, file).late}
         return vars(self) | {"late": self.late or tuple(it for it in modules if it.__name__ in late)}
+
+
+def _built(value: Any) -> Any:
+    if isinstance(value, PluginSpec):
+        return value.build()
+    return list(map(_built, value)) if type(value) is list else copy.deepcopy(value)
+
+
+def _described(value: Any) -> object:
+    if isinstance(value, PluginSpec):
+        return value._content()
+    return list(map(_described, value)) if type(value) is list else (value, _module_named(value))
 
 
 def _located(value: Any, folder: Path | None, same_type: bool) -> Any:
@@ -138,7 +149,8 @@ def parse_spec(kind: str, given: object, folder: Path | None = None) -> PluginSp
             raise SpecError(f"'{spec.name}' has no parameter '{key}'. {suggest(key, accepted)}", key)
         spec.parameters[key] = _parameter(key, value, accepted.get(key, Any), folder)
     try:
-        spec.build()
+        if isinstance(plugin := spec.build(), Part):
+            check_hooks(plugin)
     except Exception as error:
         raise SpecError(f"'{spec.name}' cannot be set up: {describe(error)}") from error
     return spec
@@ -205,8 +217,13 @@ def _accepted(maker: Callable[..., Any] | Plugin) -> dict[str, Any]:
 
 def _parameter(key: str, value: Any, hint: Any, folder: Path | None = None) -> Any:
     for kind, base in KINDS.items():
-        nested = any(isinstance(t, type) and issubclass(t, base) for t in (hint, *typing.get_args(hint)))
-        if nested and value is not None:
+        wanted = next(
+            (t for t in (hint, *typing.get_args(hint)) if isinstance(t, type) and issubclass(t, base)), None
+        )
+        if wanted and typing.get_origin(hint) is Sequence:
+            items = value if isinstance(value, list | tuple) else [value]
+            return [_parameter(key, item, wanted, folder) for item in items]
+        if wanted and value is not None:
             try:
                 inner = parse_spec(kind, value, folder)
             except SpecError as error:
@@ -215,6 +232,9 @@ def _parameter(key: str, value: Any, hint: Any, folder: Path | None = None) -> A
                 raise SpecError(
                     "'model' and 'quantile' belong to the outer plugin, not to the one it wraps.", key
                 )
+            made = inner.maker if isinstance(inner.maker, type) else type(inner.maker)
+            if not issubclass(made, wanted):
+                raise SpecError(f"'{inner.name}' is no sim.{wanted.__name__}, so it has no parts.", key)
             return inner
     try:
         config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)

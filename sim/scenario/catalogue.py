@@ -11,22 +11,32 @@ from sim.scenario import pools, workflows
 from sim.scenario.document import bundled, open_scenario
 from sim.scenario.sources import AnyRecordings, AnyWorkload, source_sections
 from sim.scenario.surroundings import AnyMovers, AnySignal
+from sim.scheduling.greedy import Greedy
 
 
 def catalogue() -> pd.DataFrame:
-    """The `kind`, `name` and `description` of each plugin, source, preset and bundled scenario."""
-    return pd.DataFrame(_entries(), columns=["kind", "name", "description"])
+    """The `kind`, `name` and `description` of each plugin, source, preset and bundled scenario, and a
+    scheduler's `parts`."""
+    return pd.DataFrame(_entries(), columns=["kind", "name", "description", "parts"]).fillna("")
 
 
 def _first_line(documented: object) -> str:
     return (inspect.getdoc(documented) or "").partition("\n")[0]
 
 
-def _entries() -> Iterator[tuple[str, str, str]]:
+def _parts(plugin: type) -> str:
+    return (
+        "; ".join(f"{slot}: {part}" for slot, part in plugin.parts.items())
+        if issubclass(plugin, Greedy)
+        else ""
+    )
+
+
+def _entries() -> Iterator[tuple[str, ...]]:
     for kind in KINDS:
         for name in sorted(registered(kind)):
             try:
-                yield kind, name, _first_line(find_class(kind, name))
+                yield kind, name, _first_line(found := find_class(kind, name)), _parts(found)
             except ContinuumError as error:
                 yield kind, name, f"Not usable: {error}"
     sections = source_sections(AnyWorkload)

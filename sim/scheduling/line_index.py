@@ -34,6 +34,8 @@ class LineIndex:
         """For each block, the list that its unused rows go back to."""
         self._masks = np.ones((1, len(cluster)), bool)  # row 0 stands for any device
         self._device_sets: dict[bytes, int] = {}
+        self.stale = False
+        """Whether room has come free that no round has counted."""
         self._round, self._freed, self._everywhere = 0, np.empty(0, np.int64), np.arange(len(cluster))
 
     def open(self, kind: Hashable, order: float, ticket: int) -> int:
@@ -67,7 +69,8 @@ class LineIndex:
         return block * BLOCK + _earliest(self._table[block * BLOCK : (block + 1) * BLOCK])
 
     def begin_round(self) -> None:
-        self._round, self._freed = self._round + 1, np.array(self._cluster.freed, np.int64)
+        self._freed = self._everywhere if self.stale else np.array(self._cluster.freed, np.int64)
+        self._round, self.stale = self._round + 1, False
 
     def due(self, every: bool) -> Ints:
         """The earliest of the lines that may fit now, or `every` one."""

@@ -1,7 +1,8 @@
-"""Which running jobs give way to which waiting ones, under a `Greedy` that is `preemptive`."""
+"""Preempting by rank: which running jobs give way to which waiting ones."""
 
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,79 +12,70 @@ from sim.model.job import Hold, Job, Running
 from sim.model.space import Space
 from sim.scheduling.cluster import Cluster
 from sim.scheduling.holdback import Holdback
-from sim.scheduling.scheduler import Queue
-from sim.scheduling.waitlist import Order, Waiting, shape_of
+from sim.scheduling.part import Part, Queue
+from sim.scheduling.waitlist import Waiting, shape_of
+
+if TYPE_CHECKING:
+    from sim.scheduling.loop import Loop
 
 Pack = Callable[[Space], Placement | None]
 
 
-class Preemption:
-    """Waiting jobs, best first, claim room. One that finds none takes it from as few worse jobs as will do."""
+class Preemption(Part):
+    """Waiting jobs, best first, claim room. A job that finds none takes it from as few worse jobs as will do."""
 
-    def __init__(self) -> None:
-        self.behind = Holdback()
+    def __init__(self, loop: "Loop") -> None:
+        self._loop, self.behind = loop, Holdback()
         """The jobs that could only have started on devices that are not theirs to take."""
-        self.waiting: dict[int, Waiting] = {}
-        self._tickets: dict[int, int] = {}
-        """A job that queues again keeps its first, and so its place among equals."""
-        self._claims: dict[int, Placement] = {}
-        self._binding = False
+        self.binding = False
         """Whether jobs must keep to their claims, which they must while any room is being made."""
+        self._waiting: dict[int, Waiting] = {}
+        self._tickets: dict[int, int] = {}
+        """A job that queues again keeps its first ticket, and so its place among equals."""
+        self._claims: dict[int, Placement] = {}
+        self._preemptors: set[int] = set()
+        """The waiting jobs to which others have given way."""
 
-    def begin_round(self, queue: Queue, cluster: Cluster) -> None:
-        """Forget the jobs that have started since the last one, even if they are back."""
-        self._queue, back = queue, {job.id for job in queue.arrived}
-        self.waiting = {key: it for key, it in self.waiting.items() if it.job in queue and key not in back}
-        for key in set(cluster.stopped) - back:
-            self._tickets.pop(key, None)
+    def on_start(self, placement: Placement, cluster: Cluster) -> None:
+        self._waiting.pop(placement.job.id, None)
+        self._preemptors.discard(placement.job.id)
 
-    def discard(self, job: Job) -> None:
-        self.waiting.pop(job.id, None)
+    def on_withdraw(self, job: Job, cluster: Cluster) -> None:
+        self._waiting.pop(job.id, None)
         self.behind.discard(job)
 
     def returning(self, queue: Queue) -> list[Waiting]:
-        """What joins the waitlist in this call: those that were `behind`, and the arrivals."""
-        return self.behind.take() + [self.waiting[job.id] for job in queue.arrived]
+        """What joins the waitlist in this round: the jobs that were `behind`, and the arrivals."""
+        return self.behind.take() + [self._waiting[job.id] for job in queue.arrived]
 
-    def make_way(
-        self,
-        cluster: Cluster,
-        prepare: Callable[[Job], Waiting],
-        rank: Order,
-        pack: Callable[[Waiting, Space], Placement | None],
-        reorder: bool,
-        skipping: bool,
-    ) -> Iterator[Preempt]:
+    def revise(self, queue: Queue, cluster: Cluster) -> Iterator[Preempt | Placement]:
         """A victim with nothing to save queues at once, and may in turn take the room of a worse job."""
-        self._binding = False
+        self._queue, self.binding, rank = queue, False, self._loop.fresh_order
         while True:
-            for new in [prepare(job) for job in self._queue if job.id not in self.waiting]:
-                self.waiting[new.job.id] = new._replace(
+            for new in [self._loop.prepare(job) for job in queue if job.id not in self._waiting]:
+                self._waiting[new.job.id] = new._replace(
                     ticket=self._tickets.setdefault(new.job.id, new.ticket)
                 )
-            ranked = (it._replace(order=rank(it.job)) if reorder else it for it in self.waiting.values())
-            yield from self._claim(sorted(ranked), cluster, rank, pack, skipping)
-            if len(self._queue) == len(self.waiting):
-                return
+            ranked = (it._replace(order=rank(it.job)) if rank else it for it in self._waiting.values())
+            yield from self._claim(sorted(ranked), cluster)
+            if len(queue) == len(self._waiting):
+                break
+        if self._loop.serves_apart:  # that part knows no claims, and might give the room back to the victims
+            entitled = [self._waiting[key] for key in self._claims if key in self._preemptors]
+            yield from filter(None, map(self._loop.place, entitled))
 
-    def _claim(
-        self,
-        waiting: list[Waiting],
-        cluster: Cluster,
-        rank: Order,
-        pack_job: Callable[[Waiting, Space], Placement | None],
-        skipping: bool,
-    ) -> Iterator[Preempt]:
+    def _claim(self, waiting: list[Waiting], cluster: Cluster) -> Iterator[Preempt]:
+        rank, slots = self._loop.rank, self._loop.slots
         self._claims = {}
         if not waiting:
             return
         running = sorted(((rank(each.job), each) for each in cluster.running()), key=lambda pair: pair[0])
         at_once, soon, vacating = cluster.plan(), cluster.plan(), cluster.vacating()
         soon.release(vacating)
-        self._binding, hopeless = self._binding or bool(vacating), set[Hashable]()
-        for each in waiting:
-            (order, _, job, sizes), pack = each, partial(pack_job, each)
-            if not (self._binding or (running and running[-1][0] > order)):
+        self.binding, hopeless = self.binding or bool(vacating), set[Hashable]()
+        for order, _, job, sizes in waiting:
+            pack = partial(slots.place.best_in, job=job, sizes=sizes, cluster=cluster)
+            if not (self.binding or (running and running[-1][0] > order)):
                 break
             if (shape := shape_of(job, sizes)) in hopeless:
                 continue
@@ -94,17 +86,18 @@ class Preemption:
             victims = [] if pack(soon) else _victims(pack, [it for its, it in running if its > order], soon)
             if not (placement := pack(soon)):
                 hopeless.add(shape)
-                if skipping:
-                    continue
-                break
+                if slots.reserve.reserve(job, cluster):
+                    break
+                continue
             soon.hold(placement)
             self._claims[job.id], gone = placement, {victim.job.id for victim in victims}
-            running, self._binding = [pair for pair in running if pair[1].job.id not in gone], True
+            running, self.binding = [pair for pair in running if pair[1].job.id not in gone], True
+            self._preemptors.update([job.id] if victims else ())
             yield from (Preempt(victim.job, f"it gives way to job {job.id}") for victim in victims)
 
     def open_to(self, job: Job, cluster: Cluster) -> Mask | None:
         """The devices that a job has claimed, or else those that no waiting job has. None for any device."""
-        if not self._binding:
+        if not self.binding:
             return None
         if own := self._claims.get(job.id):
             return np.isin(np.arange(len(cluster)), own.devices)

@@ -33,7 +33,7 @@ def shape_of(job: Job, sizes: tuple[Resources, ...]) -> Hashable:
 
 
 class Waitlist:
-    """`Greedy`'s index of the waiting jobs. Jobs that fit or fail together stand in one line.
+    """The loop's index of the waiting jobs. Jobs that fit or fail together stand in one line.
 
     A line is known by a number, for as long as it holds a job.
     """
@@ -74,6 +74,11 @@ class Waitlist:
             self._index.close(line)
         return waiting
 
+    def take(self) -> Iterator[Waiting]:
+        """Take all the jobs off, in order."""
+        while self._lines:
+            yield self.pop(self.first())
+
     def discard(self, job: Job) -> None:
         """Take a job off, wherever it stands. This is slow."""
         for line, jobs in list(self._lines.items()):
@@ -97,6 +102,10 @@ class Waitlist:
         self._index.begin_round()
         while self._lines and len(lines := self._index.due(every=order is not None)):
             yield self._foremost(lines.tolist(), order) if order else lines.item(0)
+
+    def try_all(self) -> None:
+        """Let the next round look at every device, and not only at those that have just gained room."""
+        self._index.stale = True
 
     def blocked(self, line: int) -> bool:
         """Note why a line's first job could not start. False if there is in fact room for it."""

@@ -15,8 +15,7 @@ import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
 from sim.engine.history import unfinished_outcomes
-from sim.engine.shortcut import shortcut
-from sim.metrics.measurement import Measurement, measure
+from sim.metrics.measurement import Measurement
 from sim.plugins.fingerprint import CORE, versions
 from sim.scheduling.caller import Caller
 from sim.simulation.basis import sources
@@ -50,21 +49,15 @@ def _simulate(
     caller = Caller(spec.build(), f"{spec} of policy '{setup.policy}'")
     simulation = Simulation._of(setup, inputs, caller.scheduler, caller.label)
     with threadpool_limits(1):
-        measured = _run(simulation, caller, progress)
+        _play(simulation, caller, progress)
+        with _memory_given_back():
+            measured = simulation._measure()
     record = _record(setup, simulation, measured, inputs) | {"cpu_s": time.process_time() - began}
     files = {}
     for name in measured.table_names:
         with _memory_given_back():
             files[f"{name}.parquet"] = _parquet(measured.take_table(name))
     return files | {"run.json": to_json(record).encode()}
-
-
-def _run(simulation: Simulation, caller: Caller, progress: Callable[[float], None] | None) -> Measurement:
-    engine = simulation._engine
-    if not (history := None if engine.predictions else shortcut(engine.world, caller.scheduler)):
-        _play(simulation, caller, progress)
-    with _memory_given_back():
-        return measure(history) if history else simulation._measure()
 
 
 def _play(simulation: Simulation, caller: Caller, progress: Callable[[float], None] | None) -> None:

@@ -1,8 +1,8 @@
 """When `setup`, `revise` and `on_end` are called, and what they may do."""
 
 import pytest
-from acting import OVERHEADS, TWO, WIDE, acting, timed
-from worlds import play
+from acting import OVERHEADS, WIDE, acting, timed
+from worlds import BOX, play
 
 import sim
 from schedulers.c3_match import C3Match
@@ -56,19 +56,6 @@ def test_the_hooks_are_called_in_order_with_what_has_happened(tmp_path, capsys):
     ]
 
 
-def test_a_schedulers_own_helpers_may_have_the_hooks_names(tmp_path):
-    class Older(sim.Greedy):
-        period_s, revise = "hourly", False
-
-        def setup(self):
-            raise AssertionError
-
-        def on_end(self, job):
-            raise AssertionError
-
-    assert play(tmp_path, [{}], policy=Older).ends == {"a": 100}
-
-
 def test_a_greedy_may_start_a_waiting_job_in_revise(tmp_path):
     class Swapping(sim.Greedy):
         period_s = 15
@@ -82,27 +69,47 @@ def test_a_greedy_may_start_a_waiting_job_in_revise(tmp_path):
     assert play(tmp_path, timed((0, 100, WIDE), (10, 20, WIDE)), policy=Swapping).ends == {"a": 120, "b": 35}
 
 
+def yielding(self, job, outcome, cluster):
+    yield Preempt(job)
+
+
+@pytest.mark.parametrize(
+    ("methods", "message"),
+    [
+        ({"setup": lambda self: None}, r"calls setup\(cluster\)"),
+        ({"on_end": lambda self, job: None}, r"calls on_end\(job, outcome, cluster\)"),
+        ({"score": lambda self, job, devices: None}, r"calls score\(job, size, devices, cluster\)"),
+        ({"revise": False}, r"calls revise\(queue, cluster\)"),
+        ({"on_ended": lambda self, job, outcome, cluster: None}, "on_end"),
+        ({"on_end": yielding}, r"on_end\(\) yields"),
+    ],
+)
+def test_a_hook_that_cannot_be_called_is_named(tmp_path, methods, message):
+    with pytest.raises(sim.ContinuumError, match=message):
+        play(tmp_path, [{}], policy=type("Mine", (sim.Greedy,), methods))
+
+
 @pytest.mark.parametrize("base", [Drf, EasyBackfill, C3Match, ForecastDriven])
-def test_a_policy_that_keeps_books_may_only_preempt(tmp_path, base):
+def test_a_policy_that_keeps_books_may_preempt_and_migrate(tmp_path, base):
     def revising(act):
         return type("Revising", (acting(at20=act), base), {})
 
     jobs = timed((0, 100, {}))
     assert play(tmp_path, jobs, policy=revising(Preempt), workload=OVERHEADS).ends == {"a": 108}
-    if base is not ForecastDriven:
-        with pytest.raises(sim.ContinuumError, match=r"may only yield sim\.Preempt"):
-            play(tmp_path, jobs, TWO, revising(lambda job: Migrate(job, [1])))
-    with pytest.raises(sim.ContinuumError, match="cannot be `preemptive`"):
-        play(tmp_path, jobs, policy=type("Ranking", (base,), {"preemptive": True}))
+    moving = revising(lambda job: Migrate(job, [1]))
+    assert play(tmp_path, jobs, {"box": BOX | {"count": 2}}, moving).jobs["device"].tolist() == ["box/1"]
 
 
-def test_a_scheduler_may_count_on_waiting_jobs(tmp_path):
-    class Oldest(sim.Scheduler):
+def test_a_scheduler_may_use_another_that_it_brings(tmp_path):
+    class Outer(sim.Scheduler):
+        def __init__(self, brought: bool = True):
+            self.inner = EasyBackfill()
+            self.brings = [self.inner] * brought
+
         def schedule(self, queue, cluster):
-            cluster.call_again(cluster.now + 30)
-            if placement := cluster.pack(min(queue, key=lambda job: job.submit_s)):
-                yield placement
+            return self.inner.schedule(queue, cluster)
 
-    with pytest.warns(UserWarning, match="only be called while jobs wait"):
-        run = play(tmp_path, timed((0, 100, WIDE), (50, 100, WIDE)), policy=Oldest)
-    assert run.ends == {"a": 100, "b": 200}
+    jobs = timed((0, 100, WIDE), (50, 100, WIDE))
+    assert play(tmp_path, jobs, policy=Outer).ends == {"a": 100, "b": 200}
+    with pytest.raises(sim.RunsFailed, match=r"List that object in `self\.brings`"):
+        play(tmp_path, jobs, policy=Outer(False))

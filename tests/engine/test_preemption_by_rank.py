@@ -49,7 +49,7 @@ def test_a_combined_policy_preempts_by_its_order(tmp_path):
     assert run.ends == {"a": 128, "b": 35}
 
 
-def test_priority_is_visible_and_a_job_unpacks_as_any_other(tmp_path):
+def test_priority_is_visible(tmp_path):
     class ByPriority(sim.Greedy):
         preemptive = True
 
@@ -57,7 +57,6 @@ def test_priority_is_visible_and_a_job_unpacks_as_any_other(tmp_path):
             return cluster.online  # the job is copied
 
         def order(self, job, cluster):
-            assert len(job) == 11
             return -job.priority
 
     jobs = timed((0, 100, WIDE | {"priority": -1}), (10, 200, WIDE), (20, 5, WIDE | {"priority": 2.5}))

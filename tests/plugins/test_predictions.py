@@ -18,7 +18,7 @@ class Predicted(sim.Greedy):
 
 def spy():
     class Spy(sim.Predictor):
-        calls = []  # noqa: RUF012 (each run copies the object, but not its class)
+        calls = []
 
         def fit(self, tasks):
             self.calls.append(("fit", tasks))

@@ -216,9 +216,7 @@ def test_greedy_keeps_a_parts_limits_and_quantiles(tmp_path):
     [
         ({"name": "fixed-overcommit", "factor": 0.5}, "at least 1"),
         ({"name": "fixed-overcommit", "resources": "disk"}, "'cpu', 'memory' or 'gpu'"),
-        ({"name": "greedy", "place": "drf"}, "Drf cannot be the 'place'"),
-        ({"name": "greedy", "order": "c3-match", "place": "spread"}, "C3Match cannot be the 'order'"),
-        ({"name": "greedy", "size": "greedy"}, "must be built on sim.Greedy"),
+        ({"name": "greedy", "place": "gavel"}, "'gavel' is no sim.Greedy, so it has no parts"),
         ({"name": "greedy", "order": "shortest"}, "shortest-first"),
     ],
 )

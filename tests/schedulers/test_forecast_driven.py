@@ -10,6 +10,8 @@ from worlds import owner, owner_from_start, play, scenario
 
 import sim
 from schedulers.forecast_driven import ForecastDriven, costs
+from sim.scheduling.caller import Caller
+from sim.scheduling.notes import Changes
 
 PI = {"tier": "edge", "cores": 4, "memory": 4, "owner_load": "o"}
 IDLE, BUSY = (0, 0), (3.9, 0)
@@ -92,8 +94,8 @@ def test_a_margin_moves_with_its_job(tmp_path, ended):
 
 
 def test_it_is_asked_to_revise_only_if_it_may_migrate():
-    assert not ForecastDriven().needs_call("revise")
-    assert ForecastDriven(migrate=True).needs_call("revise")
+    assert not Caller(ForecastDriven(), "").interests.revises
+    assert Caller(ForecastDriven(migrate=True), "").interests.revises
 
 
 class Afresh(sim.Scheduler):
@@ -103,7 +105,8 @@ class Afresh(sim.Scheduler):
 
     def schedule(self, queue, cluster):
         queue.arrived = list(queue)
-        return ForecastDriven().schedule(queue, cluster)
+        (caller := Caller(ForecastDriven(), "")).setup(cluster)
+        return caller.actions(queue, cluster, Changes(list(queue)))
 
 
 @pytest.mark.parametrize("scheduler", ["forecast-driven", Afresh])

@@ -218,6 +218,7 @@ def test_each_workload_is_looked_at_when_its_own_samples_come(tmp_path, schedule
 def test_a_subclass_keeps_its_own_methods_of_any_name(tmp_path):
     class Mine(ForecastDriven):
         def setup(self, cluster):
+            super().setup(cluster)
             cluster.record("own", self.resize() + self.migrate())
 
         resize = migrate = lambda self: 1

@@ -77,7 +77,7 @@ def test_nextflow_refuses_its_own_names_too(file, name):
 
 
 class Spy(sim.Predictor):
-    seen = []  # noqa: RUF012 (shared by every copy)
+    seen = []
 
     def predict(self, tasks, quantile=None):
         self.observe(tasks)
