@@ -37,6 +37,21 @@ def with_use(jobs: pd.DataFrame) -> pd.DataFrame:
     return jobs.assign(cpu_use=cpu * jobs["cpu_request"], memory_use=memory * jobs["memory_request"])
 
 
+def gangs(jobs: int = JOBS // 5) -> pd.DataFrame:
+    """Jobs of a server and several workers. Memory steps up, and some demand more cores than they request."""
+    rng, workers = np.random.default_rng(2), workload(jobs, RATE / 2)
+    workers = workers.assign(
+        role="worker", instances=rng.choice([2, 4, 8], jobs), cpu_request=10, gpu_request=1
+    )
+    workers["memory_request"] = 32
+    servers = workers.assign(role="server", instances=1, cpu_request=4, gpu_request=0)
+    tasks = pd.concat([workers, servers]).sort_values("submit_s", kind="stable")
+    cpu, peak, mean = rng.uniform([0.3, 0.4, 0.5], [1.6, 1, 1], (len(tasks), 3)).T
+    return tasks.assign(
+        cpu_use=cpu * tasks["cpu_request"], memory_peak=32 * peak, memory_use=32 * peak * mean
+    )
+
+
 def yardstick(jobs: pd.DataFrame, nodes: int = NODES) -> float:
     """CPU-seconds of a bare SimPy loop: one process a job, first fit by a NumPy mask, and no metrics."""
     import simpy

@@ -4,7 +4,7 @@ import numpy as np
 
 from schedulers.shared.measures import ties_broken
 from schedulers.shared.scales import once_per_workload, per_largest_device
-from sim import Cluster, Floats, Greedy, Ints, Job, Resources
+from sim import EPS, Cluster, Floats, Greedy, Ints, Job, Resources
 
 
 class BestFit(Greedy):
@@ -24,5 +24,5 @@ class BestFit(Greedy):
         per_unit = self._per_unit(job, cluster)
         room = cluster.free.take(devices, axis=0) @ per_unit
         if self.paper:
-            return ties_broken(np.floor(100 - 50 * (room - size @ per_unit) + 1e-9), devices, cluster)
+            return ties_broken(np.floor(100 - 50 * (room - size @ per_unit) + EPS), devices, cluster)
         return ties_broken(-room.round(9), devices, cluster, step=1e-9)

@@ -7,7 +7,7 @@ import numpy as np
 
 from schedulers.shared.measures import expected_s, there_and_back_s
 from schedulers.shared.run_times import UNKNOWN_S
-from sim import Cluster, Floats, Greedy, Job, Mask, Placement, Queue, Resources, Waiting
+from sim import SLIVER_S, Cluster, Floats, Greedy, Job, Mask, Placement, Queue, Resources, Waiting
 
 HORIZON_S = 2 * 86_400.0
 """It looks no further ahead than this."""
@@ -30,7 +30,7 @@ class CarbonAware(Greedy):
 
     def before_round(self, queue: Queue, cluster: Cluster) -> None:
         self._resting = {
-            job: until_s for job, until_s in self._resting.items() if until_s > cluster.now + 1e-6
+            job: until_s for job, until_s in self._resting.items() if until_s > cluster.now + SLIVER_S
         }
         for job in [job for job in self._declined if job not in self._resting]:
             self.loop.add(self._declined.pop(job))
@@ -55,10 +55,10 @@ class CarbonAware(Greedy):
         delays_s = _delays_s(min(left_s[usable].max(), HORIZON_S), usable, cluster)
         grams = _grams(job, run_s, delays_s, cluster)
         # A device on which it would be late ranks behind all others.
-        now = grams[:, 0] + 2 * grams[usable].max() * (left_s < -1e-6)
+        now = grams[:, 0] + 2 * grams[usable].max() * (left_s < -SLIVER_S)
         placement = cluster.pack(job, sizes, lambda size, devices: -now[devices]) or first_fit
         allowed = job.tasks[0].devices
-        later = grams[allowed, 1:][delays_s[1:] <= left_s[allowed, None] + 1e-6]
+        later = grams[allowed, 1:][delays_s[1:] <= left_s[allowed, None] + SLIVER_S]
         if later.min(initial=math.inf) < (1 - self.gain) * now[placement.devices[0]]:
             self._resting[job.id] = cluster.now + delays_s[1]
             cluster.explain(job, "a later start is expected to emit less")
@@ -76,7 +76,7 @@ def _delays_s(most_s: float, usable: Mask, cluster: Cluster) -> Floats:
     """The starts worth weighing: now, and whenever the grid of a `usable` device takes a step."""
     signals = [cluster.signals[name] for name in set(cluster.carbon_signal[usable].tolist()) if name]
     steps = [
-        np.arange(it.next_step_s - cluster.now, most_s + 1e-6, it.step_s) for it in signals if most_s > 0
+        np.arange(it.next_step_s - cluster.now, most_s + SLIVER_S, it.step_s) for it in signals if most_s > 0
     ]
     return np.unique(np.concatenate([[0.0], *steps]))
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from schedulers.shared.measures import ties_broken
 from schedulers.shared.scales import once_per_workload, per_largest_device
-from sim import Cluster, Floats, Greedy, Ints, Job, Resources
+from sim import EPS, Cluster, Floats, Greedy, Ints, Job, Resources
 
 
 class DotProduct(Greedy):
@@ -18,5 +18,5 @@ class DotProduct(Greedy):
 
     def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats:
         product = cluster.free.take(devices, axis=0) @ (size * self._weights(job, cluster))
-        points = np.floor(100 * (1 - product / 2) + 1e-9)  # whole ones, as a Kubernetes plugin gives
+        points = np.floor(100 * (1 - product / 2) + EPS)  # whole ones, as a Kubernetes plugin gives
         return ties_broken(points, devices, cluster)

@@ -6,14 +6,13 @@ from collections import Counter
 import numpy as np
 
 from schedulers.shared.measures import ties_broken
-from sim import Cluster, Floats, Greedy, Ints, Job, Resources, kernel
+from sim import EPS, Cluster, Floats, Greedy, Ints, Job, Resources, kernel
 
 TYPICAL = 0.95
 """The commonest shapes that make up this share of the instances are the typical ones."""
 MOST_SHAPES = 100
 RELEARN = 1.02
 """They are chosen afresh once the jobs seen have grown by this factor."""
-EPS = 1e-9
 
 
 class Fgd(Greedy):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from sim import Cluster, Floats, Greedy, Ints, Job, Mask, Migrate, Queue, Resources
+from sim import EPS, Cluster, Floats, Greedy, Ints, Job, Mask, Migrate, Queue, Resources
 
 
 class FollowUser(Greedy):
@@ -30,7 +30,7 @@ class FollowUser(Greedy):
             latency_s = _latency_s(user.site, cluster)
             reachable = sum(_latency_s(cluster.site[hold.device], cluster) for hold in holds) < math.inf
             nearer = reachable & (
-                latency_s < max(latency_s[hold.device] for hold in holds) - self.gain_s - 1e-9
+                latency_s < max(latency_s[hold.device] for hold in holds) - self.gain_s - EPS
             )
             if nearer.any() and (best := cluster.pack(job, score=_among(nearer, latency_s))):
                 yield Migrate(job, best.devices, reason="its user has moved")

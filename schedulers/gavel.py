@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from schedulers.shared.measures import gpus
-from sim import Cluster, Job, Placement, Preempt, Queue, Running, Scheduler
+from sim import SLIVER_S, Cluster, Job, Placement, Preempt, Queue, Running, Scheduler
 
 
 class Account(NamedTuple):
@@ -32,7 +32,7 @@ class Gavel(Scheduler):
         self._starts: list[Placement] = []
 
     def revise(self, queue: Queue, cluster: Cluster) -> Iterator[Preempt]:
-        if abs(math.remainder(cluster.now, self.round_s)) > 1e-6:
+        if abs(math.remainder(cluster.now, self.round_s)) > SLIVER_S:
             return
         running = {each.job.id: each for each in cluster.running()}
         jobs = sorted([*queue, *(each.job for each in running.values())], key=lambda job: job.id)

@@ -7,7 +7,7 @@ import numpy as np
 
 from schedulers.shared.measures import ties_broken
 from schedulers.shared.scales import once_per_workload, per_largest_device
-from sim import Cluster, Floats, Greedy, Ints, Job, Placement, Resources, Running
+from sim import EPS, Cluster, Floats, Greedy, Ints, Job, Placement, Resources, Running
 
 
 class GpuClustering(Greedy):
@@ -54,4 +54,4 @@ class GpuClustering(Greedy):
         for kind, counts in self._counts.items():
             (alike if kind == int(size.gpu) else others)[counts[devices] > 0] = True
         fullness = 1 - cluster.free[devices, 2] * self._per_card(job, cluster)
-        return ties_broken(50 * alike + 25 * ~others + np.floor(25 * fullness + 1e-9), devices, cluster)
+        return ties_broken(50 * alike + 25 * ~others + np.floor(25 * fullness + EPS), devices, cluster)

@@ -3,9 +3,7 @@
 import numpy as np
 
 from schedulers.shared.measures import ties_broken
-from sim import Cluster, Floats, Greedy, Ints, Job, Resources
-
-EPS = 1e-9
+from sim import EPS, Cluster, Floats, Greedy, Ints, Job, Resources
 
 
 class GpuPacking(Greedy):

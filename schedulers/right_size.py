@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from schedulers.shared.resizing import Rounds, elsewhere, growth, lacks_memory, with_forecast
-from sim import Cluster, Floats, Greedy, Job, Migrate, Preempt, Queue, Resize, Resources, Running
+from sim import EPS, Cluster, Floats, Greedy, Job, Migrate, Preempt, Queue, Resize, Resources, Running
 
 
 class RightSize(Greedy):
@@ -42,7 +42,7 @@ class RightSize(Greedy):
     def revise(self, queue: Queue, cluster: Cluster) -> Iterator[Resize | Migrate | Preempt]:
         for _, tasks in self._rounds.due(cluster):
             wanted = tasks.bounded(self._wanted(tasks.jobs, cluster), cluster)
-            outside = abs(wanted - tasks.allocation) > (self.dead_band + 1e-9) * tasks.allocation
+            outside = abs(wanted - tasks.allocation) > (self.dead_band + EPS) * tasks.allocation
             for running, _, sizes in tasks.changes(wanted, outside[:, 0] | outside[:, 1]):
                 yield self._give(running, sizes, cluster)
 

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 
 from schedulers.shared.measures import gpus
-from sim import Cluster, Greedy, Job, Outcome, Placement, Preempt, Queue
+from sim import SLIVER_S, Cluster, Greedy, Job, Outcome, Placement, Preempt, Queue
 
 SOONEST_S = 1.0
 """It looks again no sooner than this, or a job that restores just below a limit would wake it without end."""
@@ -35,7 +35,7 @@ class Tiresias(Greedy):
         self._queues = [dict(sorted(jobs.items(), key=lambda it: it[1] in queue)) for jobs in self._queues]
         present = [*queue.arrived, *(running.job for running in cluster.running())]
         for job in sorted(present, key=lambda job: job.id):
-            level = bisect_right(self.limits, gpus(job) * cluster.ran_s(job) + 1e-6)
+            level = bisect_right(self.limits, gpus(job) * cluster.ran_s(job) + SLIVER_S)
             if level != self._level.get(job.id):
                 self._leave(job)
                 self._queues[level][job.id], self._level[job.id] = job, level

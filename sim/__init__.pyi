@@ -12,6 +12,7 @@ from .model.job import Hold, Job, Outcome, Prediction, Resources, Running, Task,
 from .model.pasts import Pasts
 from .model.reader import Reader, Tables
 from .model.recording import Forecast, Recording
+from .model.rounding import EPS, SLIVER_S
 from .model.space import Space
 from .model.trace import Ledger
 from .plugins.saving import load_model, save_model
@@ -34,7 +35,9 @@ from .traces.inspect import Inspection, inspect, read_recordings, read_tasks
 from .tuning.outcome import Tuning
 
 __all__ = [
+    "EPS",
     "REQUESTS",
+    "SLIVER_S",
     "TARGETS",
     "Cluster",
     "ContinuumError",

@@ -6,10 +6,10 @@ from collections.abc import Callable, Hashable, Iterator
 
 import numpy as np
 
-from schedulers.easy_backfill.reservation import EPS, Reservation
+from schedulers.easy_backfill.reservation import Reservation
 from schedulers.easy_backfill.rows import Rows
 from schedulers.shared.measures import expected_s
-from sim import Cluster, Floats, Ints, Job, Waiting, Waitlist, kernel
+from sim import EPS, SLIVER_S, Cluster, Floats, Ints, Job, Waiting, Waitlist, kernel
 
 CPU, MEMORY, GPU, INSTANCES, EXPECTED, SPEEDS, SHAPE, RANK, ORDER, TICKET = range(10)
 """Up to `SHAPE`, the columns describe a job's largest task. `SPEEDS` and `SHAPE` are numbers that like tasks share."""
@@ -129,7 +129,7 @@ def _sift(
         task, shape, own = table[row], int(table[row, SHAPE]), speeds[int(table[row, SPEEDS])]
         if now[shape] < 0:
             now[shape] = _best_speed(task, own, free, cards)
-        in_time = now[shape] > 0 and task[EXPECTED] / now[shape] <= left_s + 1e-6
+        in_time = now[shape] > 0 and task[EXPECTED] / now[shape] <= left_s + SLIVER_S
         if now[shape] > 0 and not in_time and beside[shape] < 0:
             beside[shape] = _best_speed(task, own, spare, cards)
         if in_time or beside[shape] > 0:

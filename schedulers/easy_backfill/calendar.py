@@ -8,10 +8,10 @@ from itertools import count, groupby
 
 import numpy as np
 
-from schedulers.easy_backfill.reservation import EPS, Booking, Reservation
+from schedulers.easy_backfill.reservation import Booking, Reservation
 from schedulers.easy_backfill.rows import Rows
 from schedulers.shared.measures import expected_s
-from sim import Cluster, Floats, Hold, Job, Placement, Resources, Running, Space, kernel
+from sim import EPS, Cluster, Floats, Hold, Job, Placement, Resources, Running, Space, kernel
 
 INCREMENTS_S = (60, 300, 900, 1800, 3600, 7200, 18_000, 36_000, 72_000, 180_000, 360_000, math.inf)
 CORRECTIONS: dict[str, Callable[[float, float, int], float]] = {

@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim import Cluster, Hold, Placement, Space, Task
-
-EPS = 1e-9
+from sim import EPS, Cluster, Hold, Placement, Space, Task
 
 
 class Booking(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 
 from schedulers.forecast_driven.deadlines import Deadlines, Progress
 from schedulers.shared.run_times import UNKNOWN_S, Hosts, without_owners
-from sim import Cluster, Floats, Ints, Job, Mask, Resources, kernel
+from sim import EPS, Cluster, Floats, Ints, Job, Mask, Resources, kernel
 
 # A cost of 1 is a run at speed 1. These weigh other things against that.
 LATE = 100.0
@@ -125,7 +125,7 @@ def _at_best(
             whole, opens_one = 0, True
             for card in range(int(gpus)):
                 whole += cards[device, card] > 1 - 1e-6
-                opens_one &= not gpu <= cards[device, card] + 1e-9 < 1 - 1e-6
+                opens_one &= not gpu <= cards[device, card] + EPS < 1 - 1e-6
             spoilt = gpus + opens_one * whole
         burden[i] = CROWDING * max(busy, full) + PACKING * spoilt
         cost[i] = (work_s / speeds[device] + transfer_s[i]) / work_s + burden[i]

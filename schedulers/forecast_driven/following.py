@@ -8,7 +8,7 @@ import numpy as np
 from schedulers.forecast_driven.pooling import STILL_UNSURE, Margin
 from schedulers.forecast_driven.risk import TYPICAL
 from schedulers.shared.resizing import Rounds, Tasks, with_forecast
-from sim import Cluster, Floats, Job, Mask, Resources, Running
+from sim import EPS, Cluster, Floats, Job, Mask, Resources, Running
 
 HIGH = 0.95
 POINT_SPREAD = 0.2
@@ -115,6 +115,6 @@ class Following:
         """A change counts as a share of the mean allocation, so large jobs are followed closely and small ones not."""
         change = wanted - tasks.allocation
         mean = np.maximum(tasks.allocation.mean(axis=0), 1e-12)
-        worth = (abs(change) / mean).sum(axis=1) > self._dead_band + 1e-9
+        worth = (abs(change) / mean).sum(axis=1) > self._dead_band + EPS
         at_risk = (change > HEADROOM / 5 * tasks.allocation).any(axis=1) & self._strict
         return np.asarray(worth | at_risk)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from schedulers.shared.resizing import held_sizes, reachable, scoring
-from sim import Cluster, Floats, Job, Mask, Migrate, Resources, Running, Space
+from sim import SLIVER_S, Cluster, Floats, Job, Mask, Migrate, Resources, Running, Space
 
 PERIOD_S = 300.0
 RESERVE = 0.15
@@ -54,7 +54,7 @@ class Packing:
 
     def emptying(self, cluster: Cluster) -> Iterator[Migrate]:
         """All jobs off the least used device that has no owner, if the others in use can take them."""
-        if cluster.now + 1e-6 >= self._next_s:
+        if cluster.now + SLIVER_S >= self._next_s:
             self._next_s = cluster.now + PERIOD_S
             while not cluster.vacating() and (moves := self._empty_one(cluster)):
                 yield from moves

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim import Cluster, Floats, Ints, Job, Mask, Resources, Space, kernel
+from sim import EPS, Cluster, Floats, Ints, Job, Mask, Resources, Space, kernel
 
 Margin = tuple[float, float]
 """The cores and GB for one instance."""
@@ -83,7 +83,7 @@ class Margins:
         """Whether allocations have eaten into that."""
         free, table = self._cluster.free, self._table
         return any(
-            max(free.item(device, r), 0.0) ** 2 < STILL_UNSURE**2 * table.item(device, SQUARES + r) - 1e-9
+            max(free.item(device, r), 0.0) ** 2 < STILL_UNSURE**2 * table.item(device, SQUARES + r) - EPS
             for r in (0, 1)
         )
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from schedulers.forecast_driven.deadlines import Deadlines, Progress
 from schedulers.forecast_driven.lateness import needs_more
-from sim import Cluster, Floats, Hold, Ints, Job, Migrate, Resources, Space
+from sim import SLIVER_S, Cluster, Floats, Hold, Ints, Job, Migrate, Resources, Space
 
 WORTH_MOVING = 0.7
 """A move must be expected to prevent this many misses. It holds room at both ends, and takes it from later jobs."""
@@ -80,7 +80,7 @@ class Rescue:
         for key in cluster.stopped:
             self._under_way.pop(key, None)
         for job, device, progress, ran_s, sent_s in list(self._under_way.values()):
-            if (arrived_s := cluster.now - (cluster.ran_s(job) - ran_s)) < cluster.now - 1e-6:
+            if (arrived_s := cluster.now - (cluster.ran_s(job) - ran_s)) < cluster.now - SLIVER_S:
                 del self._under_way[job.id]
                 self._moves += 1
                 self._overhead_s += (arrived_s - sent_s - self._overhead_s) / self._moves

@@ -7,7 +7,7 @@ from itertools import starmap
 
 import numpy as np
 
-from sim import Cluster, Floats, Ints, Mask, Placement, Resources, Running
+from sim import SLIVER_S, Cluster, Floats, Ints, Mask, Placement, Resources, Running
 
 CATCH_UP = 2.0
 """A throttled job does not show what it wants, so its limit grows at least this many times."""
@@ -39,7 +39,7 @@ class Rounds:
     def left_s(self, workload: str, cluster: Cluster) -> float:
         """Until its jobs' next turn: what an allocation has to last for."""
         period_s = self.periods_s.get(workload, math.inf)
-        return period_s - (cluster.now + 1e-6) % period_s if period_s < math.inf else 0.0
+        return period_s - (cluster.now + SLIVER_S) % period_s if period_s < math.inf else 0.0
 
 
 class Tasks:

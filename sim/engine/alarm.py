@@ -5,7 +5,7 @@ import math
 from simpy import Environment, Event
 
 from sim.engine.endless import Calls
-from sim.model.steps import step_after
+from sim.model.rounding import SLIVER_S, step_after
 from sim.scheduling.notes import Notes
 from sim.world.owners import Owners
 
@@ -22,16 +22,16 @@ class Alarm:
         """Once it `rang`, whether a time has come that the scheduler asked for. True only once for each."""
         self._calls.count(now)
         self.rang, wishes = False, self.notes.wishes
-        due = [key for key, at_s in wishes.items() if at_s <= now + 1e-6]
+        due = [key for key, at_s in wishes.items() if at_s <= now + SLIVER_S]
         for key in due:
             del wishes[key]
-        if ticked := self._tick_s <= now + 1e-6:
+        if ticked := self._tick_s <= now + SLIVER_S:
             self._tick_s = math.inf
         return bool(due) or ticked
 
     def set(self, now: float, jobs_wait: bool, periods_s: tuple[float, ...]) -> None:
         # A tick stands until it has rung, even if rounding puts some other event just before it.
-        ticks_s = [step_after(now + 1e-6, period_s) for period_s in periods_s]
+        ticks_s = [step_after(now + SLIVER_S, period_s) for period_s in periods_s]
         at_s = self._tick_s = min(self._tick_s, *ticks_s) if ticks_s else math.inf
         if self.notes.wishes:
             at_s = min(at_s, self.notes.next_call_s)

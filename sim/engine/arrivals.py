@@ -16,7 +16,6 @@ from sim.engine.state import JobState, WorkloadState
 from sim.engine.workflows import stages
 from sim.model.job import SMALLEST_SHARE, Job, Resources, Task
 from sim.world.allowed_devices import AllowedDevices
-from sim.world.demands import Demands
 from sim.world.jobs import edges, job_columns, left_by_earlier, task_columns
 from sim.world.series import monitor_s
 from sim.world.workload import Workload
@@ -51,11 +50,12 @@ class Arrivals:
         self._shared = WorkloadState(
             settings,
             self.allowed,
-            Demands(trace),
+            workload.demands,
             predictions,
             world.first_row(workload),
             has_timers,
             settings.service,
+            world.monitors_jobs or bool(settings.plot),
             monitor_s(settings, trace),
             source_job := trace.tasks["source"].to_numpy(),
             np.bincount(source_job[trace.first_tasks()]),

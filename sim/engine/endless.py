@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from sim import limits
 from sim.engine.lifecycle import Lifecycle
-from sim.engine.state import RUN, TRANSFER, Flow
+from sim.engine.state import Flow
 from sim.errors import ContinuumError
 from sim.model.topology import BITS_PER_GB, Link, Topology
 from sim.world.replay import DAY
 from sim.world.series import monitor_s
+from sim.world.spells import RUN, TRANSFER
 from sim.world.workload import drain_s
 from sim.world.world import World
 

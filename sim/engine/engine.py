@@ -8,14 +8,15 @@ from simpy import Environment
 from sim.engine.alarm import Alarm
 from sim.engine.arrivals import Arrivals
 from sim.engine.decisions import Decisions
-from sim.engine.devices.monitor import Monitor
 from sim.engine.endless import Calls, check_rhythms
 from sim.engine.jobs import Jobs
 from sim.engine.lifecycle import Lifecycle
-from sim.engine.logs import Logs
+from sim.engine.logs import JobLog
+from sim.engine.monitoring.job_monitor import JobMonitor
+from sim.engine.monitoring.monitor import Monitor
 from sim.engine.outages import Outages
 from sim.engine.predictions import Predictions
-from sim.engine.series.job_monitor import JobMonitor
+from sim.engine.spell_log import SpellLog
 from sim.engine.state import Attempt
 from sim.engine.tariffs import follow_tariff
 from sim.engine.timetable import Timetable
@@ -50,19 +51,20 @@ class Engine:
         check_rhythms(world)
         scenario, devices = world.scenario, world.devices
         self.world, self.predictions, self.label = world, predictions, label
-        self.env, self.room, self.jobs, self.logs = Environment(0.0), Allocations(devices), Jobs(), Logs()
+        self.env, self.room, self.jobs = Environment(0.0), Allocations(devices), Jobs()
+        self.job_log, self.spell_log = JobLog(), SpellLog(world.owners.step_s)
         pools = {each.name: each.devices for each in world.workloads}
         self.room.usable = np.isin(np.arange(len(devices)), np.concatenate([*pools.values()]))
         self.notes = Notes(explaining=scenario.decisions)
         self.decisions = Decisions(self.notes) if scenario.decisions else None
-        self.monitor = Monitor(world, self.room, outlooks, self.logs.spells)
+        self.monitor = Monitor(world, self.room, outlooks, self.spell_log)
         self.job_monitors = {
-            each.name: JobMonitor(world, each, self.jobs, self.logs.spells, forecasters.get(each.name))
+            each.name: JobMonitor(world, each, self.jobs, self.spell_log, forecasters.get(each.name))
             for each in world.workloads
             if world.monitors_jobs
         }
         self.lifecycle = Lifecycle(
-            self.env, world, self.room, self.jobs, self.logs, self.monitor, self.decisions
+            self.env, world, self.room, self.jobs, self.job_log, self.spell_log, self.monitor, self.decisions
         )
         self._execution = self.lifecycle.execution
         self.outages = Outages(self.env, self.room, self.lifecycle)

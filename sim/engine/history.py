@@ -3,15 +3,14 @@
 import math
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from sim.engine.devices import pace
 from sim.engine.engine import Engine
 from sim.engine.lifecycle import MOST_PAUSES_IN_VAIN, outcome
-from sim.engine.logs import Logs, Rows
-from sim.engine.state import RUN, JobState
+from sim.engine.logs import Rows
+from sim.engine.state import Attempt, JobState
 from sim.engine.unfinished import least_left_s
 from sim.model.job import Job, Outcome
+from sim.world.spells import RUN
 from sim.world.world import World
 
 WAITING = "still waiting"
@@ -24,7 +23,6 @@ class History:
     """All that the metrics are worked out from."""
 
     world: World
-    segments: Rows
     spells: Rows
     jobs: Rows
     reasons: list[str]
@@ -35,18 +33,17 @@ class History:
 
 
 def history(engine: Engine) -> History:
-    now, logs, closing = engine.env.now, engine.logs, Logs()
-    closing.reasons = logs.reasons
-    for state, (reason, left_s) in _unfinished(engine, closing).items():
-        closing.job(state, now, "unfinished", reason, left_s)
+    now, job_log, attempts = engine.env.now, engine.job_log, _attempts(engine)
+    unfinished = b"".join(
+        job_log.row(state, now, "unfinished", *rest) for state, rest in _unfinished(engine, attempts).items()
+    )
     # The idle time that it takes to notice a stall counts against the jobs left waiting, but in no integral.
     idle = engine.timetable.over and engine.world.scenario.time.measure is None and not engine.jobs.attempts
     return History(
         engine.world,
-        _joined(logs.segments.rows(), closing.segments.rows()),
-        logs.spells.until(now),
-        _joined(logs.jobs.rows(), closing.jobs.rows()),
-        list(logs.reasons),
+        engine.spell_log.until(now, attempts),
+        job_log.rows(unfinished),
+        list(job_log.reasons),
         [made for monitor in engine.job_monitors.values() for made in monitor.forecasts],
         engine.outages.absences,
         max(engine.lifecycle.last_event_s, engine.world.services_end_s) if idle else now,
@@ -54,17 +51,23 @@ def history(engine: Engine) -> History:
 
 
 def unfinished_outcomes(engine: Engine) -> list[tuple[Job, Outcome]]:
-    found = _unfinished(engine, Logs()).items()
+    found = _unfinished(engine, _attempts(engine)).items()
     return [(state.job, outcome(state, engine.env.now, "unfinished", reason)) for state, (reason, _) in found]
 
 
-def _unfinished(engine: Engine, closing: Logs) -> dict[JobState, tuple[str, float]]:
+def _attempts(engine: Engine) -> list[Attempt]:
+    """Copies of the attempts under way, with their progress up to now."""
+    attempts = list(map(replace, engine.jobs.attempts.values()))
+    for attempt in attempts:
+        if attempt.phase == RUN:
+            pace.advance(attempt, engine.env.now, engine.world.owners.step_s)
+    return attempts
+
+
+def _unfinished(engine: Engine, attempts: list[Attempt]) -> dict[JobState, tuple[str, float]]:
     """Copies of the jobs that have not ended, each with its reason and the least time that it still needs."""
     now, jobs, reasons, speeds = engine.env.now, engine.jobs, {}, {}
-    for attempt in map(replace, jobs.attempts.values()):
-        if attempt.phase == RUN:
-            pace.advance(attempt, now, engine.world.owners.step_s)
-        closing.segments_of(attempt, now, "end of run")
+    for attempt in attempts:
         ran_s = jobs.ran_s(attempt.state.job.id, now)
         state = replace(
             attempt.state,
@@ -86,7 +89,3 @@ def _unfinished(engine: Engine, closing: Logs) -> dict[JobState, tuple[str, floa
     left = least_left_s(speeds, engine.lifecycle.dependencies, usable)
     # A workflow takes its reason from the stages that have been submitted.
     return {state: (reasons.get(state, "" if state.job.workflow else HELD), left[state]) for state in left}
-
-
-def _joined(closed: Rows, closing: Rows) -> Rows:
-    return np.concatenate([closed, closing]) if len(closing) else closed

@@ -89,8 +89,8 @@ class Jobs:
             return state.clock_s(now), 1.0
         if attempt is None:
             return state.saved_work_s, 1.0
-        since_s = now - attempt.progress_at_s if attempt.milestones else 0.0
-        return attempt.progress + attempt.pace * since_s, min(each.speed for each in attempt.instances)
+        position = attempt.position(now) if attempt.milestones else attempt.progress
+        return position, min(each.speed for each in attempt.instances)
 
     def ran_s(self, job: int, now: float) -> float:
         if attempt := self.attempts.get(job):

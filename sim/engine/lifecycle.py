@@ -24,18 +24,20 @@ from sim.engine.dependencies import FOLLOWS_LOST, Dependencies
 from sim.engine.devices import memory
 from sim.engine.devices.execution import Execution
 from sim.engine.devices.memory import Victim
-from sim.engine.devices.monitor import Monitor
 from sim.engine.jobs import Jobs
-from sim.engine.logs import Logs
-from sim.engine.series.execution import SeriesExecution
-from sim.engine.state import RESTORE, RUN, SAVE, START, TRANSFER, Attempt, Flow, JobState, Migration
+from sim.engine.logs import JobLog
+from sim.engine.monitoring.monitor import Monitor
+from sim.engine.spell_log import SpellLog
+from sim.engine.state import Attempt, Flow, JobState, Migration
 from sim.engine.transfers import Transfers
 from sim.model.allocations import Allocations
 from sim.model.job import Hold, Job, Outcome, requested
+from sim.model.rounding import SLIVER_S
 from sim.scenario.sources import Arrivals
 from sim.scheduling.rules import shortage, spanning_advice
 from sim.scheduling.waitlist import shape_of
 from sim.world.demands import deal
+from sim.world.spells import RESTORE, RUN, SAVE, START, TRANSFER
 from sim.world.world import World
 
 MOST_RESTARTS = 100
@@ -53,14 +55,16 @@ class Lifecycle:
         world: World,
         room: Allocations,
         jobs: Jobs,
-        logs: Logs,
+        job_log: JobLog,
+        spell_log: SpellLog,
         monitor: Monitor,
         decisions: Decisions | None,
     ) -> None:
-        self.env, self.world, self.room, self.jobs, self.logs = env, world, room, jobs, logs
+        self.env, self.world, self.room, self.jobs, self.job_log = env, world, room, jobs, job_log
         self.monitor, self.decisions = monitor, decisions
-        execution = SeriesExecution if world.usage else Execution
-        self.execution = execution(env, world, room, logs, monitor, self._complete, self._run_out_of_memory)
+        self.execution = Execution(
+            env, world, room, spell_log, monitor, self._complete, self._run_out_of_memory
+        )
         self.transfers = Transfers(env, world.topology, world.scenario.network.sharing)
         self.dependencies = Dependencies()
         self.keeps_outcomes = False
@@ -217,7 +221,9 @@ class Lifecycle:
     def _pause(self, attempt: Attempt, now: float, ended_by: str) -> None:
         self._cut_phase_short(attempt, now, ended_by)
         state = attempt.state
-        state.pauses_in_vain = 0 if attempt.progress > state.paused_at_s + 1e-6 else state.pauses_in_vain + 1
+        state.pauses_in_vain = (
+            0 if attempt.progress > state.paused_at_s + SLIVER_S else state.pauses_in_vain + 1
+        )
         state.paused_at_s = attempt.progress
 
     def _leave_sources(self, attempt: Attempt) -> None:
@@ -256,7 +262,7 @@ class Lifecycle:
     def _time_is_up(self, attempt: Attempt, timer: Event) -> None:
         if timer is attempt.awaits:
             self.execution.catch_up([attempt])
-            if attempt.milestones[0][0] > attempt.progress + 1e-6:  # one that ends just now gets to end
+            if attempt.milestones[0][0] > attempt.progress + SLIVER_S:  # one that ends just now gets to end
                 self._lose(attempt, self.env.now, "time limit", "it has run for the time that it requested")
 
     def _lose(self, attempt: Attempt, now: float, event: str, why: str, notice: bool = False) -> None:
@@ -365,7 +371,7 @@ class Lifecycle:
         state.ended = True
         if final != "rejected":
             self.last_event_s = now
-        self.logs.job(state, now, final, reason)
+        self.job_log.write(self.job_log.row(state, now, final, reason))
         if self.decisions:
             self.decisions.note(now, state.job, final, reason)
         if self.keeps_outcomes:

@@ -8,9 +8,8 @@ from sim.engine.devices.memory import Victim, excess, use
 from sim.engine.state import Attempt, Instances
 from sim.model.allocations import Allocations
 from sim.model.job import SMALLEST_SHARE, Job, Resources, Task, requested, whole_cards
-from sim.model.packing import EPS
+from sim.model.rounding import EPS, step_at
 from sim.model.space import Space
-from sim.model.steps import step_at
 
 GROWTH, HEADROOM = 2.0, 1.2
 """After a kill, the allocation is at least this many times the last one, and this many times the use."""

@@ -1,38 +1,117 @@
-"""The log of spells."""
+"""The log of who held what, where, when and at which pace. All resource metrics are worked out from it."""
 
 import math
-import struct
+from collections.abc import Iterable, Iterator
+from itertools import count
 
 import numpy as np
 
-from sim.world.spells import SLIVER_S, SPELL, Spells
+from sim.engine.logs import Log
+from sim.engine.state import Attempt, Instances
+from sim.model.rounding import SLIVER_S
+from sim.world.spells import RUN, SPELL, Spells
 
-_pack_into = struct.Struct("=" + "".join(SPELL[name].char for name in SPELL.names or ())).pack_into
+ENDINGS = (
+    *("next phase", "completed", "killed", "evicted", "interrupted", "time limit"),
+    *("preempted", "resized", "migrated", "end of run", "tariff changed"),
+)
+"""What a segment can be ended by."""
+GOES_ON = -1
+"""In place of an ending: the next spell belongs to the same segment."""
+MIGRATION = ("", "source", "target")
+_CODES = {name: code for code, name in enumerate(ENDINGS)}
 
 
-class SpellLog:
-    """A spell enters it when it begins, and has no end until it is closed."""
+class SpellLog(Log):
+    """A spell enters the log when it ends. A segment is one spell, or several in a row at different paces."""
 
-    def __init__(self) -> None:
-        self.rows, self.count = np.zeros(0, SPELL), 0
-        self._ends, self._bytes = self.rows["end_s"], self.rows.view(np.uint8).data
+    def __init__(self, step_s: float) -> None:
+        """`step_s` is the step of owners' curves."""
+        super().__init__(SPELL)
+        self._step_s, self._segments = step_s, count(1)
+        self.open: dict[Instances, bytes] = {}
+        """The spells that have not ended, of the instances whose use is followed."""
 
-    def open(self, spell: tuple[float, ...]) -> int:
-        if (index := self.count) == len(self.rows):
-            self.rows = np.concatenate([self.rows, np.zeros(index + 64, SPELL)])
-            self._ends, self._bytes = self.rows["end_s"], self.rows.view(np.uint8).data
-        _pack_into(self._bytes, index * SPELL.itemsize, *spell)
-        self.count = index + 1
-        return index
+    def show(self, instances: Iterable[Instances]) -> None:
+        """Let monitoring see the spells that begin now."""
+        for each in instances:
+            each.segment = each.segment or next(self._segments)
+            self.open[each] = self._packed(each.attempt, each, math.inf, GOES_ON)
 
-    def close(self, index: int, now: float) -> None:
-        self._ends[index] = now
+    def cut(self, each: Instances, now: float) -> None:
+        """End a spell within its segment. The attempt's progress must be up to date."""
+        if now > each.since_s:
+            each.segment = each.segment or next(self._segments)
+            self.write(self._packed(each.attempt, each, now, GOES_ON))
+            each.since_s, each.position = now, each.attempt.progress
+        each.stepped = False
 
-    def until(self, now: float) -> Spells:
-        """All of them, as if the run ended now."""
-        spells = self.rows[: self.count].copy()
-        spells["end_s"] = np.minimum(spells["end_s"], now)
-        return spells
+    def end_segment(self, each: Instances, now: float, ended_by: str, migration: int = 0) -> None:
+        self.write(self._packed(each.attempt, each, now, _CODES[ended_by], migration))
+        each.since_s, each.position, each.segment, each.stepped = now, each.attempt.progress, 0, False
+        if self.open:
+            self.open.pop(each, None)
+
+    def end_segments(self, attempt: Attempt, now: float, ended_by: str) -> None:
+        for each, migration in _both_ends(attempt):
+            self.end_segment(each, now, ended_by, migration)
+
+    def until(self, now: float, attempts: Iterable[Attempt]) -> Spells:
+        """The whole log, as if the run ended now with these attempts under way."""
+        return self.rows(
+            b"".join(
+                self._packed(attempt, each, now, _CODES["end of run"], migration)
+                for attempt in attempts
+                for each, migration in _both_ends(attempt)
+            )
+        )
+
+    def _packed(
+        self, attempt: Attempt, each: Instances, end_s: float, ending: int, migration: int = 0
+    ) -> bytes:
+        start_s, position, pace = each.since_s, each.position, attempt.pace
+        if attempt.phase != RUN:
+            pace = 0.0
+        elif attempt.pace_since_s > start_s and end_s > start_s:
+            if attempt.followed:
+                return b"".join(self._along_curve(attempt, each, end_s, ending))
+            pace = (attempt.progress - position) / (end_s - start_s)
+        return self._row(attempt, each, start_s, end_s, position, pace, ending, migration)
+
+    def _along_curve(self, attempt: Attempt, each: Instances, end_s: float, ending: int) -> Iterator[bytes]:
+        """A spell for each of the owner's steps."""
+        assert attempt.curve is not None
+        start_s, position, paces = each.since_s, each.position, attempt.curve.tolist()
+        for step in range(
+            min(int((start_s - attempt.curve_from_s) / self._step_s), len(paces) - 1), len(paces)
+        ):
+            until_s = attempt.curve_from_s + (step + 1) * self._step_s
+            if until_s >= end_s or step == len(paces) - 1:
+                yield self._row(attempt, each, start_s, end_s, position, paces[step], ending, 0)
+                return
+            yield self._row(attempt, each, start_s, until_s, position, paces[step], GOES_ON, 0)
+            start_s, position = until_s, position + paces[step] * (until_s - start_s)
+
+    def _row(
+        self, attempt: Attempt, each: Instances, start_s: float, end_s: float, position: float, pace: float,
+        ending: int, migration: int,
+    ) -> bytes:  # fmt: skip
+        state, (task, device, number, size, _), (cpu_cap, gpu_cap) = attempt.state, each.hold, each.caps
+        job, workload = state.job.id, state.workload
+        return self.pack(
+            job, job + task, state.attempts, workload.first_row + each.row, device, number, each.segment,
+            attempt.phase, ending, migration,
+            start_s, end_s, position, pace, 1.0 if workload.service else pace / each.speed, cpu_cap, gpu_cap,
+            size.cpu, size.memory, size.gpu,
+        )  # fmt: skip
+
+
+def _both_ends(attempt: Attempt) -> list[tuple[Instances, int]]:
+    """An attempt's instances, each with the end of a migration at which it is."""
+    if not attempt.migration:
+        return [(each, 0) for each in attempt.instances]
+    ends = {"source": attempt.migration.sources, "target": attempt.instances}
+    return [(each, MIGRATION.index(end)) for end, instances in ends.items() for each in instances]
 
 
 class Bookmark:
@@ -40,12 +119,17 @@ class Bookmark:
 
     def __init__(self, log: SpellLog, tasks: tuple[int, float] = (0, math.inf)) -> None:
         """`tasks` are the first whose spells it reads, and the one after the last."""
-        self._log, self._tasks, self._seen, self._ahead = log, tasks, 0, np.zeros(0, np.int64)
+        self._log, self._tasks, self._read, self._ahead = log, tasks, 0, b""
 
     def reaching(self, time_s: float) -> Spells:
-        """The spells that had not ended before this time."""
-        rows, new = self._log.rows, np.arange(self._seen, self._log.count)
-        task = rows["task"][new]
-        ahead = np.concatenate([self._ahead, new[(task >= self._tasks[0]) & (task < self._tasks[1])]])
-        self._seen, self._ahead = self._log.count, ahead[rows["end_s"][ahead] > time_s - SLIVER_S]
-        return np.asarray(rows.take(self._ahead))
+        """The spells of the phase `run` that had not ended before this time."""
+        new = self._log.after(self._read)
+        self._read += len(new) // SPELL.itemsize
+        self._ahead = self._own(self._ahead + new, time_s).tobytes()
+        return self._own(b"".join([self._ahead, *self._log.open.values()]), time_s)
+
+    def _own(self, packed: bytes, time_s: float) -> Spells:
+        spells, (first, stop) = np.frombuffer(packed, SPELL), self._tasks
+        own = (spells["task"] >= first) & (spells["task"] < stop) & (spells["phase"] == RUN)
+        own &= spells["end_s"] > time_s - SLIVER_S
+        return spells if own.all() else spells.compress(own)

@@ -12,9 +12,9 @@ from sim.model.job import Hold, Job, Running
 from sim.scenario.sources import AnyWorkload
 from sim.world.allowed_devices import AllowedDevices
 from sim.world.demands import Demands
+from sim.world.spells import PHASES, RUN, START
 
-PHASES = ("transfer", "start", "run", "save", "restore")
-TRANSFER, START, RUN, SAVE, RESTORE = range(len(PHASES))
+UNCAPPED = math.inf, math.inf
 
 
 @dataclass(slots=True, eq=False)
@@ -30,6 +30,8 @@ class WorkloadState:
     has_timers: bool
     """Overheads or time limits."""
     service: bool
+    followed: bool
+    """Whether a scheduler or a plot follows its jobs' use."""
     monitor_s: float
     source_job: Ints
     """For each task, the number of its job in the trace."""
@@ -122,6 +124,8 @@ class DeviceState:
     """Whether its instances may suffer even though together they ask for no more than it has."""
     instances: "list[Instances]" = field(default_factory=list)
     """Oldest first."""
+    moving: "dict[Instances, None]" = field(default_factory=dict)
+    """The running instances whose series moves."""
     cpu_asked: float = 0.0
     memory_asked: float = 0.0
     gpu_asked: float = 0.0
@@ -151,7 +155,9 @@ class DeviceState:
         self.reshuffled = True
 
     def cease(self, instances: "Instances") -> None:
-        """Take it away again."""
+        """Take away what some of its instances ask for."""
+        if self.moving:
+            self.moving.pop(instances, None)
         if self.instances:
             self.cpu_asked -= instances.cpu
             self.memory_asked -= instances.memory
@@ -169,6 +175,14 @@ class DeviceState:
         self.granted = {}, {}
         for each in self.instances:
             self.ask(each)
+
+    def steady_asked(self) -> tuple[float, float, float]:
+        """The cores, GB and cards that the instances ask for which are not `moving`."""
+        cpu = memory = gpu = 0.0
+        for each in self.instances:
+            if each not in self.moving:
+                cpu, memory, gpu = cpu + each.cpu, memory + each.memory, gpu + each.gpu
+        return cpu, memory, gpu
 
 
 @dataclass(slots=True, eq=False)
@@ -201,10 +215,12 @@ class Attempt:
     curve_from_s: float = 0.0
     timer: Event | None = None
     """Fires at its next milestone."""
-    segment_from: float = 0.0
-    measured_from: float = math.inf
-    measured_to: float = math.inf
-    """Its progress when its current segments began, and when the measured window opened and closed within them."""
+    pace_since_s: float = 0.0
+    """Since when `pace` has held. Infinite along a curve."""
+    moves: bool = False
+    """Whether the job is a service or has a measured series. All of a job's instances move, or none."""
+    followed: bool = False
+    """Whether each change of pace ends the attempt's spells. Otherwise a spell has the mean pace."""
     ran_s: float = 0.0
     idle_s: float = 0.0
     """How long its work took up to its last pause, and how long all of it would have taken on idle devices."""
@@ -221,6 +237,10 @@ class Attempt:
         return max(
             seconds - self.state.head_start_s * (self.phase == START and self.state.attempts == 1), 0.0
         )
+
+    def position(self, now: float) -> float:
+        """The progress by now, if the pace has held."""
+        return self.progress + self.pace * (now - self.progress_at_s)
 
     def running_s(self, now: float) -> float:
         """The time that it has run since its last pause."""
@@ -243,6 +263,16 @@ class Instances:
     speed: float
     rate: float
     """How fast they could advance, if the job's other instances did not hold them back."""
+    since_s: float
+    position: float = 0.0
+    """When their current spell began, and the attempt's progress then."""
+    segment: int = 0
+    """The number that the spells of their current segment share, or 0 while it has only one."""
+    sample: int = 0
+    stop: int = 0
+    """Their current sample in `World.usage`, and the one after their last."""
+    stepped: bool = False
+    """Whether a steady job's memory has stepped up in the current spell."""
     curve: Floats | None = None
     cpu: float = 0.0
     gpu: float = 0.0
@@ -250,15 +280,25 @@ class Instances:
     """What they ask of the device together now: nothing unless they are running."""
     cpu_demand: float = 0.0
     gpu_demand: float = 0.0
-    peak_memory: float = 0.0
-    """What they would ask together, unthrottled and at their peak."""
+    """What they would ask together, unthrottled."""
     gpu_memory: float = 0.0
     """For each instance."""
     limit: float = 1.0
     """The share of their demand that strict enforcement lets them have."""
     overreaches: bool = False
     """Whether they ask more of their cards, or the cards' memory, than they were allocated."""
-    peak_from_s: float = math.inf
+    caps: tuple[float, float] = UNCAPPED
+    """The most cores and cards that each instance is delivered."""
+
+    def pause(self) -> None:
+        self.cpu = self.gpu = self.memory = self.cpu_demand = self.gpu_demand = self.gpu_memory = 0.0
+        self.rate, self.curve, self.limit, self.overreaches, self.caps = (
+            self.speed,
+            None,
+            1.0,
+            False,
+            UNCAPPED,
+        )
 
 
 Flow = tuple[int, int, float]

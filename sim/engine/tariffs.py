@@ -6,9 +6,9 @@ from typing import Any
 from simpy import Environment, Event
 
 from sim.engine.lifecycle import Lifecycle
-from sim.engine.state import RUN
 from sim.model.arrays import Mask
 from sim.model.signal import Signal
+from sim.world.spells import RUN
 
 
 def follow_tariff(

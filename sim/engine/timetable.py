@@ -9,9 +9,9 @@ from simpy import Environment, Event
 from sim.engine.endless import check_progress
 from sim.engine.lifecycle import Lifecycle
 from sim.engine.outages import Outages
-from sim.engine.state import RUN, TRANSFER
 from sim.scheduling.notes import Notes
 from sim.world.replay import DAY
+from sim.world.spells import RUN, TRANSFER
 from sim.world.workload import drain_s
 from sim.world.world import World
 
@@ -42,12 +42,12 @@ class Timetable:
         attempts = lifecycle.jobs.attempts.values()
         if start_s:
             yield env.timeout(start_s)
-        lifecycle.execution.measure(attempts, True)
+        lifecycle.execution.cut_spells(attempts)
         if time.measure is None:
             end_s = max(self.world.last_arrival_s, self.world.services_end_s)
         yield env.timeout(max(end_s - env.now, 0))
         if time.measure is not None:
-            lifecycle.execution.measure(attempts, False)
+            lifecycle.execution.cut_spells(attempts)
         given_up = env.process(self._stalled()) if math.isinf(drain_s(time)) else env.timeout(drain_s(time))
         if lifecycle.awaited:
             yield lifecycle.all_ended | given_up

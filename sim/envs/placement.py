@@ -16,6 +16,7 @@ from sim.model import packing
 from sim.model.actions import Placement
 from sim.model.arrays import Floats, Ints, kernel
 from sim.model.job import Resources, requested
+from sim.model.rounding import SLIVER_S
 from sim.scheduling.cluster import Cluster
 from sim.scheduling.part import Queue
 from sim.scheduling.waitlist import Waiting, Waitlist
@@ -75,7 +76,7 @@ class _Placer:
             Waiting(0.0, next(waitlist.tickets), job, tuple(map(requested, job.tasks)))
             for job in queue.arrived
         ]
-        while resting and resting[0][0] <= cluster.now + 1e-6:
+        while resting and resting[0][0] <= cluster.now + SLIVER_S:
             if (waiting := resting.popleft()[1]).job in queue:
                 new.append(waiting)
         if len(new) == 1 and not waitlist and (first_fit := cluster.pack(new[0].job, new[0].sizes)):

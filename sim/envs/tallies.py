@@ -3,22 +3,22 @@
 import math
 from bisect import bisect_right
 from collections import Counter
-from operator import itemgetter
 
 import numpy as np
 
 from sim.engine.engine import Engine
-from sim.engine.logs import JOB, SEGMENT, STATES
-from sim.engine.state import RUN
-from sim.world.demands import DEMAND, demand_table
+from sim.engine.logs import JOB, STATES
+from sim.model.devices import RESOURCES
+from sim.model.rounding import SLIVER_S
+from sim.world.spells import SPELL, pieces
 
 COMPLETED, REJECTED = STATES.index("completed"), STATES.index("rejected")
 
 
 def are_final(engine: Engine) -> bool:
     """Whether the tallies of a run that is over are its metrics. Else they lack what only the metrics work out."""
-    world, ended = engine.world, engine.logs.jobs.rows()["id"]
-    if world.usage or any(each.trace.workflows for each in world.workloads):
+    world, ended = engine.world, engine.job_log.rows()["id"]
+    if world.moves.any() or any(each.trace.workflows for each in world.workloads):
         return False
     for each in world.workloads:
         if world.earlier(each).any():
@@ -35,7 +35,7 @@ class JobTally:
     NAMES = ("completion_mean_s", "wait_mean_s", "deadline_miss_share", "killed_share")
 
     def __init__(self, engine: Engine) -> None:
-        world, self._log, self._cluster = engine.world, engine.logs.jobs, engine.cluster
+        world, self._log, self._cluster = engine.world, engine.job_log, engine.cluster
         self._job_of: dict[int, tuple[int, float]] = {}
         """For each counted job or stage by its id: the id of its whole job, and when that was submitted."""
         for workload in world.workloads:
@@ -55,9 +55,9 @@ class JobTally:
         self._read, self._ended, self._ended_submit_s = 0, 0, 0.0
 
     def update(self) -> None:
-        for values in self._log.after(self._read):
+        for values in self._log.format.iter_unpack(self._log.after(self._read)):
             self._read += 1
-            row = dict(zip(JOB, values, strict=True))
+            row = dict(zip(JOB.names or (), values, strict=True))
             if counted := self._job_of.get(row["id"]):
                 self._add(row, *counted)
 
@@ -68,7 +68,7 @@ class JobTally:
         if self._stages_left[job]:
             return
         self._ended, self._ended_submit_s = self._ended + 1, self._ended_submit_s + submit_s
-        timed, late = row["deadline_s"] < math.inf, row["end_s"] > row["deadline_s"] + 1e-6
+        timed, late = row["deadline_s"] < math.inf, row["end_s"] > row["deadline_s"] + SLIVER_S
         sums["completion_mean_s"] += completed * (row["end_s"] - submit_s)
         sums["deadline_miss_share"] += timed and (late or not completed)
         sums["killed_share"] += row["memory_kills"] > 0
@@ -87,16 +87,10 @@ class JobTally:
 
 
 class AllocationTally:
-    """One resource's allocation against its demand in the window, over the segments that have ended."""
+    """One resource's allocation against its demand in the window, over the spells that have ended."""
 
     def __init__(self, engine: Engine, resource: str) -> None:
-        self._log, self._window_s, self._read = engine.logs.segments, engine.world.window_s, 0
-        columns = ("low_memory", "peak_memory") if resource == "memory" else [f"{resource}_demand"] * 2
-        demands = np.concatenate([demand_table(each.trace) for each in engine.world.workloads])
-        self._demands = demands[:, [DEMAND.index(column) for column in columns]]
-        """Before and after an instance's memory steps up."""
-        wanted = "row", "phase", "instances", resource, "start_s", "peak_from_s", "end_s"
-        self._fields = itemgetter(*map(list(SEGMENT).index, wanted))
+        self._log, self._world, self._resource, self._read = engine.spell_log, engine.world, resource, 0
         self._covered_h = self._over_h = self._under_h = 0.0
 
     @staticmethod
@@ -104,17 +98,15 @@ class AllocationTally:
         return [f"{resource}_{kind}" for kind in ("fit", "over_allocated_h", "under_allocated_h")]
 
     def update(self) -> None:
-        start_s, end_s = self._window_s
-        for values in self._log.after(self._read):
-            self._read += 1
-            row, phase, instances, allocated, *times = self._fields(values)
-            began, peaked, ended = [min(max(time_s, start_s), end_s) for time_s in times]
-            before, after = self._demands[row].tolist() if phase == RUN else (0.0, 0.0)
-            for demanded, seconds in ((before, peaked - began), (after, ended - peaked)):
-                hours, covered = instances * seconds / 3600, min(allocated, demanded)
-                self._covered_h += hours * covered
-                self._over_h += hours * (allocated - covered)
-                self._under_h += hours * (demanded - covered)
+        if not len(spells := np.frombuffer(self._log.after(self._read), SPELL)):
+            return
+        self._read += len(spells)
+        own, since, until, demand, _ = pieces(self._world.usage, spells, *self._world.window_s)
+        allocated, demanded = spells[self._resource][own], demand[:, RESOURCES.index(self._resource)]
+        hours, covered = spells["instances"][own] * (until - since) / 3600, np.minimum(allocated, demanded)
+        self._covered_h += float(hours @ covered)
+        self._over_h += float(hours @ (allocated - covered))
+        self._under_h += float(hours @ (demanded - covered))
 
     def figure(self, name: str) -> float:
         if name.endswith("fit"):

@@ -15,10 +15,10 @@ def courses(
 ) -> pd.DataFrame | None:
     """A row for each stretch in which nothing changes for the first instance of a plotted task, while it runs."""
     world = segments.world
-    if not world.usage:
-        return None
     rows = [world.first_row(each) + each.trace.first_instances()[each.plotted] for each in world.workloads]
-    own = segments.spells[np.isin(segments.spells["row"], np.concatenate(rows))]
+    if not len(plotted := np.concatenate(rows)):
+        return None
+    own = segments.spells[np.isin(segments.spells["row"], plotted) & (segments.spells["phase"] == spells.RUN)]
     own = own[np.lexsort((own["start_s"], own["task"]))]
     reached_s = pd.Series(own["end_s"]).groupby(own["task"]).cummax().groupby(own["task"]).shift(fill_value=0)
     own = own[own["start_s"] >= reached_s]  # one of a gang's instances at a time

@@ -10,6 +10,7 @@ from sim import limits
 from sim.metrics.segments import Segments
 from sim.model.arrays import Floats, Ints, kernel
 from sim.model.devices import RESOURCES, TIERS, Devices
+from sim.model.rounding import EPS
 
 PARTS = ("allocated", "demanded", "covered", "used", "requested", "within request")
 """`covered` is min(demand, allocation), `used` what the achieved pace consumed, and the last min(demand, request)."""
@@ -23,7 +24,7 @@ class Timeline:
         self.start_s, self.interval_s = start_s, float(interval_s or (end_s - start_s) / 200 or 1.0)
         self.end_s = end_s
         limits.check_intervals(self.interval_s, end_s - start_s)
-        self.size = max(math.ceil((end_s - start_s) / self.interval_s - 1e-9), 1)
+        self.size = max(math.ceil((end_s - start_s) / self.interval_s - EPS), 1)
         self.times = start_s + self.interval_s * np.arange(self.size)
         self._widths = np.maximum(np.diff(self.times, append=end_s), 1e-300)
 

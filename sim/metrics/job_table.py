@@ -6,6 +6,7 @@ import pandas as pd
 from sim.engine.history import SET_ASIDE, WAITING, History
 from sim.engine.logs import COUNTS, STATES
 from sim.metrics.segments import Segments
+from sim.model.rounding import SLIVER_S
 
 
 def submitted(history: History, segments: Segments) -> pd.DataFrame:
@@ -95,7 +96,7 @@ def readable(table: pd.DataFrame, history: History) -> pd.DataFrame:
     # An unfinished job counts with the soonest that it could still end, so that starving it cannot lower a mean.
     soonest_s = table["end_s"] + table["left_s"]
     elapsed = (soonest_s - table["submit_s"]).where((completed | unfinished) & ~table["service"])
-    late = soonest_s > table["deadline_s"] + 1e-6
+    late = soonest_s > table["deadline_s"] + SLIVER_S
     decided = np.isfinite(table["deadline_s"]) & (late | ~unfinished) & ~table["service"]
 
     def named(names: object, codes: object) -> pd.Series:

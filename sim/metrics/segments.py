@@ -1,4 +1,4 @@
-"""The segment log, joined with what each segment's instances requested and demanded."""
+"""The log of spells, joined with what their instances requested and demanded."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from sim.engine.history import History
-from sim.engine.logs import ENDINGS, MIGRATION, Rows
-from sim.engine.state import PHASES, RUN, TRANSFER
+from sim.engine.logs import Rows
+from sim.engine.spell_log import ENDINGS, GOES_ON, MIGRATION
 from sim.model.arrays import Floats, Ints, Mask
 from sim.model.devices import RESOURCES
-from sim.world.demands import DEMAND, demand_table
+from sim.world.demands import DEMAND
 from sim.world.load import requests
-from sim.world.spells import Pieces, in_parts, pieces
+from sim.world.spells import PHASES, RUN, TRANSFER, Pieces, in_parts, pieces
 
 CHUNK = 10_000
 _DEMANDS = DEMAND[2:-1]
@@ -37,51 +37,22 @@ class Segments:
     """Figures are for one instance. Only a segment in the phase `run` demands anything."""
 
     def __init__(self, history: History) -> None:
-        self.rows, self.spells, self.world = history.segments, history.spells, history.world
+        self.spells, self.rows, self.world = history.spells, _merged(history.spells), history.world
+        """`rows` has one spell for each segment, at its mean pace."""
         traces = [workload.trace for workload in self.world.workloads]
-        self._demands = np.concatenate([demand_table(trace)[:, 2:-1] for trace in traces])
+        self._demands = np.concatenate([each.demands.table for each in self.world.workloads])
         self._requests = np.concatenate([requests(trace.tasks)[trace.instances["task"]] for trace in traces])
         self._workload = np.repeat(np.arange(len(traces)), [len(trace.instances) for trace in traces])
 
     def chunks(self, start_s: float, end_s: float, devices: Mask | None = None) -> Iterator[Holdings]:
-        """What reaches into a window on some `devices`, a part at a time.
-
-        Where use moves, spells stand in for the segments in which it runs.
-        """
-        rows, usage = _within(self.rows, start_s, end_s, devices), self.world.usage
-        rows = rows[~self._moves(self.rows["row"][rows], self.rows["phase"][rows])]
-        for first in range(0, len(rows), CHUNK):
-            part = self.rows[rows[first : first + CHUNK]]
-            yield self._holdings(part, self._steady(part, start_s, end_s), start_s, end_s)
-        if usage and len(spells := self.spells[_within(self.spells, start_s, end_s, devices)]):
-            for some in in_parts(usage, spells, 2 * CHUNK):
-                yield self._holdings(
-                    spells[some], pieces(usage, spells[some], start_s, end_s), start_s, end_s
-                )
-
-    def _moves(self, row: Ints, phase: Ints) -> Mask:
-        if not self.world.usage:
-            return np.zeros(len(row), bool)
-        return np.asarray((np.diff(self.world.usage.first) > 0)[row] & (phase == RUN))
+        """What reaches into a window on some `devices`, a part at a time."""
+        spells, usage = self.spells.take(_within(self.spells, start_s, end_s, devices)), self.world.usage
+        for some in in_parts(usage, spells, 2 * CHUNK) if len(spells) else ():
+            yield self._holdings(spells[some], pieces(usage, spells[some], start_s, end_s), start_s, end_s)
 
     def _demand(self, rows: Rows) -> Floats:
         """A column for each of `_DEMANDS`."""
-        return np.asarray(self._demands[rows["row"]] * (rows["phase"] == RUN)[:, None])
-
-    def _steady(self, rows: Rows, start_s: float, end_s: float) -> Pieces:
-        """Two pieces each: before and after its memory steps up."""
-        began, peaked, ended = (
-            rows[name].clip(start_s, end_s) for name in ("start_s", "peak_from_s", "end_s")
-        )
-        cpu, gpu, _, low, peak = self._demand(rows).T
-        share = rows["busy_s"] / np.where(ended > began, ended - began, 1)
-        return Pieces(
-            np.arange(len(rows)).repeat(2),
-            np.column_stack([began, peaked]).ravel(),
-            np.column_stack([peaked, ended]).ravel(),
-            np.column_stack([cpu, low, gpu, cpu, peak, gpu]).reshape(-1, 3),
-            np.column_stack([cpu * share, low, gpu * share, cpu * share, peak, gpu * share]).reshape(-1, 3),
-        )
+        return np.asarray(self._demands[rows["row"], 2:-1] * (rows["phase"] == RUN)[:, None])
 
     def _holdings(self, rows: Rows, parts: Pieces, start_s: float, end_s: float) -> Holdings:
         return Holdings(
@@ -101,8 +72,7 @@ class Segments:
     def mean_levels(self, rows: Rows) -> tuple[Floats, Floats]:
         """The cores and cards that segments consumed, as means over their length, and what they were allocated."""
         cpu, gpu = self._demand(rows)[:, :2].T
-        busy_s = rows["work_s"] / self.world.devices.speed[rows["device"]]
-        share = np.minimum(busy_s / (rows["end_s"] - rows["start_s"]).clip(1e-300), 1)
+        share = np.minimum(rows["pace"] / self.world.devices.speed[rows["device"]], 1)
         return np.column_stack([cpu * share, 0 * cpu, gpu * share]), np.column_stack(
             [rows[r] for r in RESOURCES]
         )
@@ -127,12 +97,28 @@ class Segments:
         seconds = own["instances"] * (spans[1] - spans[0])
         return np.asarray(np.bincount(own["id"], seconds, ids.max(initial=0) + 1)[ids], float)
 
+    def _times(self) -> dict[str, Floats]:
+        """For each segment: when its memory peaked, its work, and how long that in the window takes at full pace."""
+        spells, rows = self.spells, self.rows
+        low_s = spells["end_s"] - spells["start_s"]
+        ahead = self._demands[spells["row"], -1] - spells["position"]
+        peaks = (spells["phase"] == RUN) & (ahead <= spells["pace"] * low_s)
+        low_s[peaks] = ahead[peaks].clip(0) / spells["pace"][peaks].clip(1e-300)
+        measured_s = spells["end_s"].clip(*self.world.window_s) - spells["start_s"].clip(*self.world.window_s)
+        return {
+            "peak_from_s": np.minimum(rows["start_s"] + _by_segment(spells, low_s), rows["end_s"]),
+            "work_s": rows["pace"] * (rows["end_s"] - rows["start_s"]),
+            "busy_s": _by_segment(spells, spells["pace"] * measured_s)
+            / self.world.devices.speed[rows["device"]],
+        }
+
     def table(self, jobs: pd.DataFrame) -> pd.DataFrame:
         """As users get it. `jobs` has each job's `id`, `workload`, `job` and `stage`."""
         rows = self.rows
         columns = {name: rows[name] for name in rows.dtype.names or ()}
         columns |= dict(zip(_DEMANDS, self._demand(rows).T, strict=True))
-        if (moves := self._moves(rows["row"], rows["phase"])).any():  # no one figure holds for such a segment
+        columns |= self._times()
+        if (moves := self.world.moves[rows["row"]] & (rows["phase"] == RUN)).any():  # no one figure holds
             columns |= {name: np.where(moves, np.nan, columns[name]) for name in (*_DEMANDS, "peak_from_s")}
         names = (
             jobs[["workload", "job", "stage"]]
@@ -165,6 +151,25 @@ class Segments:
             [names, pd.DataFrame({name: named.get(name, columns[name]) for name in order}, copy=False)],
             axis=1,
         )
+
+
+def _merged(spells: Rows) -> Rows:
+    if (last := spells["ended_by"] != GOES_ON).all():
+        return spells
+    rows, seconds = spells.compress(last), spells["end_s"] - spells["start_s"]
+    numbers, firsts = np.unique(spells["segment"], return_index=True)
+    cut = rows["segment"] > 0
+    rows["start_s"][cut] = spells["start_s"][firsts[numbers.searchsorted(rows["segment"][cut])]]
+    work_s = _by_segment(spells, spells["pace"] * seconds)
+    rows["pace"][cut] = (work_s / (rows["end_s"] - rows["start_s"]).clip(1e-300))[cut]
+    return rows
+
+
+def _by_segment(spells: Rows, values: Floats) -> Floats:
+    """The sum of the spells' `values` for each segment."""
+    last = spells["ended_by"] != GOES_ON
+    number = spells["segment"][last]
+    return np.asarray(np.where(number > 0, np.bincount(spells["segment"], values)[number], values[last]))
 
 
 def _within(log: Rows, start_s: float, end_s: float, devices: Mask | None) -> Ints:

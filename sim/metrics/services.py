@@ -21,7 +21,8 @@ def with_service_hours(jobs: pd.DataFrame, segments: Segments, start_s: float, e
     if not any(workload.source.service for workload in world.workloads):
         return jobs
     job = np.concatenate([world.first_id(each) + each.job_of_task for each in world.workloads])
-    wanted, got = (_hours(world, some, job, start_s, end_s) for some in (lives(world), segments.spells))
+    running = segments.spells[segments.spells["phase"] == spells.RUN]
+    wanted, got = (_hours(world, some, job, start_s, end_s) for some in (lives(world), running))
     missed = np.where(wanted - got > 1e-9 * wanted, wanted - got, 0)
     hours = pd.DataFrame(np.hstack([wanted, missed])[jobs["id"]], jobs.index, [*WANTED, *MISSED])
     services = [each.name for each in world.workloads if each.source.service]
@@ -45,7 +46,6 @@ def lives(world: World) -> spells.Spells:
 
 def _hours(world: World, some: spells.Spells, job: Ints, start_s: float, end_s: float) -> Floats:
     """By job id: the time in these spells, and what was delivered in them."""
-    assert world.usage
     totals = np.zeros((len(some), len(WANTED)))
     for part in spells.in_parts(world.usage, some, 10 * CHUNK):
         spell, since, until, _, delivered = spells.pieces(world.usage, some[part], start_s, end_s)

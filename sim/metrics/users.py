@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from sim.engine.state import RUN
 from sim.metrics.segments import Segments
+from sim.world.spells import RUN
 from sim.world.world import World
 
 FARTHEST = -1

@@ -9,7 +9,8 @@ import numpy as np
 from sim.model.arrays import Floats, Ints, Mask, kernel
 from sim.model.devices import Devices
 from sim.model.job import Hold, Resources, Task
-from sim.model.packing import EPS, shift
+from sim.model.packing import shift
+from sim.model.rounding import EPS
 from sim.model.space import NoRoom, Space
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import networkx as nx
 
 from sim.model.arrays import Floats, Ints
+from sim.model.rounding import EPS
 
 SMALLEST_SHARE = 0.01
 """The least that can be allocated, as a share of the request."""
@@ -153,4 +154,4 @@ def requested(task: Task) -> Resources:
 
 def whole_cards(gpu: float) -> float:
     """More than one card means whole cards."""
-    return gpu if gpu <= 1 else float(math.ceil(gpu - 1e-9))
+    return gpu if gpu <= 1 else float(math.ceil(gpu - EPS))

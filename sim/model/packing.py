@@ -6,9 +6,8 @@
 import numpy as np
 
 from sim.model.arrays import Floats, Ints, inlined, kernel
+from sim.model.rounding import EPS
 
-EPS = 1e-9
-"""Room for rounding: ten allocations of 0.1 fill one core."""
 MANY = 10**7
 
 

@@ -8,9 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sim.model.arrays import Floats, Ints
-
-NEAR_S = 1e-6
-"""A change counts from this much before its time, so that rounding cannot put a timer just short of it."""
+from sim.model.rounding import SLIVER_S
 
 
 def is_date(time_s: float) -> bool:
@@ -64,12 +62,12 @@ class Signal:
 
     def samples(self, now: float, ahead: int = 0) -> Floats:
         """One for each step from the first row until `now`, and so many steps `ahead`."""
-        past = max(int((now + NEAR_S - self.time_s[0]) / self.step_s), 0)
+        past = max(int((now + SLIVER_S - self.time_s[0]) / self.step_s), 0)
         return self.at(now + self.step_s * np.arange(-past, ahead + 1))
 
     def _locate(self, time_s: ArrayLike) -> tuple[Floats, Ints]:
         """How many loops are over, and the row that holds."""
-        near_s = np.asarray(time_s, float) + NEAR_S
+        near_s = np.asarray(time_s, float) + SLIVER_S
         loops = (
             np.maximum((near_s - self.time_s[0]) // self.period_s, 0)
             if self.period_s

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from sim import limits
+from sim.model.rounding import SLIVER_S
 from sim.scenario.metrics import OwnMetric
 from sim.scenario.policies import Evaluate, Policy
 from sim.scenario.pools import Link, Network, Pool
@@ -132,7 +133,7 @@ class Scenario(Section):
         for first_s, next_s in pairwise(self.all_windows):
             keys = ("windows",) if {first_s, next_s} <= {*self.windows} else ("tune", "test_windows")
             pair = f"the windows at {first_s:,.10g} s and {next_s:,.10g} s"
-            if next_s - first_s < (self.time.measure or 0) - 1e-6:
+            if next_s - first_s < (self.time.measure or 0) - SLIVER_S:
                 advice = (
                     f"Set them at least `time.measure` ({self.time.measure:,.10g} s) apart, or shorten that."
                 )

@@ -16,9 +16,9 @@ from sim.model.arrays import Floats, Ints, Mask, read_only
 from sim.model.devices import Devices, Names
 from sim.model.draws import uniform
 from sim.model.job import Hold, Inputs, Job, Resources, Running, Task, requested, whole_cards
+from sim.model.rounding import step_after, step_at
 from sim.model.signal import Signal
 from sim.model.space import Score, Space
-from sim.model.steps import step_after, step_at
 from sim.model.topology import Link, Topology
 from sim.scheduling.notes import Notes
 from sim.scheduling.signal_view import Forecasting, SignalView

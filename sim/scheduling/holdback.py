@@ -4,6 +4,7 @@ import heapq
 import math
 
 from sim.model.job import Job
+from sim.model.rounding import SLIVER_S
 from sim.scheduling.cluster import Cluster
 from sim.scheduling.waitlist import Waiting
 
@@ -30,7 +31,7 @@ class Holdback:
         cluster.call_again(self._due_s)
 
     def is_due(self, cluster: Cluster) -> bool:
-        return cluster.now + 1e-6 >= self._due_s
+        return cluster.now + SLIVER_S >= self._due_s
 
     def take(self, most: int | None = None) -> list[Waiting]:
         """Take back all of them, in the order they came, or so many of the lowest rank."""

@@ -13,7 +13,7 @@ from sim.model.allocations import Allocations
 from sim.model.device_sets import key_of
 from sim.model.devices import Devices
 from sim.model.job import Hold, Job, Resources, Task, requested
-from sim.model.packing import EPS
+from sim.model.rounding import EPS
 from sim.model.space import NoRoom, Space
 from sim.model.topology import Topology
 

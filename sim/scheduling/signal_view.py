@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sim.model.arrays import Floats, read_only
+from sim.model.rounding import SLIVER_S
 from sim.model.signal import Signal
 
 Forecasting = Callable[[float, int, float | None], Floats]
@@ -34,7 +35,7 @@ class SignalView:
         """The last samples, oldest first, and ending with the present value. NaN before the signal began."""
         times = self._clock() - self.step_s * np.arange(operator.index(steps))[::-1]
         return np.where(
-            times + 1e-6 >= min(self._signal.time_s[0], self._clock()), self._signal.at(times), np.nan
+            times + SLIVER_S >= min(self._signal.time_s[0], self._clock()), self._signal.at(times), np.nan
         )
 
     def forecast(self, steps: int, quantile: float | None = None) -> Floats:
@@ -52,4 +53,4 @@ class SignalView:
     def _step_began_s(self) -> float:
         """Steps are counted from the signal's first row."""
         first_s = float(self._signal.time_s[0])
-        return first_s + (self._clock() + 1e-6 - first_s) // self.step_s * self.step_s
+        return first_s + (self._clock() + SLIVER_S - first_s) // self.step_s * self.step_s

@@ -8,6 +8,7 @@ import pandas as pd
 
 from sim.model.arrays import Floats
 from sim.model.devices import gpu_types
+from sim.model.rounding import EPS
 from sim.model.trace import Trace
 from sim.world.load import requests
 
@@ -44,7 +45,7 @@ def _pool(tasks: pd.DataFrame, gpu_type: str, service: bool) -> SizedPool:
     needed[1] = max(
         needed[1], HEADROOM * tasks["memory_peak"].where(tasks["memory_peak"] > each[:, 1], 0).max()
     )
-    device = np.maximum(np.ceil(needed - 1e-9), [1, 1, 0])
+    device = np.maximum(np.ceil(needed - EPS), [1, 1, 0])
     mean, peak = _demand(tasks, each * tasks[["instances"]].to_numpy())
     while True:
         mean_n, peak_n = (float((total[device > 0] / device[device > 0]).max()) for total in (mean, peak))
@@ -71,8 +72,8 @@ def _for_largest_job(tasks: pd.DataFrame, each: Floats, device: Floats) -> int:
     each = each.copy()
     # A share of a card cannot lie on two cards.
     each[:, 2] = np.where(
-        each[:, 2] > 1, np.ceil(each[:, 2]), 1 / np.floor(1 / each[:, 2].clip(1e-9, 1) + 1e-9)
+        each[:, 2] > 1, np.ceil(each[:, 2]), 1 / np.floor(1 / each[:, 2].clip(1e-9, 1) + EPS)
     )
     each[tasks["gpu_request"] == 0, 2] = 0
-    slots = np.floor(1 / (each / np.maximum(device, 1)).max(axis=1).clip(1e-9) + 1e-9)
+    slots = np.floor(1 / (each / np.maximum(device, 1)).max(axis=1).clip(1e-9) + EPS)
     return int(np.ceil(tasks["instances"] / slots).groupby(tasks["job"]).sum().max())

@@ -8,7 +8,7 @@ from sim import limits
 from sim.errors import ContinuumError
 from sim.model.arrays import Floats, Ints
 from sim.model.columns import USES
-from sim.model.packing import EPS
+from sim.model.rounding import EPS
 from sim.model.trace import Trace
 from sim.scenario.sources import LargestInstance
 

@@ -9,7 +9,8 @@ import pandas as pd
 
 from sim.model.arrays import Floats, Ints, Mask
 from sim.model.devices import RESOURCES, Devices, gpu_types
-from sim.model.packing import EPS, total_slots
+from sim.model.packing import total_slots
+from sim.model.rounding import EPS
 from sim.model.space import Space
 from sim.model.trace import Trace
 from sim.scenario.sources import AnyWorkload

@@ -9,7 +9,7 @@ from sim.model.arrays import Floats, Ints, kernel
 from sim.model.devices import Devices
 from sim.model.draws import keys
 from sim.model.recording import Recording
-from sim.model.steps import step_at
+from sim.model.rounding import step_at
 from sim.model.trace import RecordingSet
 from sim.scenario.schema import Scenario
 

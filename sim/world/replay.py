@@ -11,7 +11,7 @@ from sim.errors import ContinuumError
 from sim.model.arrays import Floats, Ints, part_of, ranges
 from sim.model.draws import keys, stream, uniform
 from sim.model.job import Resources
-from sim.model.steps import step_at
+from sim.model.rounding import step_at
 from sim.model.trace import Trace
 from sim.scenario.schema import Time
 from sim.scheduling.rules import show

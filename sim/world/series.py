@@ -20,46 +20,45 @@ from sim.world.owners import DEFAULT_STEP_S
 MOST_TRAINING_SAMPLES = 10_000_000
 """A forecaster trains on the latest jobs that give about this many."""
 _NONE = Usage(np.zeros(0), np.zeros((0, len(RESOURCES))), np.zeros(1, np.int64))
-_STEADY = [
-    DEMAND.index(name) for name in ("cpu_demand", "peak_memory", "gpu_demand", "low_memory", "peak_from_s")
-]
+_STEADY = tuple(map(DEMAND.index, ("cpu_demand", "peak_memory", "gpu_demand")))
+LOW, PEAK_FROM = DEMAND.index("low_memory"), DEMAND.index("peak_from_s")
 
 
-def by_row(trace: Trace, every: bool) -> Usage:
-    """A whole series for each row of instances: of `every` job, or else of each that has any series.
+def measured(trace: Trace) -> Mask:
+    """For each row of instances, whether the trace has a series for its job."""
+    if not trace.usage:
+        return np.zeros(len(trace.instances), bool)
+    job = trace.tasks["number"].to_numpy()[trace.instances["task"]]
+    return np.isin(job, job[trace.instances["series"] >= 0])
 
-    What a series lacks comes from the row's own figures, as it does for a job without one. Other rows get no samples.
-    """
+
+def by_row(trace: Trace, demands: Floats) -> Usage:
+    """A whole series for each row of instances. What the trace's series lack comes from the row's `demands`."""
     usage, rows = trace.usage or _NONE, trace.instances
     series = rows["series"].to_numpy(np.int64) if trace.usage else np.full(len(rows), -1)
-    wanted = np.full(len(rows), every)
-    if trace.usage and not every:
-        job = trace.tasks["number"].to_numpy()[rows["task"]]
-        wanted = np.isin(job, job[series >= 0])
-    most = int((np.append(np.diff(usage.first), 1)[series] + 1) @ wanted)
+    most = int((np.append(np.diff(usage.first), 1)[series] + 1).sum())
     if most > limits.SAMPLES + 2 * len(rows):
         raise ContinuumError(f"the jobs of one run have more than the limit of {limits.SAMPLES:,} samples.")
-    steady = demand_table(trace)[:, _STEADY]
-    time_s, values, first = _complete(usage.time_s, usage.values, usage.first, series, wanted, steady, most)
+    time_s, values, first = _complete(usage.time_s, usage.values, usage.first, series, demands, most)
     return replace(usage, time_s=time_s, values=values, first=first)
 
 
 @kernel
 def _complete(
-    times: Floats, values: Floats, firsts: Ints, series: Ints, wanted: Mask, steady: Floats, most: int
+    times: Floats, values: Floats, firsts: Ints, series: Ints, demands: Floats, most: int
 ) -> tuple[Floats, Floats, Ints]:
     new_times, new, first, n = np.empty(most), np.empty((most, 3)), np.zeros(len(series) + 1, np.int64), 0
     for row in range(len(series)):
         sample, stop = (firsts[series[row]], firsts[series[row] + 1]) if series[row] >= 0 else (0, 0)
-        peak_from_s = steady[row, 4] if sample == stop or np.isnan(values[sample, 1]) else 0.0
-        time_s = 0.0 if wanted[row] else np.inf
+        peak_from_s = demands[row, PEAK_FROM] if sample == stop or np.isnan(values[sample, 1]) else 0.0
+        time_s = 0.0
         while time_s < np.inf:
             sample += sample + 1 < stop and times[sample + 1] <= time_s
             for resource in range(3):
                 known = sample < stop and not np.isnan(values[sample, resource])
-                new[n, resource] = values[sample, resource] if known else steady[row, resource]
+                new[n, resource] = values[sample, resource] if known else demands[row, _STEADY[resource]]
             if time_s < peak_from_s:
-                new[n, 1] = steady[row, 3]
+                new[n, 1] = demands[row, LOW]
             new_times[n], n = time_s, n + 1
             step_s = peak_from_s if time_s < peak_from_s else np.inf
             time_s = min(step_s, times[sample + 1] if sample + 1 < stop else np.inf)
@@ -102,7 +101,9 @@ def recordings(
     latest = seconds[::-1].cumsum()[::-1] - seconds < MOST_TRAINING_SAMPLES * step_s
     shown = np.flatnonzero((seconds > 0) & latest)
     unhindered = spells.unhindered(shown, rows["count"].to_numpy()[shown], 0.0, 0.0, seconds[shown])
-    owners, counts, values = spells.monitored(by_row(trace, True), unhindered, task[shown], 0, np.inf, step_s)
+    owners, counts, values = spells.monitored(
+        by_row(trace, demand_table(trace)), unhindered, task[shown], 0, np.inf, step_s
+    )
     parts = np.split(values[:, : len(names)].copy(), counts.cumsum()[:-1]) if len(counts) else []
     labels = tasks[["job", "group"]].assign(most=most_cores(trace, cores)).iloc[owners].to_numpy(object)
     return [

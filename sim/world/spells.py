@@ -11,20 +11,23 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sim.model.arrays import Floats, Ints, inlined, kernel
+from sim.model.rounding import SLIVER_S
 from sim.model.usage import Usage
 
+PHASES = ("transfer", "start", "run", "save", "restore")
+TRANSFER, START, RUN, SAVE, RESTORE = range(len(PHASES))
 SPELL = np.dtype(
     [
-        *((name, "i") for name in ("task", "row", "device", "instances")),
+        *((name, "i") for name in ("id", "task", "attempt", "row", "device", "instances", "segment")),
+        *((name, "b") for name in ("phase", "ended_by", "migration")),
         *((name, "d") for name in ("start_s", "end_s", "position", "pace", "share", "cpu_cap", "gpu_cap")),
         *((name, "d") for name in ("cpu", "memory", "gpu")),
     ]
 )
 """At `start_s` the instances of a `row` are at this `position` in its series. Each is delivered its demand for cores
-and cards times `share`, up to the caps. The last three columns are its allocation."""
+and cards times `share`, up to the caps. The last three columns are its allocation. Only the phase `run`
+demands anything."""
 Spells = NDArray[Any]
-SLIVER_S = 1e-6
-"""Times that differ by less than this are the same but for rounding."""
 
 
 class Pieces(NamedTuple):
@@ -43,7 +46,8 @@ def unhindered(
     """Spells in which instances follow the clock and get all that they demand."""
     spells = np.zeros(len(rows), SPELL)
     given = {"row": rows, "instances": instances, "start_s": start_s, "position": position, "end_s": end_s}
-    for name, value in (given | {"pace": 1, "share": 1, "cpu_cap": math.inf, "gpu_cap": math.inf}).items():
+    free = {"phase": RUN, "pace": 1, "share": 1, "cpu_cap": math.inf, "gpu_cap": math.inf}
+    for name, value in (given | free).items():
         spells[name] = value
     return spells
 
@@ -94,12 +98,12 @@ def _pieces(
     which, since, until = np.empty(count, np.int64), np.empty(count), np.empty(count)
     demand, delivered = np.empty((count, 3)), np.empty((count, 3))
     for i, spell in enumerate(spells):
-        time_s = max(spell.start_s, start_s)
+        time_s, runs = max(spell.start_s, start_s), spell.phase == RUN
         for sample in range(spans[i, 0], spans[i, 1]):
             which[n], since[n], time_s = i, time_s, min(spell.end_s, end_s)
             if sample + 1 < spans[i, 1]:
                 time_s = spell.start_s + (times[sample + 1] - spell.position) / spell.pace
-            cpu, memory, gpu = values[sample, 0], values[sample, 1], values[sample, 2]
+            cpu, memory, gpu = runs * values[sample, 0], runs * values[sample, 1], runs * values[sample, 2]
             until[n], demand[n, 0], demand[n, 1], demand[n, 2] = time_s, cpu, memory, gpu
             delivered[n, 0], delivered[n, 1] = min(cpu * spell.share, spell.cpu_cap), memory
             delivered[n, 2], n = min(gpu * spell.share, spell.gpu_cap), n + 1

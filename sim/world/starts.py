@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.errors import ContinuumError
+from sim.model.rounding import SLIVER_S
 from sim.model.signal import is_date
 from sim.model.trace import Trace
 from sim.scenario.schema import Time
@@ -91,7 +92,7 @@ def check_windows(
     # A trace may well go on quietly after its last arrival, for as long as its longest lull.
     lull_s = 0.0 if source.service else float(np.diff(times).max(initial=0))
     opens_s = start_s + last_s + time.warmup
-    if opens_s > end_s or (several and opens_s + (time.measure or 0) > end_s + lull_s + 1e-6):
+    if opens_s > end_s or (several and opens_s + (time.measure or 0) > end_s + lull_s + SLIVER_S):
         raise ContinuumError(
             f"the window at {last_s:,.10g} s is measured past the end of the trace, whose replayed part lasts "
             f"{end_s - start_s:,.10g} s. Choose earlier `windows` or a shorter `time.measure`, or use seeds."

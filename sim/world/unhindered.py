@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sim.model.arrays import Floats, Ints
+from sim.model.rounding import SLIVER_S
 from sim.model.trace import Trace
 from sim.scenario.sources import AnyWorkload
 
@@ -38,7 +39,7 @@ def unhindered(trace: Trace, source: AnyWorkload, speed: float) -> Unhindered:
     if "after" in trace.tasks:
         jobs = trace.tasks.iloc[first]
         submit_s, delay_s = jobs["submit_s"].to_numpy(), jobs["delay_s"].to_numpy()
-        graph, fails = _graph(jobs), ~admitted | (work_s > limit_s + 1e-6)
+        graph, fails = _graph(jobs), ~admitted | (work_s > limit_s + SLIVER_S)
         for job in nx.topological_sort(graph):
             for before in graph.pred[job]:
                 end_s = ready_s[before] + own_s[before] * admitted[before]

@@ -21,6 +21,7 @@ from sim.scenario.sources import AnyWorkload, EdgeTasks, Workflows
 from sim.traces.generators import edge_tasks
 from sim.traces.generators.arrivals import generate, sample
 from sim.world import load, replay
+from sim.world.demands import Demands
 from sim.world.unhindered import unhindered
 
 HOUR = 3600.0
@@ -42,6 +43,10 @@ class Workload:
     """Those of the pools in which some task fits. The load is a share of their capacity."""
     choice: int
     """How many jobs the replayed part of its trace has. 0 for jobs that are drawn anew for each run."""
+
+    @cached_property
+    def demands(self) -> Demands:
+        return Demands(self.trace)
 
     @cached_property
     def job_of_task(self) -> Ints:

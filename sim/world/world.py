@@ -38,14 +38,14 @@ class World:
     """Whether a scheduler will look at each job's use. That changes no result."""
 
     @cached_property
-    def usage(self) -> Usage | None:
-        """A series for each row of instances that moves, or is a service, monitored or plotted. Else None."""
-        every = [
-            self.monitors_jobs or each.source.service or bool(each.source.plot) for each in self.workloads
-        ]
-        if not any(every) and not any(each.trace.usage for each in self.workloads):
-            return None
-        return series.joined(list(map(series.by_row, (each.trace for each in self.workloads), every)))
+    def usage(self) -> Usage:
+        """A series for each row of instances."""
+        return series.joined([series.by_row(each.trace, each.demands.table) for each in self.workloads])
+
+    @cached_property
+    def moves(self) -> Mask:
+        """For each row, whether its job is a service or has a measured series. The others are steady."""
+        return np.concatenate([series.measured(each.trace) | each.source.service for each in self.workloads])
 
     @cached_property
     def origins(self) -> Origins:

@@ -219,3 +219,21 @@ def test_allocating_almost_nothing_does_not_come_out_on_top(tmp_path, enforcemen
         stingy["completion_mean_s"] > 1.2 * fair["completion_mean_s"]
         and stingy["memory_kills"] > fair["memory_kills"]
     )
+
+
+class Monitored(sim.Greedy):
+    monitors_jobs = True
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_monitoring_changes_no_result(tmp_path, seed):
+    """Times are multiples of the owners' step, so that events fall on it."""
+    rows = [
+        row | {name: row[name] // 5 * 5 for name in ("submit_s", "duration_s")} | {"input_gb": 0}
+        for row in random_tasks(seed, 60)
+    ]
+    world = random_features(tmp_path, seed)
+    plain, monitored = (play(tmp_path, rows, policy=policy, **world) for policy in (sim.Greedy, Monitored))
+    pd.testing.assert_frame_equal(plain.jobs, monitored.jobs, check_exact=True)
+    pd.testing.assert_frame_equal(plain.table("segments"), monitored.table("segments"), atol=1e-7)
+    pd.testing.assert_series_equal(*(run.summary.drop("run") for run in (plain, monitored)), atol=1e-9)

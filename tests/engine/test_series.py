@@ -7,7 +7,7 @@ from pytest import approx
 from worlds import BOX, Sized, owner_from_start, play, random_tasks, random_world, scenario, series
 
 import sim
-from sim.engine.series import execution
+from sim.engine.devices import watch
 
 STEP_UP = {"a": [(0, 1, 1), (50, 4, 1)]}
 
@@ -242,8 +242,8 @@ def test_skipping_samples_gives_the_same_as_an_event_for_each(tmp_path, monkeypa
     }
     world["workload"] |= series(tmp_path, use) | {"service": seed == 2}
     skipping = play(tmp_path, rows, **world)
-    calm_s = execution.calm_s
-    monkeypatch.setattr(execution, "calm_s", lambda *given: calm_s(*given[:-1], True))
+    calm_s = watch.calm_s
+    monkeypatch.setattr(watch, "calm_s", lambda *given: calm_s(*given[:-1], True))
     plodding = play(tmp_path, rows, **world)
     assert skipping.ends == approx(plodding.ends)
     figures = ["cpu_fit", "cpu_utilization", "cpu_unserved_share", "memory_kills", "owner_evictions"]

@@ -53,7 +53,7 @@ def test_a_runs_record(tmp_path):
     assert any(f"{file} is missing" in warning for warning in sim.Results(folder).warnings)
 
 
-@pytest.mark.parametrize("failing", ["os.fsync", "sim.engine.logs.Logs.job"])
+@pytest.mark.parametrize("failing", ["os.fsync", "sim.engine.logs.JobLog.row"])
 def test_a_full_disk_is_named(tmp_path, monkeypatch, failing):
     def full(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

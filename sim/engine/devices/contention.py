@@ -1,12 +1,15 @@
 """How fast each instance on a device can advance when cores or cards are short."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from sim.engine.state import RUN, DeviceState, Instances
+from sim.engine.state import DeviceState, Instances
 from sim.model.arrays import Floats, kernel
-from sim.model.packing import EPS
+from sim.model.job import Resources
+from sim.model.rounding import EPS
+from sim.world.spells import RUN
 
 LEAST_WEIGHT = 1e-6
 
@@ -34,7 +37,7 @@ def fair_shares(demands: Floats, weights: Floats, supplies: Floats) -> Floats:
     return shares
 
 
-def _granted(asked: list[float], demanded: list[float], weights: list[float], supplies: Floats) -> Floats:
+def _shares(asked: list[float], demanded: list[float], weights: list[float], supplies: Floats) -> Floats:
     """The share of the trace's demand that each one gets. Under strict enforcement it may ask for less than all."""
     shares = fair_shares(np.array(asked), np.maximum(weights, LEAST_WEIGHT), supplies)
     if asked != demanded:
@@ -42,12 +45,29 @@ def _granted(asked: list[float], demanded: list[float], weights: list[float], su
     return shares
 
 
+def limits(size: Resources, strict: bool) -> tuple[float, float, float]:
+    """The most that an instance may use. An allocation of no cores limits nothing, as on Kubernetes."""
+    return (size.cpu or math.inf, size.memory, size.gpu) if strict else (math.inf, math.inf, math.inf)
+
+
 def throttle(each: Instances, cpu: float, gpu: float) -> None:
-    """Under strict enforcement, instances that demand `cpu` and `gpu` get at most their allocation, and slow down."""
-    number, size = each.hold.number, each.hold.size
-    each.limit = min(size.cpu / cpu if cpu > size.cpu > 0 else 1, size.gpu / gpu if gpu > size.gpu else 1)
+    """Under strict enforcement, instances that demand `cpu` and `gpu` get at most their limits, and slow down."""
+    most_cpu, _, most_gpu = limits(each.hold.size, True)
+    each.limit = min(most_cpu / cpu if cpu > most_cpu else 1, most_gpu / gpu if gpu > most_gpu else 1)
     each.rate = each.speed * each.limit
-    each.cpu, each.gpu = number * min(cpu, size.cpu or cpu), number * min(gpu, size.gpu)
+    each.cpu, each.gpu = each.hold.number * min(cpu, most_cpu), each.hold.number * min(gpu, most_gpu)
+    if not each.attempt.state.service:
+        each.caps = most_cpu, most_gpu
+
+
+def granted(each: Instances, strict: bool) -> tuple[float, float]:
+    """The most cores and cards that one of these instances gets now."""
+    (cpu, _, gpu), (of_cores, of_cards) = limits(each.hold.size, strict), each.device.granted
+    if of_cores.get(each, 1.0) < 1:
+        cpu = of_cores[each] * each.cpu_demand / each.hold.number
+    if of_cards.get(each, 1.0) < 1:
+        gpu = of_cards[each] * each.gpu_demand / each.hold.number
+    return cpu, gpu
 
 
 def by_card(device: DeviceState, among: int) -> Iterator[tuple[int, list[Instances]]]:
@@ -79,18 +99,18 @@ def share_out(device: DeviceState, cores: Floats | None) -> list[Instances]:
             weights = [each.hold.number * min(each.hold.size.gpu, 1) for each in together]
             demanded = [each.gpu_demand / each.hold.cards.bit_count() for each in together]
             for each, [share] in zip(
-                together, _granted(asked, demanded, weights, np.ones(1)).tolist(), strict=True
+                together, _shares(asked, demanded, weights, np.ones(1)).tolist(), strict=True
             ):
                 of_cards[each] = min(of_cards.get(each, 1.0), share)
     curves: dict[Instances, Floats] = {}
     if cores is not None:
         weights = [each.hold.number * each.hold.size.cpu for each in instances]
         demanded = [each.cpu_demand for each in instances]
-        granted = _granted([each.cpu for each in instances], demanded, weights, cores)
+        shares = _shares([each.cpu for each in instances], demanded, weights, cores)
         if len(cores) > 1:
-            curves = {each: row * each.speed for each, row in zip(instances, granted, strict=True)}
+            curves = {each: row * each.speed for each, row in zip(instances, shares, strict=True)}
         else:
-            of_cores = dict(zip(instances, granted[:, 0].tolist(), strict=True))
+            of_cores = dict(zip(instances, shares[:, 0].tolist(), strict=True))
     changed, device.slowed, device.granted = [], bool(curves), (of_cores, of_cards)
     for each in instances:
         share = min(each.limit, of_cores.get(each, 1.0), of_cards.get(each, 1.0))

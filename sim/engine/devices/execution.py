@@ -1,26 +1,28 @@
 """Attempts on their devices: they run, slow each other down, run out of memory, and finish.
 
-A change only marks its device. `settle` then works out the consequences once, at the end of the instant.
+Every instance follows a series of demands. A change only marks its device, and `settle` works out the consequences
+once, at the end of the instant. A steady job's series has at most two samples, and the second is a milestone of its
+attempt. Where a series moves, the device's `Watch` finds the next sample that matters.
 """
 
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import numpy as np
 from simpy import Environment, Event
 
-from sim.engine.devices import memory, pace
-from sim.engine.devices.contention import share_out, throttle
+from sim.engine.devices import contention, memory, pace
 from sim.engine.devices.memory import Victim
-from sim.engine.devices.monitor import Monitor
-from sim.engine.devices.owner_watch import OwnerWatch
-from sim.engine.logs import Logs
-from sim.engine.state import RUN, Attempt, DeviceState, Instances
+from sim.engine.devices.watch import Watch
+from sim.engine.monitoring.monitor import Monitor
+from sim.engine.spell_log import SpellLog
+from sim.engine.state import Attempt, DeviceState, Instances
 from sim.model.allocations import Allocations
 from sim.model.arrays import Floats
 from sim.model.job import Hold
-from sim.model.packing import EPS
+from sim.model.rounding import EPS
+from sim.world.demands import DURATION, GPU_MEMORY
+from sim.world.spells import RUN
 from sim.world.world import World
 
 
@@ -32,7 +34,7 @@ class Execution:
         env: Environment,
         world: World,
         room: Allocations,
-        logs: Logs,
+        log: SpellLog,
         monitor: Monitor,
         finished: Callable[[Attempt, float], None],
         ran_out: Callable[[Victim, float], None],
@@ -41,82 +43,88 @@ class Execution:
 
         `ran_out` is told of each victim of a lack of memory, and takes it off before the next is chosen.
         """
-        self.env, self.room, self.logs, self.finished, self.ran_out = env, room, logs, finished, ran_out
+        self.env, self.room, self.log, self.finished, self.ran_out = env, room, log, finished, ran_out
         self.strict, devices = world.scenario.enforcement == "strict", world.devices
         overcommitted = devices.overcommit > 1
         watched = overcommitted | devices.has_owner | self.strict
         columns = (*devices.capacity.T, devices.gpu_memory, overcommitted, devices.has_owner, watched)
-        self.devices = [
-            DeviceState(index, *row)
-            for index, row in enumerate(zip(*(c.tolist() for c in columns), strict=True))
-        ]
-        self._measuring = False
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        self.devices = [DeviceState(index, *row) for index, row in enumerate(rows)]
         self._changed: dict[DeviceState, None] = {}  # dicts, as sets that keep their order
         self._unpaced: dict[Attempt, None] = {}
-        self._on_timer = self._reached  # bound once, not for every timer
+        self._on_timer = self._reached  # bound once, which saves an object for each timer
         self._step_s, self._asked = world.owners.step_s, monitor.asked
-        self._watch = OwnerWatch(env, world.owners, self.devices, self._changed)
+        self._watch = Watch(env, world, monitor, self._changed)
+        # A memoryview gives a Python number three times as fast as an array does.
+        views: list[Any] = [
+            it.data for it in (world.usage.first, world.usage.time_s, world.usage.values, world.moves)
+        ]
+        self._first, self._times, self._values, self._moves = views
+
+    # An attempt's phases
 
     def put(self, attempt: Attempt, dealt: list[tuple[Hold, int]]) -> None:
         """Each hold, with its row of demands, becomes instances that are on their device but not yet running."""
         state, attempt.instances = attempt.state, []
         for hold, row in dealt:
             device, speed = self.devices[hold.device], state.job.tasks[hold.task].speeds.item(hold.device)
-            attempt.instances.append(each := Instances(attempt, device, hold, row, speed, speed))
+            each = Instances(attempt, device, hold, row, speed, speed, attempt.phase_since_s)
+            attempt.instances.append(each)
             device.instances.append(each)
         state.device = dealt[0][0].device
 
     def run(self, attempt: Attempt, now: float) -> None:
-        """Start or resume its work."""
-        attempt.phase, progress = RUN, attempt.progress
-        attempt.progress_at_s, attempt.segment_from = now, progress
-        attempt.measured_from = progress if self._measuring else math.inf
+        """Start or resume the attempt's work."""
+        workload, first = attempt.state.workload, self._first
+        if workload.service:
+            attempt.progress, attempt.pace, attempt.idle_pace = attempt.state.clock_s(now), 1.0, 1.0
+        attempt.phase, attempt.progress_at_s, progress = RUN, now, attempt.progress
+        attempt.moves = self._moves[workload.first_row + attempt.instances[0].row]
+        attempt.followed = attempt.moves or workload.followed
         milestones: list[tuple[float, bool, int, Instances]] = []
-        demands = attempt.state.workload.demands.table
+        demands = workload.demands.table
         for each in attempt.instances:
-            _, duration_s, cpu, gpu, each.gpu_memory, low, peak, peak_from = demands[each.row].tolist()
-            device, number, cards = each.device, each.hold.number, each.hold.size.gpu
-            each.overreaches = gpu > cards or each.gpu_memory > cards * device.gpu_memory
-            each.cpu = each.cpu_demand = number * cpu
-            each.gpu = each.gpu_demand = number * gpu
-            each.memory = each.peak_memory = number * peak
-            if self.strict:
-                throttle(each, cpu, gpu)
-            if peak_from > progress:
-                each.memory = number * low
-                milestones.append((peak_from, False, len(milestones), each))
-            else:
-                each.peak_from_s = now
-            milestones.append((duration_s, True, len(milestones), each))
-            device.ask(each)
-            self._changed[device] = None
+            row, each.position = workload.first_row + each.row, progress
+            each.sample, each.stop = first[row], first[row + 1]
+            each.gpu_memory = demands.item(each.row, GPU_MEMORY)
+            if progress:
+                self._watch.reach(each, early=False)
+            self._take_sample(each)
+            if attempt.moves:
+                each.device.moving[each] = None
+            elif each.sample + 1 < each.stop:
+                milestones.append((self._times[each.sample + 1], False, len(milestones), each))
+            milestones.append((demands.item(each.row, DURATION), True, len(milestones), each))
+            each.device.ask(each)
+            self._changed[each.device] = None
         milestones.sort(reverse=True)
         attempt.milestones, self._unpaced[attempt] = milestones, None
+        if attempt.followed:
+            self.log.show(attempt.instances)
         if milestones[-1][0] <= progress:
             self._pass_milestones(attempt, now)
 
     def end_phase(self, attempt: Attempt, now: float, ended_by: str) -> None:
-        """Close its segments. If it was running, it pauses: it keeps its room, but asks nothing of its devices."""
-        self._close_segments(attempt, now, ended_by)
+        """A running attempt pauses: it keeps its room, but asks nothing of its devices."""
+        self._end_segments(attempt, now, ended_by)
         attempt.awaits = None
         if attempt.phase == RUN:
             attempt.milestones, attempt.timer, attempt.paced = (), None, False
             self._unpaced.pop(attempt, None)
             for each in attempt.instances:
                 each.device.cease(each)
-                each.cpu = each.gpu = each.memory = each.cpu_demand = each.gpu_demand = each.gpu_memory = 0.0
-                each.rate, each.curve, each.limit, each.overreaches = each.speed, None, 1.0, False
-                each.peak_from_s, self._changed[each.device] = math.inf, None
+                each.pause()
+                self._changed[each.device] = None
 
-    def _close_segments(self, attempt: Attempt, now: float, ended_by: str) -> None:
+    def _end_segments(self, attempt: Attempt, now: float, ended_by: str) -> None:
         if attempt.phase == RUN:
             pace.advance(attempt, now, self._step_s)
-        self.logs.segments_of(attempt, now, ended_by)
+        self.log.end_segments(attempt, now, ended_by)
         attempt.ran_s += attempt.running_s(now)
         attempt.phase_since_s = now
 
     def resize(self, attempt: Attempt, holds: list[Hold], now: float) -> None:
-        """Its phase goes on, in new segments."""
+        """The attempt's phase goes on, in new segments."""
         pairs, matters, attempt.view = list(zip(attempt.instances, holds, strict=True)), self.strict, None
         for each, hold in pairs:
             matters = matters or each.device.slowed or each.hold.size.gpu != hold.size.gpu
@@ -132,19 +140,13 @@ class Execution:
         if attempt.phase == RUN:
             self.run(attempt, now)
 
-    def begin_segments(
-        self, attempt: Attempt, now: float, ended_by: str, holds: list[Hold] | None = None
-    ) -> None:
-        """It runs on as it is, but in new segments and perhaps with other `holds`."""
-        self._close_segments(attempt, now, ended_by)
-        attempt.segment_from = attempt.progress
-        attempt.measured_from = attempt.progress if self._measuring else math.inf
-        for index, each in enumerate(attempt.instances):
-            each.hold, each.peak_from_s = holds[index] if holds else each.hold, max(each.peak_from_s, now)
-
-    def memory_in_use(self, each: Instances) -> float:
-        """By one of these instances."""
-        return memory.use(each)
+    def begin_segments(self, attempt: Attempt, now: float, ended_by: str, holds: Iterable[Hold] = ()) -> None:
+        """The attempt runs on as it is, but in new segments and perhaps with other `holds`."""
+        self._end_segments(attempt, now, ended_by)
+        for each, hold in zip(attempt.instances, holds, strict=False):
+            each.hold = hold
+        if attempt.followed:
+            self.log.show(attempt.instances)
 
     def take_off(self, each: Instances) -> None:
         """Take instances off their device, and give their room back."""
@@ -154,84 +156,141 @@ class Execution:
         self._changed[each.device] = None
 
     def catch_up(self, attempts: Iterable[Attempt]) -> list[Attempt]:
-        """Those that are running, with their progress brought up to now."""
+        """The attempts that are running, with their progress brought up to now."""
         running = [attempt for attempt in attempts if attempt.phase == RUN]
         for attempt in running:
             pace.advance(attempt, self.env.now, self._step_s)
         return running
 
-    def measure(self, attempts: Iterable[Attempt], measuring: bool) -> None:
-        """Open or close the measured window."""
-        self._measuring = measuring
+    def cut_spells(self, attempts: Iterable[Attempt]) -> None:
+        """At either end of the measured window, so that no spell's mean pace reaches across it."""
         for attempt in self.catch_up(attempts):
-            if measuring:
-                attempt.measured_from = attempt.progress
-            else:
-                attempt.measured_to = attempt.progress
+            for each in () if attempt.followed else attempt.instances:
+                self.log.cut(each, self.env.now)
+
+    # Demand
+
+    def _take_sample(self, each: Instances) -> None:
+        """The instances demand what their current sample says."""
+        values, sample, number, cards = self._values, each.sample, each.hold.number, each.hold.size.gpu
+        cpu, gpu = values[sample, 0], values[sample, 2]
+        each.overreaches = gpu > cards or each.gpu_memory > cards * each.device.gpu_memory
+        each.cpu = each.cpu_demand = number * cpu
+        each.gpu = each.gpu_demand = number * gpu
+        each.memory = number * values[sample, 1]
+        if self.strict:
+            contention.throttle(each, cpu, gpu)
+
+    def _take_samples(self, device: DeviceState) -> None:
+        for each in device.moving:
+            self._watch.reach(each, self._watch.early)
+            self._take_sample(each)
+            if self.strict:
+                self._unpaced[each.attempt], each.attempt.paced = None, False
+        device.recount()
+
+    def memory_in_use(self, each: Instances) -> float:
+        """By one of these instances."""
+        if each in each.device.moving:
+            return float(self._values[self._watch.reach(each), 1])
+        return memory.use(each)
+
+    # The end of an instant
 
     def settle(self, now: float) -> None:
         """Bring each changed device to rest, and set the timers of the attempts whose pace is new."""
-        while changed := self._changed:
-            devices = [*changed]
-            changed.clear()
-            for device in devices:
-                if victim := self._settle(device):
-                    self.ran_out(victim, now)
-        if self._unpaced:
-            for attempt in self._unpaced:
+        watch, changed, unpaced = self._watch, self._changed, self._unpaced
+        watch.early, watch.settled_s = now != watch.settled_s, now
+        if watch.deferred:
+            watch.look_after_scheduler()
+        while changed or unpaced:  # a gang's new pace reaches its other devices
+            while changed:
+                devices = [*changed]
+                changed.clear()
+                for device in devices:
+                    if victim := self._settle(device):
+                        self._run_out(victim, now)
+            for attempt in unpaced:
                 self._pace(attempt, now)
-            self._unpaced.clear()
+            unpaced.clear()
+        if watch.unwatched:
+            for device in watch.unwatched:
+                self._cap_services(device, now)
+            watch.look_ahead(now)
 
     def _settle(self, device: DeviceState) -> Victim | None:
+        """Share out a device, or find a job that has to leave it."""
+        if device.moving:
+            self._take_samples(device)
+        if device.moving or device.has_owner:
+            self._watch.unwatched[device] = None
         cpu, used = device.cpu_asked, device.memory_asked
-        self._asked[device.index] = cpu, used, device.gpu_asked
+        self._asked[device.index] = device.steady_asked() if device.moving else (cpu, used, device.gpu_asked)
         if (
             cpu <= device.cores
             and used <= device.memory
             and not (device.watched or device.overreaching or device.slowed)
         ):
             device.reshuffled, device.changed_cards = False, 0
-            return None  # everybody gets what they ask for
+            return None  # the quiet path: everybody gets what they ask for
         reshuffled, device.reshuffled = device.reshuffled or device.has_owner, False
         doubtful = reshuffled and (device.overreaching or device.overcommitted)
         if self.strict and (victim := memory.past_its_limit(device)):
             return victim
-        room, cores = device.memory, None
-        if device.has_owner:
-            room, cores = self._left(device, cpu, used)
-        elif reshuffled and cpu > device.cores + EPS:
-            cores = np.array([device.cores])
+        room, cores = self._watch.supply(device)
         if used > room + EPS:
             return memory.out_of_memory(device, used)
         if doubtful and (victim := memory.out_of_gpu_memory(device)):
             return victim
-        if doubtful or cores is not None or (reshuffled and device.slowed):
-            for each in share_out(device, cores):
+        if reshuffled and (doubtful or cores is not None or device.slowed):
+            for each in contention.share_out(device, cores):
                 if each.attempt.milestones:
                     self._unpaced[each.attempt], each.attempt.paced = None, False
         device.changed_cards = 0
         return None
 
-    def _left(self, device: DeviceState, cpu: float, memory: float) -> tuple[float, Floats | None]:
-        return self._watch.left(device, cpu, memory)
+    def _run_out(self, victim: Victim, now: float) -> None:
+        attempt = victim.instances.attempt
+        for each in attempt.instances if attempt.moves else ():
+            self._take_samples(each.device)  # the retry is sized by what all the job's tasks use now
+        self.ran_out(victim, now)
+
+    def _cap_services(self, device: DeviceState, now: float) -> None:
+        """A service follows the clock, so a shortage caps what it is delivered and leaves its pace alone."""
+        for each in device.moving:
+            if each.attempt.state.service and (caps := contention.granted(each, self.strict)) != each.caps:
+                pace.advance(each.attempt, now, self._step_s)
+                self.log.cut(each, now)
+                each.caps = caps
+                self.log.show([each])
+
+    # Progress
 
     def _pace(self, attempt: Attempt, now: float) -> None:
         """Take up the current rates, and set the timer for the next milestone."""
         if now > attempt.progress_at_s:
             pace.advance(attempt, now, self._step_s)
-        before, steady = attempt.pace, attempt.curve is None
-        if not attempt.paced:
-            pace.take_slowest(attempt)
-        if attempt.curve is not None:
-            attempt.curve_from_s = self._watch.window_start_s(now)
-        elif steady and attempt.pace == before and attempt.timer is not None:
-            return
-        delay = pace.time_to(attempt, attempt.milestones[-1][0], self._step_s)
-        if delay < math.inf:
-            attempt.timer = timer = self.env.timeout(delay, attempt)
-            timer.callbacks.append(self._on_timer)
-        else:
-            attempt.timer = None
+        if not (attempt.paced or attempt.state.workload.service):
+            steady, curve = pace.slowest(attempt)
+            if steady != attempt.pace or curve is not None or attempt.curve is not None:
+                self._change_pace(attempt, steady, curve, now)
+        if attempt.timer is None:
+            delay = pace.time_to(attempt, attempt.milestones[-1][0], self._step_s)
+            if delay < math.inf:
+                attempt.timer = timer = self.env.timeout(delay, attempt)
+                timer.callbacks.append(self._on_timer)
+
+    def _change_pace(self, attempt: Attempt, steady: float, curve: Floats | None, now: float) -> None:
+        for each in attempt.instances:
+            if attempt.followed or each.stepped:
+                self.log.cut(each, now)
+            if attempt.moves and steady != attempt.pace and each.device not in self._watch.unwatched:
+                self._changed[each.device] = None
+        attempt.pace, attempt.curve, attempt.timer, attempt.pace_since_s = steady, curve, None, now
+        if curve is not None:
+            attempt.curve_from_s, attempt.pace_since_s = self._watch.window_start_s(now), math.inf
+        if attempt.followed:
+            self.log.show(attempt.instances)
 
     def _reached(self, timer: Event) -> None:
         attempt: Any = timer.value
@@ -248,13 +307,11 @@ class Execution:
         while milestones and milestones[-1][0] <= attempt.progress:
             _, ends, _, each = milestones.pop()
             if ends:
-                self.logs.segment(attempt, each, now, "completed")
+                self.log.end_segment(each, now, "completed")
                 self.take_off(each)
                 ended.append(each)
             else:
-                each.device.memory_asked += each.peak_memory - each.memory
-                each.memory, each.peak_from_s = each.peak_memory, now
-                self._changed[each.device] = None
+                self._step_up(each, now)
         if milestones:
             for each in ended:
                 attempt.instances.remove(each)
@@ -265,3 +322,12 @@ class Execution:
             attempt.instances = []
             self._unpaced.pop(attempt, None)
             self.finished(attempt, now)
+
+    def _step_up(self, each: Instances, now: float) -> None:
+        """A steady job's second sample differs in memory alone, so it changes nobody's pace."""
+        each.sample, before = each.sample + 1, each.memory
+        each.memory = each.hold.number * self._values[each.sample, 1]
+        each.device.memory_asked += each.memory - before
+        self._changed[each.device], each.stepped = None, True
+        if each.attempt.pace_since_s > each.since_s and not each.attempt.followed:
+            self.log.cut(each, now)  # a mean pace would put the step at the wrong time

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sim.engine.devices.contention import by_card
 from sim.engine.state import DeviceState, Instances
-from sim.model.packing import EPS
+from sim.model.rounding import EPS
 
 
 class Victim(NamedTuple):

@@ -6,10 +6,11 @@ import numpy as np
 
 from sim.engine.state import Attempt
 from sim.model.arrays import Floats, kernel
+from sim.model.rounding import EPS
 
 
 def advance(attempt: Attempt, now: float, step_s: float) -> None:
-    """Bring its progress up to `now`."""
+    """Bring the attempt's progress up to `now`."""
     if attempt.curve is None:
         work = attempt.pace * (now - attempt.progress_at_s)
     else:
@@ -21,7 +22,8 @@ def advance(attempt: Attempt, now: float, step_s: float) -> None:
     attempt.progress_at_s = now
 
 
-def take_slowest(attempt: Attempt) -> None:
+def slowest(attempt: Attempt) -> tuple[float, Floats | None]:
+    """The pace that the instances' rates allow, and the curve if an owner makes it vary."""
     first = attempt.instances[0]
     pace, idle_pace, fastest, curve = first.rate, first.speed, first.speed, first.curve
     for each in attempt.instances[1:]:
@@ -33,13 +35,12 @@ def take_slowest(attempt: Attempt) -> None:
             fastest = each.speed
         if each.curve is not None:
             curve = each.curve if curve is None else np.minimum(curve, each.curve)
-    attempt.pace, attempt.idle_pace = pace, idle_pace
-    attempt.curve = None if curve is None else np.minimum(curve, pace)
-    attempt.paced, attempt.even = True, pace == fastest and curve is None
+    attempt.idle_pace, attempt.paced, attempt.even = idle_pace, True, pace == fastest and curve is None
+    return pace, None if curve is None else np.minimum(curve, pace)
 
 
 def time_to(attempt: Attempt, progress: float, step_s: float) -> float:
-    """How long from its last `advance` until it reaches `progress`. Infinite if not before its curve ends."""
+    """How long from the last `advance` until the attempt reaches `progress`. Infinite if its curve ends first."""
     work = progress - attempt.progress
     if work <= 0:
         return 0.0
@@ -61,7 +62,7 @@ def _time_for(curve: Floats, step_s: float, start: float, work: float) -> float:
     for step in range(int(start / step_s), len(curve)):
         begins = max(start, step * step_s)
         possible = curve[step] * ((step + 1) * step_s - begins)
-        if curve[step] > 0 and possible + 1e-9 >= work:
+        if curve[step] > 0 and possible + EPS >= work:
             return float(max(begins + work / curve[step] - start, 0.0))
         work -= possible
     return math.inf

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from sim.model.rounding import SLIVER_S
 from sim.report.figures.looks import Look, Looks, legend
 from sim.report.figures.result_figures import FRONT, resources_of, trade_off
 from sim.report.figures.sheet import GREY, WIDE, Sheet, batches, split
@@ -78,7 +79,7 @@ def _thinned(own: pd.DataFrame) -> pd.DataFrame:
 def _follow(axes: Axes, own: pd.DataFrame, resource: str, look: Look) -> None:
     # Lines break while the job does not run.
     times = np.column_stack([own["start_s"], own["end_s"], own["end_s"]]) / 3600
-    stops = np.append(own["start_s"].to_numpy()[1:], np.inf) > own["end_s"].to_numpy() + 1e-6
+    stops = np.append(own["start_s"].to_numpy()[1:], np.inf) > own["end_s"].to_numpy() + SLIVER_S
 
     def steps(part: str) -> tuple[Any, Any]:
         levels = own[f"{resource}_{part}"].to_numpy()

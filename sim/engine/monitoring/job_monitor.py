@@ -7,11 +7,11 @@ import numpy as np
 
 from sim import limits
 from sim.engine.jobs import Jobs
-from sim.engine.series.samples import Samples
+from sim.engine.monitoring.samples import Samples
 from sim.engine.spell_log import Bookmark, SpellLog
 from sim.model.arrays import Floats, Ints, Mask, ranges, read_only
 from sim.model.pasts import Pasts
-from sim.model.steps import step_at
+from sim.model.rounding import EPS, SLIVER_S, step_at
 from sim.prediction.checked_forecaster import CheckedForecaster
 from sim.world import series, spells
 from sim.world.load import requests
@@ -30,7 +30,6 @@ class JobMonitor:
         log: SpellLog,
         forecaster: CheckedForecaster | None,
     ) -> None:
-        assert world.usage
         trace, self._first_id = workload.trace, world.first_id(workload)
         self.step_s, self._features = series.monitor_s(workload.source, trace), series.features(trace)
         self.ids = range(self._first_id, self._first_id + len(trace.tasks))
@@ -46,7 +45,7 @@ class JobMonitor:
         self._plotted = np.isin(np.arange(len(trace.tasks)), workload.plotted)
         self._bookmark = Bookmark(log, (self.ids.start, self.ids.stop))
         self._samples = Samples(len(trace.tasks), len(self._features), self._present)
-        self._step, self._latest, self._memo = 0, log.rows[:0], dict[str, Any]()
+        self._step, self._latest, self._memo = 0, np.zeros(0, spells.SPELL), dict[str, Any]()
         # A job that was under way when the run began has been monitored since it started.
         done_s = trace.tasks["done_s"].to_numpy()
         begun = np.flatnonzero(done_s)
@@ -68,7 +67,7 @@ class JobMonitor:
         spell, since, until, demand, got = spells.pieces(
             self._usage, self._latest, end_s - self.step_s, end_s
         )
-        short = (got[:, 0] < demand[:, 0] * (1 - 1e-9)) & (until - since > spells.SLIVER_S)
+        short = (got[:, 0] < demand[:, 0] * (1 - EPS)) & (until - since > SLIVER_S)
         return np.isin(ids, self._latest["task"][spell[short]])
 
     def forecast(self, ids: Ints, now: float, quantile: float | None, horizon_s: float) -> Floats:
@@ -86,7 +85,7 @@ class JobMonitor:
     def _forecast(self, tasks: Ints, now: float, quantile: float | None, horizon_s: float) -> Floats:
         assert self._forecaster
         self._catch_up(now)
-        steps = max(math.ceil((now + horizon_s) / self.step_s - 1e-9) - self._step, 1)
+        steps = max(math.ceil((now + horizon_s) / self.step_s - EPS) - self._step, 1)
         if oracle := self._forecaster.oracle:
             limits.check_ahead("the scheduler's period_s or horizon_s", self.step_s, horizon_s)
             self._show_future(tasks, now, steps)

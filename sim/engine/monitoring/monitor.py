@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from sim.engine.devices.memory_pressure import MemoryPressure
+from sim.engine.monitoring.memory_pressure import MemoryPressure
 from sim.engine.spell_log import Bookmark, SpellLog
 from sim.engine.state import DeviceState, JobState
 from sim.model.allocations import Allocations
 from sim.model.arrays import Floats, Ints, kernel, read_only
-from sim.model.steps import step_at
+from sim.model.rounding import SLIVER_S, step_at
 from sim.prediction.outlooks import CHANCES, Outlooks
 from sim.scheduling.cluster import Outlook
-from sim.world.spells import SLIVER_S, pieces
+from sim.world.spells import pieces
 from sim.world.world import World
 
 Asked = dict[int, tuple[float, float, float]]
@@ -26,11 +26,11 @@ class Monitor:
         self.next_step_s = 0.0
         """Until then, which errs on the early side, `tick` has nothing to do."""
         self.asked: Asked = {}
-        """What the jobs now ask of the devices that have changed in this step. `Execution` fills it in."""
+        """What the steady jobs now ask of the devices that have changed in this step. `Execution` fills it in."""
         self._capacity, self._room, self._owners, self._outlooks = devices.capacity, room, owners, outlooks
         self._pressure = MemoryPressure(room, owners)
         self._step, self._reserved_at, self._any_owner = 0, -1, bool(len(owners.devices))
-        self._seen = np.zeros_like(devices.capacity)
+        self._seen, self._any_moves = np.zeros_like(devices.capacity), world.moves.any()
         self._unread: Asked = {}  # it enters the array only when that is asked for
         self._use: Floats | None = None
         self._load: Floats | None = None
@@ -78,20 +78,18 @@ class Monitor:
             for device, asked in self._unread.items():
                 self._seen[device] = asked
             self._unread.clear()
-            seen = self._seen + self._moving() if self._world.usage else self._seen
+            seen = self._seen + self._moving() if self._any_moves else self._seen
             self._use = read_only(_total(seen, self._capacity, self._owners.devices, self._last_load()))
         return self._use
 
     def _moving(self) -> Floats:
-        """What the jobs with a series asked of each device just before this step began."""
-        assert self._world.usage
+        """What the jobs that move asked of each device just before this step began."""
         asked, time_s = np.zeros_like(self._seen), self._step * self.step_s - 100 * SLIVER_S
         spells = self._spells.reaching(time_s)
+        spells = spells.compress(self._world.moves[spells["row"]])
         found = pieces(self._world.usage, spells, time_s, time_s + SLIVER_S)
         spells, demand = spells[found.spell], found.demand
-        if self._world.scenario.enforcement == "strict":
-            cpu = np.where(spells["cpu"] > 0, spells["cpu"], np.inf)
-            demand = np.minimum(demand, np.column_stack([cpu, spells["memory"], spells["gpu"]]))
+        demand[:, ::2] = np.minimum(demand[:, ::2], np.column_stack([spells["cpu_cap"], spells["gpu_cap"]]))
         np.add.at(asked, spells["device"], spells["instances"][:, None] * demand)
         return asked
 

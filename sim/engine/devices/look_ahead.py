@@ -1,17 +1,17 @@
-"""The next sample on a device that changes a pace or kills a job."""
+"""The next sample of an owner or a job on a device that changes a pace or kills a job."""
 
 import math
 
 import numpy as np
 
 from sim.model.arrays import Floats, Ints, inlined, kernel
-from sim.model.packing import EPS
+from sim.model.rounding import EPS
 
-SAMPLE, STOP, POSITION, PACE, NUMBER, SERVICE, CPU_LIMIT, MEMORY_LIMIT, CARDS = range(9)
+SAMPLE, STOP, POSITION, PACE, NUMBER, SERVICE, CPU_LIMIT, MEMORY_LIMIT, CARDS, COLUMNS = range(10)
 """The columns of a device's moving instances. Limits are those of strict enforcement. Up to `CARDS`, a change in an
 instance's demand for cards affects nobody."""
 FURTHEST = 1000
-"""It looks through this many moments of change at a time, since a job's arrival or end voids the rest."""
+"""The kernel looks through this many moments of change at a time, since a job's arrival or end voids the rest."""
 
 
 @kernel
@@ -30,7 +30,9 @@ def calm_s(
     `cores` and `memory` are what is there for the `moving` instances, now and after each of the owner's next steps.
     """
     samples, step = moving[:, SAMPLE].astype(np.int64), 0
-    due = np.array([_due_s(times, moving, i, samples[i]) for i in range(len(moving))])
+    due = np.full(len(moving) + 1, math.inf)  # one more, since only the owner may move
+    for i in range(len(moving)):
+        due[i] = _due_s(times, moving, i, samples[i])
     short = _asked(values, moving, samples)[0] > cores[0] + EPS
     for _ in range(FURTHEST):
         owner_s = first_step_s + step * step_s

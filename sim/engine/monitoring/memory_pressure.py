@@ -11,7 +11,7 @@ import numpy as np
 from sim.engine.devices import memory
 from sim.engine.state import DeviceState, JobState
 from sim.model.allocations import Allocations
-from sim.model.packing import EPS
+from sim.model.rounding import EPS
 from sim.world.owners import Owners
 
 

@@ -1,0 +1,1 @@
+"""What a scheduler may know of the use of devices and jobs."""
