@@ -39,7 +39,7 @@ class Interval:
         return round((self.high - self.low) / self.step) if self.step else 0
 
     def value(self, drawn: float) -> float | str:
-        """As a scenario would give it. With a `step`, `drawn` counts steps, unless the scale is logarithmic."""
+        """The value as a scenario would give it. With a `step` on a linear scale, `drawn` counts steps."""
         if not self.step:  # few enough digits to type
             digits = 3 - math.floor(math.log10(min(abs(drawn) or math.inf, self.high - self.low)))
             drawn = min(max(round(drawn, digits), self.low), self.high)
@@ -95,11 +95,13 @@ def misses_end(start: float, end: float, step: float, unit: str = "") -> str | N
 
 
 def _in_one_unit(given: list[Any]) -> tuple[list[float], str]:
-    """In the first unit that is named. Shares and cores become plain numbers, which plugins take too."""
+    """The values in the first unit that one of them names. Shares and cores become plain numbers, for plugins."""
     units = [re.sub(r"^[-+\d.\s]*([eE][-+]?\d+)?\s*", "", it).strip() for it in given if isinstance(it, str)]
     for kind in ("count", *KINDS):
         with suppress(ValueError):
             unit = "" if kind == "count" else next(filter(None, units), "")
+            if kind == "duration" and re.search(r"\d", unit):  # as in `3m 20s` or `1:30:00`
+                unit = "s"
             size = factor(kind, unit) if unit else 1
             return [float(f"{quantity(kind, each) / size:.15g}") for each in given], unit
     raise ValueError(f"{' and '.join(map(repr, given))} are not numbers, or quantities of one kind.")

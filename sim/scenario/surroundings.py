@@ -65,7 +65,7 @@ class SignalKeys(Section):
     @model_validator(mode="after")
     def _known_unit(self) -> Self:
         if self.given_unit and not self.kind:
-            examples = ", ".join(KINDS[kind][1] for kind in SIGNAL_KINDS)
+            examples = ", ".join(KINDS[kind].example for kind in SIGNAL_KINDS)
             raise problem(f"'{self.given_unit}' is no unit of a signal. Write it as in {examples}.", "unit")
         return self
 

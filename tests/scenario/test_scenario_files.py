@@ -3,6 +3,7 @@
 import copy
 import json
 
+import numpy as np
 import pytest
 
 import sim
@@ -10,6 +11,7 @@ from sim import limits
 from sim.cli.options import settings_from
 from sim.scenario import yaml_file
 from sim.scenario.document import open_scenario
+from sim.scenario.ranges import parse_range
 from sim.scenario.sweep import expand
 from sim.scenario.units import quantity
 
@@ -41,8 +43,11 @@ def load(points):
 
 QUANTITIES = {
     "size": {"16GB": 16, "16 GiB": 16, "16\u00a0gb": 16, "512Mi": 0.5, "512 MB": 0.5, "1 TB": 1024, "2": 2},
-    "duration": {"1e-3": 0.001, "0.5 ms": 0.0005, "1.5h": 5400, "2 days": 172_800, "3 μs": 3e-6},
-    "bandwidth": {"900 Mbit/s": 9e8, "1 Gbps": 1e9, "100 MB/s": 8e8},
+    "duration": {"1e-3": 0.001, "0.5 ms": 0.0005, "1.5h": 5400, "2 days": 172_800, "3 μs": 3e-6}
+    | {"3m 20s": 200, "1h30min": 5400, "1-02:03:04": 93_784, "PT1H30M": 5400, "-1h 30m": -5400},
+    "bandwidth": {"900 Mbit/s": 9e8, "1 Gbps": 1e9, "100 MB/s": 8e8, "1 Mb/s": 1e6},
+    "carbon": {"0.4 kgCO2e/kWh": 400, "1 t/MWh": 1000},
+    "price": {"80 EUR/MWh": 0.08, "-5 €/MWh": -0.005},
     "rate": {"1800 / h": 0.5, "30/min": 0.5},
     "count": {"500m": 0.5, "50 %": 0.5, "2 cores": 2},
 }
@@ -54,11 +59,37 @@ def test_quantities(kind):
 
 
 @pytest.mark.parametrize(
-    "text", ["5 m", "1:30", "1h30min", "1,5 h", "16 GB", "h", "1 nan", "1e999", True, None]
+    "text", ["5 m", "1:30", "1h 30", "250 W", "P1M", "1,5 h", "16 GB", "h", "1 nan", "1e999", True, None]
 )
 def test_what_is_no_duration_is_refused(text):
     with pytest.raises(ValueError, match="is not a"):
         quantity("duration", text)
+
+
+@pytest.mark.parametrize(("text", "cause"), [("1:30", "or minutes and seconds"), ("5m", "or thousandths")])
+def test_an_ambiguous_duration_is_refused_with_the_cause(text, cause):
+    with pytest.raises(ValueError, match=cause):
+        quantity("duration", text)
+
+
+def test_numpy_numbers_are_quantities():
+    assert [quantity("duration", value) for value in (np.int64(45), np.float32(0.5))] == [45, 0.5]
+    with pytest.raises(ValueError, match="is not a duration"):
+        quantity("duration", np.True_)
+
+
+@pytest.mark.parametrize(
+    ("ends", "expected"),
+    [
+        (("3m 20s", "1:00:00"), (200, 3600, "s")),
+        (("5 ms", "1 s"), (5, 1000, "ms")),
+        (("512M", "2048M"), (512, 2048, "M")),
+        (("500m", 2), (0.5, 2, "")),
+    ],
+)
+def test_the_ends_of_a_range_are_read_in_one_unit(ends, expected):
+    found = parse_range({"from": ends[0], "to": ends[1]})
+    assert (found.low, found.high, found.unit) == expected
 
 
 def test_numbers_follow_yaml_1_2_and_may_be_quoted(load):

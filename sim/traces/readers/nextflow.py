@@ -1,6 +1,5 @@
-"""Nextflow's trace files, with raw numbers or as it writes them for people. Each task is a job."""
+"""Nextflow's trace files, with raw numbers or with units. Each task is a job."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from sim.scenario.table_file import plain
 from sim.scenario.units import factor
 from sim.traces.readers.table import note_features
 from sim.traces.tables.delimited import only_file
-from sim.traces.tables.table_reader import TableReader, check_usable
+from sim.traces.tables.table_reader import TableReader, check_usable, quantities
 from sim.traces.unmeasured import alike, requested_use
 
 FIELDS = {
@@ -44,7 +43,7 @@ _UNITS = {
     "duration": ("ms", rf"(?:{_AMOUNT}\s*(?:ms|[smhd]|(?:second|minute|hour|day)s?)\s*)+", "4h 41m 19s"),
     "count": ("%", rf"{_AMOUNT}\s*%", "98.6%"),
 }
-"""For each kind of quantity: its unit in the raw format, and its pattern and an example in the other."""
+"""For each kind of quantity: the raw format's unit, and the default format's pattern with an example."""
 
 
 def find_file(path: Path) -> Path:
@@ -113,15 +112,8 @@ def _from_words(reader: TableReader, name: str, kind: str) -> pd.Series:
     cells = reader.labels(name)
     wrong = ~(cells.str.fullmatch(pattern) | cells.isin(["", "0"]))
     reader.refuse(name, wrong, f"is not written like {example}, as other rows are.")
-
-    def total(cell: str) -> float:
-        parts = re.findall(r"([0-9.]+)\s*([a-zA-Z%]+)", cell.replace(",", "."))
-        return sum(
-            float(amount) * round(factor(kind, "min" if unit == "m" else unit) / factor(kind, raw))
-            for amount, unit in parts
-        )
-
-    return cells.map({cell: total(cell) for cell in cells.unique()}).astype(float).where(cells != "")
+    values = quantities(kind, cells.str.replace(",", ".")) / factor(kind, raw)
+    return values.round(6).mask(cells == "0", 0.0)
 
 
 def _completed(file: Path, rows: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:

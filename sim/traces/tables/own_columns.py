@@ -10,15 +10,14 @@ from sim.model.columns import FEATURE
 from sim.model.trace import Ledger
 from sim.scenario.table_file import TableFile, plain
 from sim.scenario.units import KINDS, factor
-from sim.traces.tables import quantities
 from sim.traces.tables.synonyms import stem_and_unit
-from sim.traces.tables.table_reader import TableReader
+from sim.traces.tables.table_reader import TableReader, quantities
 
 SERIAL_DAYS = (40_000, 50_000)
 """Spreadsheets' numbers for the dates from 2009 to 2036."""
 NO_LIMIT = ("unlimited", "infinite", "partition_limit")
 STAND_INS = {"start_s": ("submit_s", "duration_s"), "end_s": ("duration_s",)}
-"""Unless it is mapped, each of these is read only if a column that it stands in for is absent."""
+"""`start_s` and `end_s` are read only if they are mapped, or if a column that they stand in for is absent."""
 
 
 class InMemory(TableFile):
@@ -76,21 +75,21 @@ def read_columns(
 
 
 def _note_ignored_unit(reader: TableReader, name: str, kind: str, ledger: Ledger) -> None:
-    """A column such as `runtime_hours` that was mapped without a `unit` is read in ours, most likely by mistake."""
+    """A column such as `runtime_hours` without a `unit` is read in seconds, which is most likely a mistake."""
     unit = stem_and_unit(name)[1]
-    if not unit or kind not in KINDS or unit == KINDS[kind][0]:
+    if not unit or kind not in KINDS or unit == KINDS[kind].base:
         return
     if name not in reader.in_seconds and not len(reader.with_units(name)):
         with suppress(ValueError):  # the `min` of `memory_min` is no unit
             if factor(kind, unit) != 1:
                 ledger.notes.append(
-                    f"The column {name} is read in {KINDS[kind][0].replace('core', 'whole cores or cards')}, "
+                    f"The column {name} is read in {KINDS[kind].base.replace('core', 'whole cores or cards')}, "
                     f"though its name says {unit}. Set its `unit`."
                 )
 
 
 def _priority(reader: TableReader, name: str, mapped: bool, ledger: Ledger) -> pd.Series:
-    """Numbers of either sign. Many files have words under this name, and those are read without it."""
+    """Priorities are numbers of either sign. An unmapped column of words, as many files have, is ignored."""
     values = reader.feature(name)
     if values.dtype == float:
         return values
@@ -111,7 +110,7 @@ def _column(
         name, kind, reader.cells.index.to_series().isin(worded.index) if len(worded) else None
     )
     if kind == "text":
-        # So that an é typed on a Mac is the same user. It is slow, and ASCII has no need of it.
+        # Normalising makes an é typed on a Mac the same user. ASCII skips that slow step.
         return values if values.str.fullmatch("[ -~]*").all() else values.str.normalize("NFC")
     if kind != "time":
         reader.refuse(name, values < -rounding, "is negative. Leave the cell empty if the value is unknown.")
@@ -136,23 +135,18 @@ def _worded(reader: TableReader, name: str, kind: str) -> pd.Series:
     cells = reader.with_units(name)
     if kind == "time" and len(cells):
         cells = cells[~cells.str.contains(r"^[^-]*:|[-/].*[-/]")]
-        return cells[quantities.seconds(cells).notna()]
+        return cells[quantities("duration", cells).notna()]
     return cells
 
 
 def _quantities(reader: TableReader, ours: str, name: str, kind: str, cells: pd.Series) -> pd.Series:
-    if kind in ("size", "count"):
-        values = quantities.gigabytes(cells) if kind == "size" else quantities.cores(cells)
-    else:
-        # Slurm writes 03:04 for minutes and seconds, and a spreadsheet for hours and minutes.
-        short = cells.str.fullmatch(r"\d+:\d\d")
-        if not cells.str.contains(r"\d:\d\d:\d").any():
-            reader.refuse(
-                name, short, "may be hours and minutes, or minutes and seconds. Write it like 0:03:04."
-            )
-        values = quantities.seconds(cells, "minutes")
+    measure = kind.replace("time", "duration")
+    # Slurm writes 03:04 for minutes and seconds, and a spreadsheet for hours and minutes.
+    if measure == "duration" and not cells.str.contains(r"\d:\d\d:\d").any():
+        why = "may be hours and minutes, or minutes and seconds. Write it like 0:03:04."
+        reader.refuse(name, cells.str.fullmatch(r"\d+:\d\d"), why)
+    values, example = quantities(measure, cells), KINDS[measure].example
     unlimited = cells.str.lower().isin(NO_LIMIT) & (ours == "duration_request")
-    example = quantities.EXAMPLES[kind.replace("time", "duration")]
     per_core = cells.str.fullmatch(r"[\d.]+[KMGT][nc]") & (kind == "size")
     reader.refuse(
         name, per_core, "is per node or per core, as Slurm writes it. Read it with `source: sacct`."

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from sim.errors import ContinuumError
 from sim.model.trace import Ledger
+from sim.scenario.units import parse
 from sim.traces.tables.delimited import cells_of, read_cells
 
 EMPTY = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n"]
@@ -227,6 +228,13 @@ class TableReader:
                 )
         self.refuse(name, (second if day_first else first) > 12, "has its day and month the other way round.")
         return day_first
+
+
+def quantities(kind: str, cells: pd.Series) -> pd.Series:
+    """Cells that carry their unit, in seconds, GB or cores. Any other cell is NaN. `03:04` begins with minutes."""
+    which, distinct = pd.factorize(cells.fillna(""))
+    values = pd.Series([parse(kind, cell.lower()) for cell in distinct.tolist()], dtype=float)
+    return values.replace(np.inf, np.nan).take(which).set_axis(cells.index)
 
 
 def check_usable(path: Path, rows: pd.DataFrame, ledger: Ledger, table: str) -> None:

@@ -15,8 +15,7 @@ import pyarrow.compute as pc
 from sim import limits
 from sim.errors import ContinuumError
 from sim.traces.readers.sacct.fields import EXPORT, STATES
-from sim.traces.tables import quantities
-from sim.traces.tables.table_reader import EMPTY, TableReader
+from sim.traces.tables.table_reader import EMPTY, TableReader, quantities
 
 _WORDS = (*EMPTY, "NaN", "unknown", "invalid", "unlimited", "Partition_limit", "partition+")
 _NO_VALUE = {case(word) for word in _WORDS for case in (str, str.lower, str.upper, str.title)}
@@ -144,13 +143,13 @@ def _durations(cells: pd.Series) -> pd.Series:
     parts = pc.extract_regex(pa.array(cells), _CLOCK).flatten()
     amounts = np.column_stack([pc.utf8_lpad(part, 1, "0").cast(pa.float64()) for part in parts])
     seconds = pd.Series(amounts @ [86_400, 3600, 60, 1], cells.index).mask(cells == "0", 0)
-    return seconds.fillna(quantities.seconds(cells[seconds.isna()].str.replace(",", "."), "minutes"))
+    return seconds.fillna(quantities("duration", cells[seconds.isna()].str.replace(",", ".")))
 
 
 def _counts(cells: pd.Series) -> pd.Series:
     """1,024 nodes may be printed as `1K`. Under --units a few are `0.00K` or `0.01K`, which tells nothing."""
     whole = pd.to_numeric(cells.where(cells.str.fullmatch(r"[0-9]{1,15}(\.0+)?")))
-    scaled = quantities.gigabytes(cells.where(cells.str.fullmatch("[0-9.]+[KMGTP]"))) * 2**30
+    scaled = quantities("size", cells.where(cells.str.fullmatch("[0-9.]+[KMGTP]"))) * 2**30
     return whole.fillna(scaled.mask(scaled % 1 > 0, 0))
 
 
@@ -160,7 +159,7 @@ def _sizes(cells: pd.Series, unit: str) -> pd.Series:
     others = cells[~in_k].str.replace(r"^(\d+),(\d\d?\D+)$", r"\1.\2", regex=True)
     others = others.mask(others.str.fullmatch(r"[0-9]+(\.0)?"), others + unit)
     usual = pa.array(cells.where(in_k).str.removesuffix("K")).cast(pa.float64())
-    return pd.Series(np.asarray(usual) / 2**20, cells.index).fillna(quantities.gigabytes(others))
+    return pd.Series(np.asarray(usual) / 2**20, cells.index).fillna(quantities("size", others))
 
 
 def _requests(cells: pd.Series) -> pd.Series:
