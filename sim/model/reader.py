@@ -1,6 +1,5 @@
 """What a trace reader is: a function from a file to tables."""
 
-import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,14 +11,14 @@ from sim.model.trace import Ledger
 
 
 class Tables(NamedTuple):
-    """What a reader returns if it has more to give than its table of tasks."""
+    """A reader's result, where a table of tasks alone is not enough."""
 
     tasks: pd.DataFrame
-    """With the columns of a `table` workload."""
+    """The tasks, with the columns of a `table` workload."""
     usage: pd.DataFrame | None = None
-    """With the columns of its `usage`."""
+    """Use over time, with the columns of a `table` workload's `usage`."""
     ledger: Ledger | None = None
-    """The rows that the reader has dropped, and its notes. Its first table is taken to be that of the tasks."""
+    """The reader's notes and the rows that it dropped. The ledger's first table stands for the tasks."""
 
 
 def _every_file(path: Path) -> list[Path]:
@@ -28,18 +27,11 @@ def _every_file(path: Path) -> list[Path]:
 
 @dataclass(frozen=True)
 class Reader:
-    """A reading function, with what else is known of its format. A bare function stands for `Reader(function)`."""
+    """A trace format: how to read it, which files it has, and how to recognise it."""
 
     read: Callable[..., Any]
-    """Takes the workload's `path`, and its own keys as arguments. Returns a DataFrame of tasks, or `Tables`."""
+    """Takes the workload's `path` and any keys of the format's own. Returns a DataFrame of tasks, or `Tables`."""
     files: Callable[..., Path | Iterable[Path]] = _every_file
-    """Which files under `path` it reads. Results are kept for as long as these do not change."""
+    """The files under `path` that `read` opens. Results are kept for as long as those files do not change."""
     recognises: Callable[[Path], bool] | None = None
     """Whether a file or folder is in this format, for `continuum init`."""
-
-
-def call(function: Callable[..., Any], path: Path, keys: dict[str, Any]) -> Any:
-    """With those of the `keys` that the function takes."""
-    taken = inspect.signature(function).parameters
-    every = any(each.kind is each.VAR_KEYWORD for each in taken.values())
-    return function(path, **{k: v for k, v in keys.items() if k in taken or (every and k != "to_replay")})

@@ -14,7 +14,7 @@ import pandas as pd
 from sim.errors import ContinuumError, PluginError
 from sim.guard import blame
 from sim.hashing import hashes
-from sim.model.reader import Tables, call
+from sim.model.reader import Tables
 from sim.model.signal import Signal
 from sim.model.trace import RecordingSet, Trace
 from sim.plugins.fingerprint import source_digest
@@ -62,14 +62,14 @@ class Source(NamedTuple, Generic[T]):
 
     options: dict[str, Any]
     files: dict[str, str]
-    """The SHA-256 of each file, by its name."""
+    """The SHA-256 of each file, by the file's name."""
     parse: Callable[[], T]
     built_in: bool = True
-    """False if a user's reader parses it. That may read other files too, so its result is never cached."""
+    """False for a user's reader, which may open other files too, so that its result is never cached."""
 
     @property
     def key(self) -> str:
-        """The same wherever the files lie."""
+        """A digest of the options and the files' content, which is the same wherever the files lie."""
         return digest(self.options, self.files)
 
     def load(self) -> T:
@@ -111,13 +111,13 @@ def locate(source: str, path: Path | None) -> Path:
 
 
 def _options(source: Workload | Recordings) -> dict[str, Any]:
-    """The keys that decide what is read, as against how it is replayed."""
+    """The keys that decide what is read, without those that decide how the data is replayed."""
     replayed = {*Workload.model_fields, *Recordings.model_fields}
     return without_paths(source.model_dump(mode="json", exclude=replayed))
 
 
 def trace_source(source: AnyWorkload, seed: int, to_replay: bool = True) -> Source[Trace]:
-    """For any workload but those that arrive at random. `to_replay` is False where it is only scored or inspected."""
+    """The trace of a workload that does not arrive at random. `to_replay` is False for scoring or inspecting."""
     found = _as_given(source, seed, to_replay)
     if not (largest := source.span):
         return found
@@ -132,36 +132,37 @@ def _as_given(source: AnyWorkload, seed: int, to_replay: bool) -> Source[Trace]:
         seed = seed if source.seed is None else source.seed
         generator = synthetic_alibaba if isinstance(source, SyntheticAlibaba) else synthetic_services
         return Source(options | {"seed": seed}, {}, partial(generator.generate, source, seed))
-    name, path = source.source, locate(source.source, source.path)
+    return _from_reader(source, options, to_replay)
+
+
+def _from_reader(source: Workload, options: dict[str, Any], to_replay: bool) -> Source[Trace]:
+    name, path = options["source"], locate(options["source"], dict(source)["path"])
     reader = find_reader(source.reader if isinstance(source, PluginTrace) else name)
-    keys = {key: value for key, value in source if key in options and key != "source"} | {
-        "to_replay": to_replay
-    }
+    keys = {key: value for key, value in source if key in options and key != "source"}
+    keys["to_replay"] = to_replay
     with blame(f"The reader '{name}'", f"on {path}", spare=ContinuumError):
-        found = call(reader.files, path, keys)
+        found = reader.files(path, **_arguments(reader.files, keys))
     files = hashes(*([found] if isinstance(found, Path) else found))
-    if (
-        isinstance(source, TaskTable) and source.usage
-    ):  # under a name of its own, since the two may share theirs
-        files |= {
-            f"usage: {file}": checksum for file, checksum in hashes(locate(name, source.usage.path)).items()
-        }
-    if _heeds_replay(reader.read):
-        options["replay"] = to_replay
+    if isinstance(source, TaskTable) and source.usage:  # the prefix keeps two files of one name apart
+        files |= {f"usage: {file}": sha for file, sha in hashes(locate(name, source.usage.path)).items()}
     if not (built_in := is_built_in(inspect.getfile(reader.read) if inspect.isfunction(reader.read) else "")):
         files["the reader's code"] = source_digest(reader.read)
+    # A reader that is not told `to_replay` gives one trace, so inspecting and replaying share one import.
+    options = options | {"replay": _arguments(reader.read, keys).get("to_replay")}
     return Source(options, files, partial(_read, name, reader.read, path, keys), built_in)
 
 
-def _heeds_replay(read: Callable[..., Any]) -> bool:
-    """If not, inspecting a trace and replaying it share one import. Tables are checked further for a replay."""
-    signature = inspect.signature(read)
-    return "to_replay" in signature.parameters or signature.return_annotation is not Trace
+def _arguments(function: Callable[..., Any], keys: dict[str, Any]) -> dict[str, Any]:
+    """Those of a workload's `keys` that a reader's function takes."""
+    taken = inspect.signature(function).parameters
+    every = any(each.kind is each.VAR_KEYWORD for each in taken.values())
+    return {key: value for key, value in keys.items() if key in taken or (every and key != "to_replay")}
 
 
 def _read(name: str, read: Callable[..., Any], path: Path, keys: dict[str, Any]) -> Trace:
+    """A built-in reader makes the `Trace` itself. A user's reader gives tables, which are checked here."""
     with blame(f"The reader '{name}'", f"on {path}", spare=ContinuumError):
-        found = call(read, path, keys)
+        found = read(path, **_arguments(read, keys))
     if isinstance(found, Trace):
         return found
     tables = Tables(found) if isinstance(found, pd.DataFrame) else found

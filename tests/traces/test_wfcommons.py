@@ -86,8 +86,8 @@ def test_a_task_of_no_time_still_passes_its_dependencies_on(tmp_path):
 def test_each_repeat_waits_only_for_its_own_tasks(tmp_path):
     path = saved(tmp_path, version_15())
     assert makespan(path, 64, count=3, every="0.5 min") == 60 + 65.5
-    tasks = wfcommons.read_tables(path, 2, 30).tasks.set_index("job")
-    assert tasks.loc["2/join_ID04", ["after", "submit_s"]].tolist() == ["2/work_ID02|2/work_ID03", 30]
+    tasks = sim.read_tasks("wfcommons", path, count=2, every=30).set_index("job")
+    assert tasks.loc["2/join_ID04", ["after", "submit_s"]].tolist() == [("2/work_ID02", "2/work_ID03"), 30]
 
 
 def test_the_workflows_of_a_folder_take_turns(tmp_path):
@@ -112,7 +112,10 @@ def test_memory_that_looks_like_kb_gets_a_note(tmp_path):
 def test_a_dependency_may_be_listed_by_the_parent_alone(tmp_path):
     content = version_15({"a": [], "b": []})
     content["workflow"]["specification"]["tasks"][1]["children"] = ["a"]
-    assert wfcommons.read_tables(saved(tmp_path, content)).tasks["after"].tolist() == ["b", ""]
+    assert sim.read_tasks("wfcommons", saved(tmp_path, content)).set_index("job")["after"].to_dict() == {
+        "a": ("b",),
+        "b": (),
+    }
 
 
 def test_version_14_may_repeat_names_and_link_tasks_by_their_files(tmp_path):
@@ -120,10 +123,10 @@ def test_version_14_may_repeat_names_and_link_tasks_by_their_files(tmp_path):
         {"name": "trim", "id": number, "runtimeInSeconds": 1, "files": [{"name": "reads", "link": link}]}
         for number, link in enumerate(["input", "output"])
     ]
-    found = wfcommons.read_tables(
-        saved(tmp_path, {"schemaVersion": "1.4", "workflow": {"tasks": tasks}})
-    ).tasks
-    assert found[["job", "after"]].to_numpy().tolist() == [["trim_0", "trim_1"], ["trim_1", ""]]
+    found = sim.read_tasks(
+        "wfcommons", saved(tmp_path, {"schemaVersion": "1.4", "workflow": {"tasks": tasks}})
+    )
+    assert found.set_index("job")["after"].to_dict() == {"trim_0": ("trim_1",), "trim_1": ()}
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from sim import limits
 from sim.model.arrays import Ints
 from sim.model.columns import USES
+from sim.model.reader import Reader
 from sim.model.trace import Ledger, Trace, in_order, with_defaults
 from sim.traces.readers.alibaba_2020_tables import (
     GROUPS,
@@ -22,6 +23,7 @@ from sim.traces.readers.alibaba_2020_tables import (
     need,
     read,
 )
+from sim.traces.tables.delimited import has_columns
 from sim.traces.tables.table_reader import check_usable
 from sim.traces.unmeasured import fill_in, modelled_use
 
@@ -298,3 +300,11 @@ def _instances(tasks: pd.DataFrame, runs: pd.DataFrame, ledger: Ledger) -> pd.Da
     rows["gpu_use"] = np.minimum(rows["gpu_use"], cards)
     rows["gpu_memory_peak"] = np.minimum(rows["gpu_memory_peak"], cards * LARGEST_CARD)
     return rows
+
+
+def recognises(path: Path) -> bool:
+    file = find_tables(path)[TASKS]
+    return TASKS in file.name.lower() or has_columns(file, "plan_cpu", "plan_mem", "inst_num")
+
+
+READER = Reader(read_trace, lambda path: find_tables(path).values(), recognises)

@@ -5,7 +5,9 @@ from pathlib import Path
 import pandas as pd
 
 from sim.errors import ContinuumError
+from sim.model.reader import Reader
 from sim.model.trace import Ledger, Trace, in_order, with_defaults
+from sim.traces.tables.delimited import has_columns
 from sim.traces.tables.table_reader import TableReader, check_usable
 from sim.traces.unmeasured import alike, modelled_use
 
@@ -14,8 +16,8 @@ _TIMES = ["creation_time", "deletion_time", "scheduled_time"]
 _REQUESTS = ["cpu_milli", "memory_mib", "num_gpu", "gpu_milli"]
 
 
-def find_file(path: Path, name: str) -> Path:
-    """`path` itself, the default file of that name in it, or its only file of that kind."""
+def find_file(path: Path, name: str = PODS) -> Path:
+    """`path` itself, or in that folder the file called `name`, or else the only file of that kind."""
     if path.is_file():
         return path
     kind = "_".join(name.split("_")[:3])
@@ -28,7 +30,7 @@ def find_file(path: Path, name: str) -> Path:
 
 
 def read_trace(path: Path) -> Trace:
-    file, ledger = find_file(path, PODS), Ledger()
+    file, ledger = find_file(path), Ledger()
     kinds = dict.fromkeys(["name", "gpu_spec", "qos", "pod_phase"], "text") | dict.fromkeys(
         _REQUESTS + _TIMES, "number"
     )
@@ -73,3 +75,10 @@ def read_machines(path: Path) -> pd.DataFrame:
     rows = TableReader(find_file(path, NODES), kinds, list(kinds)).read()
     sizes = {"cores": rows["cpu_milli"] / 1000, "memory": rows["memory_mib"] / 1024, "gpus": rows["gpu"]}
     return pd.DataFrame({"gpu_type": rows["model"], **sizes})
+
+
+def recognises(path: Path) -> bool:
+    return has_columns(find_file(path), "cpu_milli", "gpu_milli")
+
+
+READER = Reader(read_trace, find_file, recognises)

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from sim.errors import ContinuumError
+from sim.model.reader import Reader
 from sim.model.trace import Ledger, Trace, in_order, with_defaults
 from sim.traces.measured_series import with_usage
+from sim.traces.tables.delimited import has_columns
 from sim.traces.tables.table_reader import TableReader, check_usable
 from sim.traces.unmeasured import alike, requested_use
 
@@ -141,3 +143,11 @@ def _on_grid(rows: pd.DataFrame, use: pd.DataFrame, ledger: Ledger) -> pd.DataFr
         f"averaged with another in their step, and {missing:,.0f} steps without a row hold the one before."
     )
     return samples
+
+
+def recognises(path: Path) -> bool:
+    file = find_files(path, 1)[0]
+    return has_columns(file, "cpu_usage_mhz") or has_columns(file, "CPU usage [MHZ]")
+
+
+READER = Reader(read_trace, find_files, recognises)

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from sim.errors import ContinuumError
+from sim.model.reader import Reader
 from sim.model.recording import Recording
 from sim.model.trace import Ledger, RecordingSet, Trace, in_order, with_defaults
 from sim.scenario.sources import DeviceHistory
@@ -187,3 +188,11 @@ def _recording(name: str, samples: pd.DataFrame, features: tuple[str, ...], step
 
 def _reasons(ledger: Ledger, table: str) -> str:
     return ", ".join(f"{reason} ({count:,})" for reason, count in ledger.dropped[table].items())
+
+
+def recognises(path: Path) -> bool:
+    with connect(path):
+        return True
+
+
+READER = Reader(read_trace, recognises=recognises)

@@ -8,11 +8,12 @@ import pandas as pd
 from sim import limits
 from sim.errors import ContinuumError
 from sim.model.columns import FEATURE
+from sim.model.reader import Reader
 from sim.model.trace import Ledger, Trace, in_order, with_defaults
 from sim.scenario.table_file import plain
 from sim.scenario.units import factor
 from sim.traces.readers.table import note_features
-from sim.traces.tables.delimited import only_file
+from sim.traces.tables.delimited import has_columns, only_file
 from sim.traces.tables.table_reader import TableReader, check_usable, quantities
 from sim.traces.unmeasured import alike, requested_use
 
@@ -206,3 +207,10 @@ def _note_assumptions(rows: pd.DataFrame, tasks: pd.DataFrame, ledger: Ledger) -
         "A trace has no dependencies and no mean memory. In a replay, each task arrives when it was "
         "submitted, and holds its peak throughout."
     )
+
+
+def recognises(path: Path) -> bool:
+    return any(has_columns(find_file(path), "realtime", field) for field in ("%cpu", "peak_rss", "hash"))
+
+
+READER = Reader(read_trace, find_file, recognises)

@@ -9,7 +9,8 @@ import pandas as pd
 
 from sim.errors import ContinuumError
 from sim.model.reader import Reader, Tables
-from sim.model.trace import Ledger
+from sim.model.trace import Ledger, Trace
+from sim.traces.readers.table import from_tables
 from sim.traces.tables.delimited import has_columns
 from sim.traces.tables.table_reader import TableReader, check_usable
 
@@ -31,7 +32,7 @@ KB_PER_GB = 1000 * 1024
 
 
 def find_files(path: Path) -> tuple[Path, Path]:
-    """`path` is their folder, or either file."""
+    """The files of tasks and of fragments. `path` is their folder, or either file."""
     folder = path.parent if path.name in (TASKS, FRAGMENTS) else path
     if not ((folder / TASKS).is_file() and (folder / FRAGMENTS).is_file()):
         raise ContinuumError(
@@ -47,7 +48,7 @@ def recognises(path: Path) -> bool:
         return False
 
 
-def read_tables(path: Path) -> Tables:
+def read_trace(path: Path, to_replay: bool = True) -> Trace:
     (tasks_file, fragments_file), ledger = find_files(path), Ledger()
     tasks = _read(tasks_file, TASK_COLUMNS, ("gpu_count", "gpu_capacity", *RELATIONS), ledger)
     fragments = _read(fragments_file, FRAGMENT_COLUMNS, ("gpu_usage",), ledger)
@@ -66,7 +67,7 @@ def read_tables(path: Path) -> Tables:
     )
     if graph.number_of_edges():
         ours["after"] = _after(graph, tasks["id"])
-    return Tables(ours, _usage(fragments, tasks, tasks_file), ledger)
+    return from_tables(Tables(ours, _usage(fragments, tasks, tasks_file), ledger), path, (), to_replay)
 
 
 def _read(file: Path, needed: tuple[str, ...], optional: tuple[str, ...], ledger: Ledger) -> pd.DataFrame:
@@ -142,4 +143,4 @@ def _note(tasks: pd.DataFrame, fragments: pd.DataFrame, ledger: Ledger) -> None:
         )
 
 
-READER = Reader(read_tables, find_files, recognises)
+READER = Reader(read_trace, find_files, recognises)

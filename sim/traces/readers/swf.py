@@ -10,9 +10,10 @@ import pandas as pd
 from sim import limits
 from sim.errors import ContinuumError
 from sim.model.columns import FEATURE
+from sim.model.reader import Reader
 from sim.model.trace import Ledger, Trace, in_order, with_defaults
 from sim.traces.dependencies import with_dependencies
-from sim.traces.tables.delimited import only_file
+from sim.traces.tables.delimited import head_of, only_file
 from sim.traces.tables.table_reader import check_usable
 from sim.traces.unmeasured import alike, requested_use
 from sim.traces.unpacking import open_bytes
@@ -166,3 +167,12 @@ def _number(cell: str, file: Path, row: int, column: str) -> float:
     if not abs(value) < 2**53:
         raise ContinuumError(f"{file}, row {row}, column '{column}': '{cell}' is not a plain number.")
     return value
+
+
+def recognises(path: Path) -> bool:
+    rows = (line.split() for line in head_of(find_file(path)) if line.strip()[:1] not in ("", ";"))
+    first = next(rows, [])
+    return len(first) == len(FIELDS) and all(re.fullmatch(r"-?[\d.]+", cell) for cell in first)
+
+
+READER = Reader(read_trace, find_file, recognises)

@@ -11,7 +11,7 @@ import pandas as pd
 from sim.errors import ContinuumError
 from sim.model.columns import FEATURE, USES
 from sim.model.devices import RESOURCES
-from sim.model.reader import Tables
+from sim.model.reader import Reader, Tables
 from sim.model.trace import Ledger, Trace, in_order, with_defaults
 from sim.scenario.sources import TASK_COLUMNS
 from sim.scenario.table_file import TableFile
@@ -39,7 +39,7 @@ def read_tasks(
 
 
 def from_tables(tables: Tables, path: Path, features: tuple[str, ...], to_replay: bool) -> Trace:
-    """What another reader has made of the file at `path`, checked as a user's table is."""
+    """The trace of the tables that a reader made from `path`. The tables are checked as a user's table is."""
     tasks = InMemory(path=path, frame=tables.tasks)
     usage = None if tables.usage is None else InMemory(path=path, frame=tables.usage)
     return _trace(tasks, usage, features, to_replay, tables.ledger or Ledger())
@@ -190,3 +190,6 @@ def note_features(tasks: pd.DataFrame, ledger: Ledger) -> None:
     ]
     if kinds:
         ledger.notes.append(f"Features, taken as known at submission: {', '.join(kinds)}.")
+
+
+READER = Reader(read_tasks)

@@ -10,8 +10,9 @@ from pydantic import Field
 from sim import limits
 from sim.errors import ContinuumError
 from sim.model.reader import Reader, Tables
-from sim.model.trace import Ledger
+from sim.model.trace import Ledger, Trace
 from sim.scenario.units import Seconds
+from sim.traces.readers.table import from_tables
 from sim.traces.readers.wfcommons_file import read_workflow
 from sim.traces.tables.json_file import start_of
 
@@ -43,8 +44,14 @@ def recognises(path: Path) -> bool:
         return False
 
 
-def read_tables(path: Path, count: Annotated[int, Field(ge=1)] = 1, every: Seconds = 0.0) -> Tables:
-    """Each workflow is submitted `count` times. They take turns, `every` seconds apart."""
+def read_trace(
+    path: Path,
+    count: Annotated[int, Field(ge=1)] = 1,
+    every: Seconds = 0.0,
+    features: tuple[str, ...] = (),
+    to_replay: bool = True,
+) -> Trace:
+    """Each workflow is submitted `count` times. The workflows take turns, `every` seconds apart."""
     files = find_files(path)
     workflows = [read_workflow(file) for file in files]
     if count * sum(map(len, workflows)) > limits.JOBS:
@@ -67,7 +74,8 @@ def read_tables(path: Path, count: Annotated[int, Field(ge=1)] = 1, every: Secon
         "memory_peak": rows["memory_bytes"] / 2**30,
     }
     skipped = [file.name for file in _json_files(path) if file not in files]
-    return Tables(pd.DataFrame(tasks), ledger=Ledger(notes=_notes(rows, skipped)))
+    ledger = Ledger(notes=_notes(rows, skipped))
+    return from_tables(Tables(pd.DataFrame(tasks), ledger=ledger), path, features, to_replay)
 
 
 def _notes(rows: pd.DataFrame, skipped: list[str]) -> list[str]:
@@ -83,4 +91,4 @@ def _notes(rows: pd.DataFrame, skipped: list[str]) -> list[str]:
     return notes
 
 
-READER = Reader(read_tables, find_files, recognises)
+READER = Reader(read_trace, find_files, recognises)
