@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import sim
+from sim.cli import show
 
 FIXTURES = Path(__file__).parent / "fixtures"
 TASK = {"id": [1], "submit_s": 0.0, "instances": 1, "user": "user-0", "group": "", "role": "tensorflow"}
@@ -50,6 +51,18 @@ def test_scores_of_format_1(stored):
     scored = sim.rebuild(stored("scores-v1"), figures=False)
     assert scored.predictors["predictor"].unique().tolist() == ["history", "trees", "utilml"]
     assert scored.forecasters["horizon"].tolist() == [1, 2]
+    assert scored.predictors["answered_share"].isna().all() and scored.quantiles.empty
+
+
+def test_scores_of_format_1_are_printed_and_reported(stored, capsys):
+    show.evaluation(scored := sim.rebuild(stored("scores-v1")))
+    assert "Answered" in capsys.readouterr().out
+    assert "utilml" in (scored.folder / "evaluation.html").read_text()
+
+
+def test_results_of_format_1_are_printed(stored, capsys):
+    show.results(sim.rebuild(stored("results-v1"), figures=False))
+    assert "ceiling (oracle)" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("name", "cores"), [("history", 5.4072), ("trees", 0.7892), ("utilml", 1.8732)])

@@ -42,7 +42,7 @@ _BILLS = {"carbon_kg": "Carbon\nkg CO2e", "cost": "Cost"}
 
 
 def _console() -> Console:
-    """Never under 80 columns, where Rich would crop digits."""
+    """A console of at least 80 columns, since Rich would crop digits in a narrower one."""
     return Console(markup=False, highlight=False, emoji=False, width=max(Console().width, 80))
 
 
@@ -80,7 +80,7 @@ def rests_on(basis: str, modelled_share: float) -> str:
 
 
 def results(found: "Results") -> None:
-    """Of a large sweep, only the point that the findings are about."""
+    """Prints the comparison and the findings. A large sweep shows only the point that the findings are about."""
     from sim.report.findings.of_results import Findings
     from sim.report.study import Study
 
@@ -114,7 +114,7 @@ def _comparison(title: str, runs: pd.DataFrame, bills: Sequence[str]) -> None:
     from sim.report.words import rows_rest_on
 
     by_policy = runs.groupby("policy", sort=False)
-    figures = [name for name in (*_FIT, *_SERVICE, *_FOLLOWING, *bills) if name in runs]
+    figures = [*_FIT, *_SERVICE, *_FOLLOWING, *bills]
     means, marks = by_policy[figures].mean(), by_policy[["oracle", "incomplete"]].any()
     means["wait_max_s"] = by_policy["wait_max_s"].max()
     names = [f"{name}{' (oracle)' * bool(oracle)}" for name, oracle in marks["oracle"].items()]
@@ -132,7 +132,7 @@ def _comparison(title: str, runs: pd.DataFrame, bills: Sequence[str]) -> None:
                 {True: "†", False: " " if marks["incomplete"].any() else ""}
             )
         table(["Policy", *map(headers.__getitem__, shown)], zip(names, *cells.values(), strict=True))
-    following = means.reindex(columns=list(_FOLLOWING)).dropna(axis=1, how="all")
+    following = means[list(_FOLLOWING)].dropna(axis=1, how="all")
     if "availability" in following or following.filter(["resizes", "migrations"]).to_numpy().any():
         columns = [
             values.map("{:.3%}".format if name in ("cpu_unserved_share", "availability") else number)
@@ -184,18 +184,15 @@ def evaluation(scored: "Evaluation") -> None:
                     "yellow",
                 )
             cells = [own[c].map(number) for c in ("rmse", "mae", "mape", "smape")]
-            cells += [own[f"{c}_share"].map(share) for c in ("over", "under", "waste")]
-            headers = ["Predictor", "RMSE", "MAE", "MAPE %", "sMAPE %", "Over", "Under", "Waste"]
-            if "answered_share" in own:  # older scores do not say
-                cells.append(own["answered_share"].map(share))
-                headers.append("Answered")
+            cells += [own[f"{c}_share"].map(share) for c in ("over", "under", "waste", "answered")]
+            headers = ["Predictor", "RMSE", "MAE", "MAPE %", "sMAPE %", "Over", "Under", "Waste", "Answered"]
             table(
                 headers,
                 zip(
                     own["predictor"] + own["oracle"].map({True: " (oracle)", False: ""}), *cells, strict=True
                 ),
             )
-        if "answered_share" in scored.predictors and (scored.predictors["answered_share"] < 1).any():
+        if (scored.predictors["answered_share"] < 1).any():
             say("Where a predictor did not answer, the request stands in, and without one 0.")
     if len(scored.forecasters):
         for name, own in scored.forecasters.groupby("set", sort=False):
@@ -227,7 +224,7 @@ def evaluation(scored: "Evaluation") -> None:
 
 
 def _quantiles(scores: pd.DataFrame) -> None:
-    """At the shortest horizon."""
+    """Prints the scores of the quantiles at the shortest horizon."""
     scores = scores[scores["horizon"] == scores["horizon"].min()]
     for (name, of, feature), own in scores.groupby(["set", "of", "feature"], sort=False):
         say(

@@ -3,7 +3,7 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -39,7 +39,7 @@ Scored = tuple[dict[str, Any], dict[str, list[dict[str, Any]]]]
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """Tables are empty where nothing of their kind was scored."""
+    """The stored scores. A table is empty if nothing of its kind was scored."""
 
     folder: Path
     predictors: pd.DataFrame
@@ -54,16 +54,25 @@ class Evaluation:
     """For each labelled state, the share of one-step forecasts that were correct, wrong or unknown."""
     forecasts: pd.DataFrame
     """The owner's cores over the test part, beside what was forecast the longest horizon before."""
-    quantiles: pd.DataFrame = field(default_factory=pd.DataFrame)
+    quantiles: pd.DataFrame
     """Pinball loss and coverage by `forecaster`, `set`, `feature`, `quantile` and `horizon`."""
 
     @classmethod
     def load(cls, folder: Path) -> "Evaluation":
         read_json(folder / MANIFEST, "configuration")
         files = {name: folder / "scores" / f"{name}.parquet" for name in TABLES}
-        if not files["quantiles"].exists():  # release 0.1 wrote none
-            del files["quantiles"]
-        return cls(folder, **{name: read_table(file) for name, file in files.items()})
+        tables = {
+            name: read_table(file) for name, file in files.items() if name != "quantiles" or file.exists()
+        }
+        return cls(folder, **_upgraded(tables))
+
+
+def _upgraded(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """Fills in, as unknown, what the scores of release 0.1 lack. No stored figure changes."""
+    predictors = tables["predictors"]
+    if len(predictors) and "answered_share" not in predictors:
+        predictors = predictors.assign(answered_share=np.nan)
+    return {"quantiles": pd.DataFrame()} | tables | {"predictors": predictors}
 
 
 def evaluate(scenario: Scenario, folder: Path, progress: Callable[[float], None]) -> Evaluation:

@@ -134,7 +134,7 @@ def test_a_sweep_counts_where_each_policy_leads(tmp_path):
 
 def grid(schedulers, predictors):
     return {
-        f"{i}{p}": {"scheduler": s, "predictor": {"name": p}, "forecaster": None}
+        f"{i}{p}": {"scheduler": s, "predictor": {"name": p}, "forecaster": None, "job_forecaster": None}
         for (i, s), p in itertools.product(enumerate(schedulers), predictors)
     }
 

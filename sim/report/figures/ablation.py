@@ -33,7 +33,7 @@ class Swap:
 
 
 def swaps(policies: dict[str, dict[str, Plugin | None]]) -> list[Swap]:
-    """None unless at least two parts are each exchanged on their own."""
+    """The swaps between policies, or none unless at least two parts are each exchanged on their own."""
     policies = {name: _in_parts(policy) for name, policy in policies.items()}
     by_part = [list(_swaps_of(part, policies)) for part in PARTS]
     return [swap for found in by_part for swap in found] if sum(map(bool, by_part)) > 1 else []
@@ -41,7 +41,7 @@ def swaps(policies: dict[str, dict[str, Plugin | None]]) -> list[Swap]:
 
 def _in_parts(policy: dict[str, Plugin | None]) -> dict[str, Plugin | None]:
     """A job forecaster serves only to resize, so it counts as a setting of the scheduler."""
-    if (given := policy.get("job_forecaster")) is None:
+    if (given := policy["job_forecaster"]) is None:
         return policy
     brief = given["name"] if len(given) == 1 else given
     return policy | {"scheduler": (policy["scheduler"] or {}) | {"via": brief}}

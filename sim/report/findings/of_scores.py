@@ -28,11 +28,11 @@ def findings(scored: Evaluation) -> list[Finding]:
 
 
 def _best(errors: pd.Series, rows: pd.DataFrame, kind: str, given: dict[str, Any], unit: str) -> str:
-    """Of the models that are no oracle, against the naive one if it was scored, or else against the first."""
+    """The best model that is no oracle, against the naive model if that was scored, or else against the first."""
     real = errors.drop(rows.loc[rows["oracle"].astype(bool), kind], errors="ignore").dropna()
     if real.empty:
         return "only oracles were scored"
-    naive = [name for name in real.index if given[f"{kind}s"].get(name, {}).get("name") == _NAIVE[kind]]
+    naive = [name for name in real.index if given[f"{kind}s"][name]["name"] == _NAIVE[kind]]
     base = (naive or real.index)[0]
     best = base if real[base] == real.min() else str(real.idxmin())
     figure = f"{number(real[best])} {unit}".strip()

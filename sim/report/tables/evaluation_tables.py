@@ -6,7 +6,7 @@ import pandas as pd
 
 from sim.evaluation.evaluation import Evaluation
 from sim.metrics.measures import HIGHER, LOWER, Measure
-from sim.report.tables.result_tables import ERRORS, STAND_IN, target_names, with_answered
+from sim.report.tables.result_tables import ERRORS, STAND_IN, target_names
 from sim.report.tables.table import Table
 from sim.report.words import marked, number, rests_on, show, text
 
@@ -44,7 +44,7 @@ def evaluation_tables(scored: Evaluation) -> Iterator[Table]:
 
 
 def with_facts(scored: Evaluation, name: str) -> pd.DataFrame:
-    """One of the tables, with the `oracle` and `basis` that only the two tables of scores hold."""
+    """An evaluation's table, with the `oracle` and `basis` that only the two tables of scores hold."""
     table: pd.DataFrame = getattr(scored, name)
     if table.empty or "oracle" in table:
         return table
@@ -77,7 +77,7 @@ def _predictors(rows: pd.DataFrame) -> Table:
     note = f"""On the test part. Over (OE) is the share of tasks that used no more than was predicted, and
         under (UE) is the rest. Waste is the share of the predicted resource-time that went unused. MAPE
         leaves out actual zeros. {STAND_IN}"""
-    labels, columns = _names(rows, "predictor"), _columns(with_answered(rows), measures)
+    labels, columns = _names(rows, "predictor"), _columns(rows, measures)
     return Table.of("predictors", "Predictor errors", note, rows, labels, columns, by_target(rows))
 
 

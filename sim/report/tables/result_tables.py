@@ -258,11 +258,6 @@ ERRORS = {
 }
 
 
-def with_answered(errors: pd.DataFrame) -> pd.DataFrame:
-    """Older results do not say."""
-    return errors.assign(answered_share=errors.get("answered_share", math.nan))
-
-
 def target_names(targets: pd.Series) -> list[str]:
     return [f"{TARGETS[target]} ({UNITS[target]})" for target in targets]
 
