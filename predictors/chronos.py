@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from predictors.shared.at_once import AtOnce
 from predictors.shared.states import states
-from sim import ContinuumError, Floats, Ints, Pasts
+from sim import ContinuumError, Floats, Forecaster, Ints, Pasts
 
 # The package takes seconds to import, so that waits for the first forecast.
 if not find_spec("chronos"):
@@ -20,7 +19,7 @@ BATCH = 64
 """Series in one pass through the network, which bounds the memory that it takes."""
 
 
-class Chronos(AtOnce):
+class Chronos(Forecaster):
     """Amazon's pretrained Chronos-Bolt, given the last `context` samples of each feature on its own.
 
     `weights` is a name on the Hugging Face Hub, or a folder. The network runs once in `refresh_s`, and its

@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 
-from predictors.shared.at_once import AtOnce
-from sim import Floats, Pasts
+from sim import Floats, Forecaster, Pasts
 
 
-class RecentPeak(AtOnce):
+class RecentPeak(Forecaster):
     """Holds the highest sample of the last `window_s`, plus a `margin` as a share of it."""
 
     def __init__(self, window_s: float = 3600.0, margin: float = 0.1) -> None:

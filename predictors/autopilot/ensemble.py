@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from predictors.autopilot.buckets import BOUNDS, BUCKETS, FIRST
-from predictors.shared.at_once import AtOnce
 from predictors.shared.histogram import COUNT, HEAD, SCALE, TOP, bucket_of, held, record
 from predictors.shared.states import States, states
-from sim import Floats, Ints, Pasts, kernel
+from sim import Floats, Forecaster, Ints, Pasts, kernel
 
 MODEL, LIMIT, PARTS = range(3)
 """A state is the chosen model and its limit, and then one part for each half-life."""
@@ -26,7 +25,7 @@ class Weights(NamedTuple):
     decay: float
 
 
-class Ensemble(AtOnce):
+class Ensemble(Forecaster):
     """Autopilot's ML recommender: follows the model whose limits would have cost least. Its weights are assumed.
 
     There is a model for each pair of a half-life and a margin. It ignores `quantile`.

@@ -6,10 +6,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from predictors.autopilot.buckets import BOUNDS, BUCKETS, FIRST
-from predictors.shared.at_once import AtOnce
 from predictors.shared.histogram import COUNT, HEAD, LOAD, bucket_of, held, percentile, record, steps_in
 from predictors.shared.states import States, states
-from sim import Floats, Ints, Pasts, kernel
+from sim import Floats, Forecaster, Ints, Pasts, kernel
 
 MEMORY_WINDOW_S = 300
 PEAK_STEP, RECENT = HEAD + BUCKETS, HEAD + BUCKETS + 1
@@ -38,7 +37,7 @@ class Rule(NamedTuple):
     hold: int
 
 
-class MovingWindow(AtOnce):
+class MovingWindow(Forecaster):
     """Google's Autopilot: a fading percentile of the load, plus a margin, held at its highest for an hour.
 
     A `quantile` takes the place of the statistics that `job_class` and `oom_tolerance` choose.

@@ -8,11 +8,10 @@ import numpy as np
 from predictors.boosted_forecaster.examples import draw_examples
 from predictors.boosted_forecaster.inputs import Describer
 from predictors.boosted_forecaster.quantiles import Quantiles, Spread, random_walk
-from predictors.shared.at_once import AtOnce
-from sim import Floats, Ints, Pasts, Recording
+from sim import Floats, Forecaster, Ints, Pasts, Recording
 
 
-class BoostedForecaster(AtOnce):
+class BoostedForecaster(Forecaster):
     """LightGBM on a series' recent samples, its hourly, daily and weekly rhythms, its age and its group."""
 
     def __init__(

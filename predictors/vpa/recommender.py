@@ -5,10 +5,9 @@ import math
 import numpy as np
 
 from predictors.shared import histogram
-from predictors.shared.at_once import AtOnce
 from predictors.shared.histogram import HEAD, bucket_of, by_feature, growing_bounds, held, record, steps_in
 from predictors.shared.states import States, states
-from sim import Floats, Ints, Pasts, kernel
+from sim import Floats, Forecaster, Ints, Pasts, kernel
 
 BUCKETS = 176
 """Enough to reach 1,000 cores or 10¹² bytes."""
@@ -16,7 +15,7 @@ BOUNDS = growing_bounds(first=1.0, ratio=1.05, buckets=BUCKETS)
 FIRST_CORES, FIRST_GB = 0.01, 1e7 / 2**30
 
 
-class Recommender(AtOnce):
+class Recommender(Forecaster):
     """The Kubernetes VPA's target: a fading percentile of CPU use and of daily memory peaks, plus a margin.
 
     A `quantile` takes the place of `percentile`.

@@ -1,16 +1,16 @@
-"""Checks of a device forecaster."""
+"""The checks that `continuum check` puts a forecaster through."""
 
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from sim.checks.common import UNSEEDED, alike, require, saved_and_loaded
 from sim.model.arrays import Floats
+from sim.model.pasts import Pasts
 from sim.model.recording import Recording
 from sim.plugins.spec import PluginSpec
-from sim.prediction.outlooks import forecasts
+from sim.prediction.checked_forecaster import CheckedForecaster
 from sim.scenario.sources import SyntheticPi
 from sim.traces.generators import synthetic_pi
 
@@ -23,23 +23,21 @@ def _recordings() -> list[Recording]:
     return [replace(recording, labels=None) for recording in synthetic_pi.generate(source).recordings]
 
 
-def _fitted(spec: PluginSpec, recordings: list[Recording] | None = None) -> Any:
+def _fitted(spec: PluginSpec, recordings: list[Recording] | None = None) -> CheckedForecaster:
     model = spec.build()
     model.fit(
         [replace(whole, values=whole.values[:TRAINING].copy()) for whole in recordings or _recordings()]
     )
-    return model
+    return CheckedForecaster(model, "It")
 
 
-def _follow(model: Any, recording: Recording | None = None) -> Floats:
-    return np.array(
-        [made.values for made in forecasts(model, recording or _recordings()[0][TRAINING:], STEPS)]
-    )
+def _follow(model: CheckedForecaster, recording: Recording | None = None) -> Floats:
+    return np.array([made.values for made in model.follow(recording or _recordings()[0][TRAINING:], STEPS)])
 
 
 def sane(spec: PluginSpec) -> None:
-    test = _recordings()[0][TRAINING:]
-    for made in forecasts(_fitted(spec), test, STEPS):
+    model, test = _fitted(spec), _recordings()[0][TRAINING:]
+    for made in model.follow(test, STEPS):
         cores = made.values[:, 0]
         require(
             ((cores > -0.5) & (cores < 3 * test.cores)).all(),
@@ -55,18 +53,23 @@ def sane(spec: PluginSpec) -> None:
                 made.state_values is not None and made.state_values.shape == expected,
                 "with `states`, it needs `state_values`: states × features.",
             )
+    shortest = test[: 1 + STEPS * model.oracle]  # an oracle is shown the steps that it forecasts
+    model.forecast(Pasts.of([shortest, test]), STEPS, 0.9)  # as running jobs are forecast
 
 
 def repeatable(spec: PluginSpec) -> None:
     model, twin = _fitted(spec), _fitted(spec)
-    loaded = None if model.state() is None else saved_and_loaded(spec, model)
+    loaded = None if model.forecaster.state() is None else saved_and_loaded(spec, model.forecaster)
     first = _follow(model)
     require(alike(first, _follow(twin)), f"two fits on the same recordings differ. {UNSEEDED}")
-    require(loaded is None or alike(first, _follow(loaded)), "restore(state()) forecasts differently.")
+    require(
+        loaded is None or alike(first, _follow(CheckedForecaster(loaded, "Its saved copy"))),
+        "restore(state()) forecasts differently.",
+    )
 
 
 def unusual_input(spec: PluginSpec) -> None:
-    """Only the two features that every recording has, a constant load, and a device that it has not seen."""
+    """Only the two features that every recording has, a constant load, and a device that was not in the training."""
     plain = [Recording(whole.name, whole.values[:, :2]) for whole in _recordings()]
     model = _fitted(spec, [plain[0], replace(plain[1], values=np.ones_like(plain[1].values))])
     _follow(model, replace(plain[0][TRAINING:], name="a new device"))

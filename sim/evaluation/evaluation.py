@@ -1,6 +1,5 @@
 """`continuum evaluate`: every predictor on every workload, and every forecaster on every series."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from sim.errors import ContinuumError, PluginError
+from sim.errors import ContinuumError
 from sim.evaluation import of_forecasters, of_predictors, of_quantiles
 from sim.evaluation.of_quantiles import Series
 from sim.guard import blame
@@ -140,9 +139,10 @@ def _forecasters(scenario: Scenario, folder: Path, hashes: dict[str, Any]) -> It
             data = Series.of_owners(read.recordings, split)
             forecaster, fit_s = fit_forecaster(spec, data.training)
             _keep(forecaster, folder, label, name)
+            checked = CheckedForecaster(forecaster, str(spec))
             for recording in read.recordings:
                 with blame(str(spec), "to forecast"), threadpool_limits(1):
-                    tables = of_forecasters.score(forecaster, recording, split, settings.horizons)
+                    tables = of_forecasters.score(checked, recording, split, settings.horizons)
                 facts = {"fit_s": fit_s, "basis": read.basis, "oracle": forecaster.oracle}
                 tables["forecasters"] = [row | facts for row in tables["forecasters"]]
                 yield (
@@ -151,10 +151,7 @@ def _forecasters(scenario: Scenario, folder: Path, hashes: dict[str, Any]) -> It
                     1 / len(read.recordings),
                 )
             facts = {"forecaster": label, "set": name, "of": "owners", "basis": read.basis, "fit_s": fit_s}
-            try:
-                yield facts, _quantiles(CheckedForecaster(forecaster, str(spec)), data, scenario), 0
-            except PluginError as error:  # a forecaster may have been written for `follow` alone
-                warnings.warn(f"{error}\nIts quantiles are left unscored.", stacklevel=1)
+            yield facts, _quantiles(checked, data, scenario), 0
 
 
 def _job_forecasters(

@@ -9,8 +9,7 @@ import pandas as pd
 
 from sim.model.arrays import Floats, Ints
 from sim.model.recording import Recording
-from sim.prediction.forecaster import Forecaster
-from sim.prediction.outlooks import forecasts
+from sim.prediction.checked_forecaster import CheckedForecaster
 
 Rows = list[dict[Any, Any]]
 PLOTTED = 1500
@@ -19,15 +18,13 @@ PLOTTED = 1500
 class Labeller:
     """Gives hidden states names, from the training part alone."""
 
-    def __init__(self, forecaster: Forecaster, training: Recording) -> None:
+    def __init__(self, forecaster: CheckedForecaster, training: Recording) -> None:
         assert training.labels is not None
         self.names, labels = np.unique(training.labels, return_inverse=True)
-        chances = np.array(
-            [np.asarray(forecast.states)[0] for forecast in forecasts(forecaster, training, 1)]
-        )
+        chances = np.array([np.asarray(forecast.states)[0] for forecast in forecaster.follow(training, 1)])
         met = np.zeros((chances.shape[1], len(self.names)))
         np.add.at(met, (chances.argmax(axis=1), labels), 1)
-        # Each state takes the label that it meets most often, and one that was never met takes none.
+        # Each state takes the label that the state meets most often. A state that never occurs takes none.
         self.meaning = np.eye(len(self.names))[met.argmax(axis=1)] * (met.sum(axis=1, keepdims=True) > 0)
         self.main_state = met.argmax(axis=0)
 
@@ -35,7 +32,7 @@ class Labeller:
         return np.asarray((states @ self.meaning).argmax(axis=-1))
 
     def verdicts(self, state: Ints, truth: np.ndarray) -> Rows:
-        """The paper's table. A label's main state is the one it meets most often, and any other is unknown."""
+        """The paper's table. A label's main state is its most frequent one. A state that is no label's is unknown."""
         rows = []
         for name, own in zip(self.names, self.main_state, strict=True):
             if len(guess := state[truth == name]):
@@ -53,7 +50,7 @@ class Labeller:
 
 
 def score(
-    forecaster: Forecaster, recording: Recording, split: float, horizons: Sequence[int]
+    forecaster: CheckedForecaster, recording: Recording, split: float, horizons: Sequence[int]
 ) -> dict[str, Rows]:
     """Forecasts are made after every test sample that has the longest horizon still ahead of it."""
     training, test = recording.split(split)
@@ -61,7 +58,7 @@ def score(
     origins = len(test) - steps
     absolute, squared = np.zeros((2, steps, len(test.features)))
     cpu, states = np.empty(origins), []
-    spent_s, stream = 0.0, forecasts(forecaster, test, steps)
+    spent_s, stream = 0.0, forecaster.follow(test, steps)
     for origin in range(origins):
         began = time.process_time()
         forecast = next(stream)
@@ -101,7 +98,7 @@ def score(
 
 
 def _states(
-    forecaster: Forecaster, training: Recording, test: Recording, states: Floats, steps: int
+    forecaster: CheckedForecaster, training: Recording, test: Recording, states: Floats, steps: int
 ) -> tuple[dict[str, Floats], Rows]:
     """Accuracy at each step, beside that of simply holding the state that is likeliest one step ahead."""
     if not len(states) or test.labels is None:

@@ -61,7 +61,8 @@ def score(forecaster: CheckedForecaster, data: Series, settings: Evaluate) -> li
     loss, covered, count = np.zeros((3, len(levels), len(ahead), len(columns)))
     for pasts, truth in _questions(data, max(settings.horizons), settings.origins, forecaster.oracle):
         for index, level in enumerate(settings.quantiles):
-            miss = (truth - forecaster.forecast(pasts, truth.shape[1], level))[:, ahead][:, :, columns]
+            use = np.maximum(forecaster.forecast(pasts, truth.shape[1], level), 0)
+            miss = (truth - use)[:, ahead][:, :, columns]
             loss[index] += np.nansum(np.maximum(level * miss, (level - 1) * miss), axis=0)
             covered[index] += (miss <= 1e-9).sum(axis=0)
             count[index] += np.isfinite(miss).sum(axis=0)

@@ -1,24 +1,23 @@
 """Forecasts for every step of the replayed recordings, made once and shared by all devices that play them."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sim import limits
-from sim.errors import ContinuumError
-from sim.model.arrays import Floats, read_only
+from sim.model.arrays import Floats
 from sim.model.recording import Forecast, Recording
+from sim.prediction.checked_forecaster import CheckedForecaster
 from sim.prediction.forecaster import Forecaster
 
 PERIODS = 20
 CHANCES = np.array([0.25, 0.25, 0.2, 0.12, 0.08, 0.05, 0.03, 0.02])
 """A forecast of states is cut into cases of these probabilities, finer towards heavy use."""
 NEGLIGIBLE = 0.05
-"""A state's memory counts if it is at least this likely."""
+"""A state's memory counts if the state is at least this likely."""
 
 
 class Outlooks(NamedTuple):
@@ -30,43 +29,13 @@ class Outlooks(NamedTuple):
     period_s: float
 
 
-def forecasts(forecaster: Forecaster, recording: Recording, steps: int) -> Iterator[Forecast]:
-    """A forecast after each sample. The forecaster gets one sample at a time, and no labels."""
-    ahead = steps if forecaster.oracle else 0
-    truth = np.resize(
-        recording.values, (len(recording) + ahead, len(recording.features))
-    )  # loops, as devices do
-    known, shown = np.full_like(truth, np.nan), 0
-    known[:ahead] = truth[:ahead]
-
-    def pasts() -> Iterator[Recording]:
-        nonlocal shown
-        for shown in range(1, len(recording) + 1):
-            known[shown + ahead - 1] = truth[shown + ahead - 1]
-            yield replace(recording, values=read_only(known[: shown + ahead]), labels=None)
-
-    made = 0
-    for made, forecast in enumerate(forecaster.follow(pasts(), steps), start=1):
-        if shown != made:
-            raise ContinuumError("follow() must yield one forecast for each past, before it takes the next")
-        if not isinstance(forecast, Forecast) or np.shape(forecast.values) != (steps, truth.shape[1]):
-            raise ContinuumError(
-                f"it must return a sim.Forecast with {steps} × {truth.shape[1]} values (steps × features)"
-            )
-        if not np.isfinite(forecast.values).all():
-            raise ContinuumError("its forecast holds NaN or infinity")
-        yield forecast
-    if made < len(recording):
-        raise ContinuumError("follow() must yield one forecast for each past")
-
-
 def build(forecaster: Forecaster, recordings: Sequence[Recording], horizon_s: float) -> Outlooks:
     step_s = recordings[0].step_s
     limits.check_ahead("time.horizon", step_s, horizon_s)
     length = math.ceil(horizon_s / step_s / PERIODS)
-    cpu, memory = [], []
+    cpu, memory, checked = [], [], CheckedForecaster(forecaster, type(forecaster).__name__)
     for recording in recordings:
-        for forecast in forecasts(forecaster, recording, length * PERIODS):
+        for forecast in checked.follow(recording, length * PERIODS):
             cases, reached = _summarise(forecast)
             cpu.append(cases.astype(np.float32))
             memory.append(reached.astype(np.float32))
@@ -87,7 +56,7 @@ def _summarise(forecast: Forecast) -> tuple[Floats, Floats]:
 
 
 def joined(parts: Sequence[Outlooks]) -> Outlooks:
-    """End to end, as `Owners` lays out the samples, with a last row for devices that have no owner."""
+    """The outlooks end to end, as `Owners` lays out the samples, with a last row for devices that have no owner."""
     cases = max(part.cpu.shape[1] for part in parts)
     cpu = [np.broadcast_to(part.cpu, (len(part.cpu), cases, PERIODS)) for part in parts]
     memory = [part.memory for part in parts]

@@ -1,4 +1,4 @@
-"""A policy's forecaster, turned on a signal."""
+"""Forecasts of a signal, made by a policy's forecaster."""
 
 from functools import cached_property
 
@@ -6,32 +6,29 @@ import numpy as np
 
 from sim import limits
 from sim.errors import ContinuumError
-from sim.guard import blame
 from sim.model.arrays import Floats, read_only
+from sim.model.pasts import Pasts
 from sim.model.recording import Recording
 from sim.model.signal import Signal
 from sim.plugins.spec import PluginSpec
-from sim.prediction.forecaster import Forecaster
+from sim.prediction.checked_forecaster import CheckedForecaster
 from sim.simulation.training import fit_forecaster
 
 
 class SignalForecasts:
-    """It trains on the signal's past at the run's start, but only once a scheduler asks for a forecast."""
+    """The forecaster learns from the signal up to the run's start. The fit waits until a scheduler asks."""
 
     def __init__(self, spec: PluginSpec, name: str, signal: Signal) -> None:
         self.spec, self.name, self.signal = spec, name, signal
 
     def __call__(self, now: float, steps: int, quantile: float | None) -> Floats:
         past = self._recording(now, steps * self._forecaster.oracle)
-        with blame(str(self.spec), f"to forecast the signal '{self.name}'"):
-            made = np.asarray(self._forecaster.forecast(past, steps, quantile).values, float)
-            if made.shape != (steps, 2) or not np.isfinite(made).all():
-                raise ContinuumError(f"it must give {steps} × 2 finite values (steps × features)")
-        return made[:, 0].copy()
+        return self._forecaster.forecast(Pasts.of([past]), steps, quantile)[0, :, 0].copy()
 
     @cached_property
-    def _forecaster(self) -> Forecaster:
-        return fit_forecaster(self.spec, [self._recording(0.0)])[0]
+    def _forecaster(self) -> CheckedForecaster:
+        fitted, _ = fit_forecaster(self.spec, [self._recording(0.0)])
+        return CheckedForecaster(fitted, f"{self.spec}, on the signal '{self.name}',")
 
     def _recording(self, now: float, ahead: int = 0) -> Recording:
         """Forecasters know cores and GB, so the signal stands for both, on a device with room to spare."""

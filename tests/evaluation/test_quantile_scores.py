@@ -69,7 +69,8 @@ class WithoutQuantiles(sim.Forecaster):
         return sim.Forecast(np.zeros((steps, 2)))
 
 
-def test_a_forecaster_that_takes_no_quantile_still_gets_its_other_scores(tmp_path):
-    with pytest.warns(UserWarning, match="quantiles are left unscored"):
-        assert scores(tmp_path, {"old": WithoutQuantiles()}, recordings=owner(tmp_path, [(1, 1)] * 20)).empty
-    assert (tmp_path / "out/forecasters.csv").exists()
+def test_a_forecaster_that_takes_no_quantile_is_refused_by_name(tmp_path):
+    with pytest.raises(
+        sim.PluginError, match=r"'WithoutQuantiles' failed to forecast: .*forecast\(\) takes 3"
+    ):
+        scores(tmp_path, {"old": WithoutQuantiles()}, recordings=owner(tmp_path, [(1, 1)] * 20))
