@@ -139,7 +139,7 @@ def _moment(name: str, given: str | datetime | None, now: float) -> float | None
     if given is None:
         return None
     try:
-        if isinstance(given, str) and re.fullmatch(r"[\d.]+\s*[a-z]+", given.strip()):
+        if isinstance(given, str) and re.fullmatch(r"([\d.]+\s*[a-z]+\s*)+", given.strip()):
             return now - quantity("duration", given)
         date = given if isinstance(given, datetime) else datetime.fromisoformat(given)
     except (ValueError, TypeError) as error:

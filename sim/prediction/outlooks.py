@@ -11,7 +11,6 @@ from sim import limits
 from sim.model.arrays import Floats
 from sim.model.recording import Forecast, Recording
 from sim.prediction.checked_forecaster import CheckedForecaster
-from sim.prediction.forecaster import Forecaster
 
 PERIODS = 20
 CHANCES = np.array([0.25, 0.25, 0.2, 0.12, 0.08, 0.05, 0.03, 0.02])
@@ -29,13 +28,13 @@ class Outlooks(NamedTuple):
     period_s: float
 
 
-def build(forecaster: Forecaster, recordings: Sequence[Recording], horizon_s: float) -> Outlooks:
+def build(forecaster: CheckedForecaster, recordings: Sequence[Recording], horizon_s: float) -> Outlooks:
     step_s = recordings[0].step_s
     limits.check_ahead("time.horizon", step_s, horizon_s)
     length = math.ceil(horizon_s / step_s / PERIODS)
-    cpu, memory, checked = [], [], CheckedForecaster(forecaster, type(forecaster).__name__)
+    cpu, memory = [], []
     for recording in recordings:
-        for forecast in checked.follow(recording, length * PERIODS):
+        for forecast in forecaster.follow(recording, length * PERIODS):
             cases, reached = _summarise(forecast)
             cpu.append(cases.astype(np.float32))
             memory.append(reached.astype(np.float32))

@@ -22,6 +22,7 @@ from sim.plugins.saving import read_archive, write_archive
 from sim.plugins.spec import PluginSpec
 from sim.prediction import outlooks
 from sim.prediction.calibrated import Calibrated
+from sim.prediction.checked_forecaster import CheckedForecaster
 from sim.prediction.forecaster import Forecaster
 from sim.prediction.outlooks import Outlooks
 from sim.prediction.predictor import Predictor
@@ -102,7 +103,9 @@ def forecast_all(
         return Outlooks(*cached["outlooks"])
     forecaster, _ = fit_forecaster(spec, [each.split(split)[0] for each in recordings.recordings])
     with blame(str(spec), "to forecast"), threadpool_limits(1):
-        made = outlooks.build(forecaster, held_out(recordings, split), horizon_s)
+        made = outlooks.build(
+            CheckedForecaster(forecaster, str(spec)), held_out(recordings, split), horizon_s
+        )
     if path:
         to_cache(write_archive, path, {"outlooks": made})
     return made

@@ -32,5 +32,6 @@ def upgraded(record: dict[str, Any]) -> dict[str, Any]:
         policy.setdefault("job_forecaster", None)
     for errors in record["predictor_errors"]:
         errors.setdefault("answered_share", None)
-    scenario.setdefault("load_pools", {})
+    for section in ("load_pools", "signals", "movers"):
+        scenario.setdefault(section, {})
     return {"answered": {}, "prediction_fit": {}, "plotted": False} | record | {"sources": sources}

@@ -120,7 +120,7 @@ def _assumptions(study: Study) -> Table:
         described = "; ".join(f"{kind} {_plugin(plugin)}" for kind, plugin in plugins.items() if plugin)
         found.append((f"Policy {marked(policy, oracles[policy])}", described))
     for kind in ("workloads", "recordings", "signals", "movers", "pools"):
-        for name, source in given.get(kind, {}).items():
+        for name, source in given[kind].items():
             found.append((f"{kind[:-1].capitalize()} {name}", _given(source)))
             if source["source"] == "synthetic-alibaba" and "regularity" in source:
                 found.append((f"Regularity of {name}", f"{text(source['regularity'])}: {REGULARITY}"))
