@@ -1,9 +1,8 @@
 """`continuum evaluate`: every predictor on every workload, and every forecaster on every series."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -12,7 +11,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from sim.errors import ContinuumError, PluginError
+from sim.errors import ContinuumError
 from sim.evaluation import of_forecasters, of_predictors, of_quantiles
 from sim.evaluation.of_quantiles import Series
 from sim.guard import blame
@@ -39,7 +38,7 @@ Scored = tuple[dict[str, Any], dict[str, list[dict[str, Any]]]]
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """Tables are empty where nothing of their kind was scored."""
+    """The stored scores. A table is empty if nothing of its kind was scored."""
 
     folder: Path
     predictors: pd.DataFrame
@@ -54,16 +53,25 @@ class Evaluation:
     """For each labelled state, the share of one-step forecasts that were correct, wrong or unknown."""
     forecasts: pd.DataFrame
     """The owner's cores over the test part, beside what was forecast the longest horizon before."""
-    quantiles: pd.DataFrame = field(default_factory=pd.DataFrame)
+    quantiles: pd.DataFrame
     """Pinball loss and coverage by `forecaster`, `set`, `feature`, `quantile` and `horizon`."""
 
     @classmethod
     def load(cls, folder: Path) -> "Evaluation":
         read_json(folder / MANIFEST, "configuration")
         files = {name: folder / "scores" / f"{name}.parquet" for name in TABLES}
-        if not files["quantiles"].exists():  # release 0.1 wrote none
-            del files["quantiles"]
-        return cls(folder, **{name: read_table(file) for name, file in files.items()})
+        tables = {
+            name: read_table(file) for name, file in files.items() if name != "quantiles" or file.exists()
+        }
+        return cls(folder, **_upgraded(tables))
+
+
+def _upgraded(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """Fills in, as unknown, what the scores of release 0.1 lack. No stored figure changes."""
+    predictors = tables["predictors"]
+    if len(predictors) and "answered_share" not in predictors:
+        predictors = predictors.assign(answered_share=np.nan)
+    return {"quantiles": pd.DataFrame()} | tables | {"predictors": predictors}
 
 
 def evaluate(scenario: Scenario, folder: Path, progress: Callable[[float], None]) -> Evaluation:
@@ -131,9 +139,10 @@ def _forecasters(scenario: Scenario, folder: Path, hashes: dict[str, Any]) -> It
             data = Series.of_owners(read.recordings, split)
             forecaster, fit_s = fit_forecaster(spec, data.training)
             _keep(forecaster, folder, label, name)
+            checked = CheckedForecaster(forecaster, str(spec))
             for recording in read.recordings:
                 with blame(str(spec), "to forecast"), threadpool_limits(1):
-                    tables = of_forecasters.score(forecaster, recording, split, settings.horizons)
+                    tables = of_forecasters.score(checked, recording, split, settings.horizons)
                 facts = {"fit_s": fit_s, "basis": read.basis, "oracle": forecaster.oracle}
                 tables["forecasters"] = [row | facts for row in tables["forecasters"]]
                 yield (
@@ -142,10 +151,7 @@ def _forecasters(scenario: Scenario, folder: Path, hashes: dict[str, Any]) -> It
                     1 / len(read.recordings),
                 )
             facts = {"forecaster": label, "set": name, "of": "owners", "basis": read.basis, "fit_s": fit_s}
-            try:
-                yield facts, _quantiles(CheckedForecaster(forecaster, str(spec)), data, scenario), 0
-            except PluginError as error:  # a forecaster may have been written for `follow` alone
-                warnings.warn(f"{error}\nIts quantiles are left unscored.", stacklevel=1)
+            yield facts, _quantiles(checked, data, scenario), 0
 
 
 def _job_forecasters(

@@ -1,6 +1,5 @@
-"""Nextflow's trace files, with raw numbers or as it writes them for people. Each task is a job."""
+"""Nextflow's trace files, with raw numbers or with units. Each task is a job."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +8,13 @@ import pandas as pd
 from sim import limits
 from sim.errors import ContinuumError
 from sim.model.columns import FEATURE
+from sim.model.reader import Reader
 from sim.model.trace import Ledger, Trace, in_order, with_defaults
 from sim.scenario.table_file import plain
 from sim.scenario.units import factor
 from sim.traces.readers.table import note_features
-from sim.traces.tables.delimited import only_file
-from sim.traces.tables.table_reader import TableReader, check_usable
+from sim.traces.tables.delimited import has_columns, only_file
+from sim.traces.tables.table_reader import TableReader, check_usable, quantities
 from sim.traces.unmeasured import alike, requested_use
 
 FIELDS = {
@@ -44,7 +44,7 @@ _UNITS = {
     "duration": ("ms", rf"(?:{_AMOUNT}\s*(?:ms|[smhd]|(?:second|minute|hour|day)s?)\s*)+", "4h 41m 19s"),
     "count": ("%", rf"{_AMOUNT}\s*%", "98.6%"),
 }
-"""For each kind of quantity: its unit in the raw format, and its pattern and an example in the other."""
+"""For each kind of quantity: the raw format's unit, and the default format's pattern with an example."""
 
 
 def find_file(path: Path) -> Path:
@@ -113,15 +113,8 @@ def _from_words(reader: TableReader, name: str, kind: str) -> pd.Series:
     cells = reader.labels(name)
     wrong = ~(cells.str.fullmatch(pattern) | cells.isin(["", "0"]))
     reader.refuse(name, wrong, f"is not written like {example}, as other rows are.")
-
-    def total(cell: str) -> float:
-        parts = re.findall(r"([0-9.]+)\s*([a-zA-Z%]+)", cell.replace(",", "."))
-        return sum(
-            float(amount) * round(factor(kind, "min" if unit == "m" else unit) / factor(kind, raw))
-            for amount, unit in parts
-        )
-
-    return cells.map({cell: total(cell) for cell in cells.unique()}).astype(float).where(cells != "")
+    values = quantities(kind, cells.str.replace(",", ".")) / factor(kind, raw)
+    return values.round(6).mask(cells == "0", 0.0)
 
 
 def _completed(file: Path, rows: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
@@ -214,3 +207,10 @@ def _note_assumptions(rows: pd.DataFrame, tasks: pd.DataFrame, ledger: Ledger) -
         "A trace has no dependencies and no mean memory. In a replay, each task arrives when it was "
         "submitted, and holds its peak throughout."
     )
+
+
+def recognises(path: Path) -> bool:
+    return any(has_columns(find_file(path), "realtime", field) for field in ("%cpu", "peak_rss", "hash"))
+
+
+READER = Reader(read_trace, find_file, recognises)
