@@ -52,6 +52,7 @@ nav:
   - Guides:
       - Compare policies on your own trace: tutorial.md
       - Write a scheduler: write-a-scheduler.md
+      - Build a policy from parts: parts.md
       - Write a predictor: write-a-predictor.md
       - Write a forecaster: write-a-forecaster.md
       - Act on running jobs: running-jobs.md

@@ -43,6 +43,7 @@ class Calendar:
         """What a job would hold, and until when, if it started now."""
         cluster, job, devices = self._cluster, placement.job, placement.devices
         start_s = cluster.now + (cluster.transfer_s(job.inputs)[devices].max() if job.inputs else 0.0)
+        start_s -= 0.0 if cluster.now else cluster.ran_s(job)  # it may have been under way before the run
         speed = min(map(job.tasks[0].speeds.item, set(devices)))  # a gang goes at the pace of its slowest
         return [
             Booking(

@@ -150,7 +150,7 @@ def _without_request(trace: Trace, name: str, unused: list[str]) -> Trace:
 
 def _check_steps(path: Path, jobs: pd.Series) -> None:
     steps = jobs[jobs.str.endswith((".batch", ".extern"))]
-    if (wrong := steps.str.replace(r"\.[a-z]+$", "", regex=True).isin(jobs)).any():
+    if len(steps) and (wrong := steps.str.replace(r"\.[a-z]+$", "", regex=True).isin(jobs)).any():
         raise ContinuumError(
             f"{path}, row {wrong.idxmax()}: '{steps[wrong].iloc[0]:.60}' is a step of a Slurm job, not a job. "
             "Read Slurm's own export with `source: sacct`, or delete the steps."
