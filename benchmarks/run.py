@@ -202,7 +202,7 @@ PARTS: dict[str, Callable[..., Iterator[Figure]]] = {
     part.__name__: part
     for part in (common, overload, overloaded_pis, scale, chain, commands, demo, workers, series, full_size)
 }
-SCRIPTS = ("report", "hsmm", "envs", "planning", "sacct")
+SCRIPTS = ("report", "hsmm", "envs", "planning", "sacct", "growth", "predicting")
 
 
 def main(names: list[str]) -> int:

@@ -1,5 +1,6 @@
 """Shifting jobs in time and place, to when and where the grid is cleanest."""
 
+import heapq
 import math
 from collections.abc import Iterable
 
@@ -24,16 +25,16 @@ class CarbonAware(Greedy):
         if not (0 <= slack_s < math.inf and 1 <= margin < math.inf and 0 <= gain < 1):
             raise ValueError("slack_s must be 0 or more, margin 1 or more, and gain from 0 to below 1")
         self.slack_s, self.margin, self.gain = slack_s, margin, gain
-        self._resting: dict[int, float] = {}
-        """By deferred job, when to look at it again."""
+        self._resting: set[int] = set()
+        self._due: list[tuple[float, int]] = []
+        """A heap of the deferred jobs, by when to look at each again."""
         self._declined: dict[int, Waiting] = {}
 
     def before_round(self, queue: Queue, cluster: Cluster) -> None:
-        self._resting = {
-            job: until_s for job, until_s in self._resting.items() if until_s > cluster.now + SLIVER_S
-        }
-        for job in [job for job in self._declined if job not in self._resting]:
-            self.loop.add(self._declined.pop(job))
+        while self._due and self._due[0][0] <= cluster.now + SLIVER_S:
+            self._resting.remove(job := heapq.heappop(self._due)[1])
+            if waiting := self._declined.pop(job, None):
+                self.loop.add(waiting)
 
     def decline(self, waiting: Waiting, cluster: Cluster) -> None:
         self._declined[waiting.job.id] = waiting
@@ -42,8 +43,8 @@ class CarbonAware(Greedy):
         self._declined.pop(job.id, None)
 
     def after_round(self, queue: Queue, cluster: Cluster) -> Iterable[Placement]:
-        if self._resting:
-            cluster.call_again(min(self._resting.values()))
+        if self._due:
+            cluster.call_again(self._due[0][0])
         return ()
 
     def place(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> Placement | None:
@@ -60,7 +61,8 @@ class CarbonAware(Greedy):
         allowed = job.tasks[0].devices
         later = grams[allowed, 1:][delays_s[1:] <= left_s[allowed, None] + SLIVER_S]
         if later.min(initial=math.inf) < (1 - self.gain) * now[placement.devices[0]]:
-            self._resting[job.id] = cluster.now + delays_s[1]
+            self._resting.add(job.id)
+            heapq.heappush(self._due, (cluster.now + delays_s[1], job.id))
             cluster.explain(job, "a later start is expected to emit less")
             return None
         return placement

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 
 import numpy as np
 
-from sim import EPS, Cluster, Floats, Greedy, Ints, Job, Mask, Migrate, Queue, Resources
+from sim import EPS, Cluster, Floats, Greedy, Ints, Job, Migrate, Queue, Resources
 
 
 class FollowUser(Greedy):
@@ -23,16 +24,15 @@ class FollowUser(Greedy):
         user = cluster.user(job)
         return None if user is None else -_latency_s(user.site, cluster)[devices].clip(max=1e9)
 
+    def setup(self, cluster: Cluster) -> None:
+        self._nearer = lru_cache(4096)(partial(_nearer, cluster, self.gain_s))
+
     def revise(self, queue: Queue, cluster: Cluster) -> Iterator[Migrate]:
         for job, _, holds in cluster.running():
             if not (user := cluster.user(job)) or user.position is None:
                 continue
-            latency_s = _latency_s(user.site, cluster)
-            reachable = sum(_latency_s(cluster.site[hold.device], cluster) for hold in holds) < math.inf
-            nearer = reachable & (
-                latency_s < max(latency_s[hold.device] for hold in holds) - self.gain_s - EPS
-            )
-            if nearer.any() and (best := cluster.pack(job, score=_among(nearer, latency_s))):
+            score = self._nearer(user.site, *[hold.device for hold in holds])
+            if score and (best := cluster.pack(job, score=score)):
                 yield Migrate(job, best.devices, reason="its user has moved")
 
 
@@ -41,5 +41,12 @@ def _latency_s(site: int, cluster: Cluster) -> Floats:
     return cluster.transfer_s(((int(site), 0.0),))
 
 
-def _among(nearer: Mask, latency_s: Floats) -> Callable[[Resources, Ints], Floats]:
-    return lambda size, devices: np.where(nearer, -latency_s, -np.inf)[devices]
+def _nearer(
+    cluster: Cluster, gain_s: float, site: int, *held: int
+) -> Callable[[Resources, Ints], Floats] | None:
+    """A score that refuses all devices but those clearly nearer to a site than the `held` ones. None if none is."""
+    latency_s = _latency_s(site, cluster)
+    reachable = sum(_latency_s(cluster.site[device], cluster) for device in held) < math.inf
+    nearer = reachable & (latency_s < latency_s[list(held)].max() - gain_s - EPS)
+    scores = np.where(nearer, -latency_s, -np.inf)
+    return (lambda size, devices: scores[devices]) if nearer.any() else None

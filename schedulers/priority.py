@@ -11,6 +11,7 @@ class Priority(Greedy):
     def __init__(self, preemptive: bool = True) -> None:
         """If not `preemptive`, a job only moves up the queue, as under `preemptionPolicy: Never`."""
         self.preemptive = preemptive
+        self.fixed_order = type(self).order is Priority.order
 
     def order(self, job: Job, cluster: Cluster) -> float:
         return -job.priority

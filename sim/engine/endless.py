@@ -7,7 +7,7 @@ from sim import limits
 from sim.engine.lifecycle import Lifecycle
 from sim.engine.state import Flow
 from sim.errors import ContinuumError
-from sim.model.topology import BITS_PER_GB, Link, Topology
+from sim.model.topology import BITS_PER_GB, Topology
 from sim.world.replay import DAY
 from sim.world.series import monitor_s
 from sim.world.spells import RUN, TRANSFER
@@ -125,13 +125,13 @@ def _check_speeds(world: World, lifecycle: Lifecycle) -> None:
 def _check_links(world: World, lifecycle: Lifecycle) -> None:
     topology = world.topology
     for source, target, gb in _flows(world, lifecycle):
-        for link in route.links if (route := topology.routes(source)[target]) else ():
+        for link in route.links if (route := topology.route(source, target)) else ():
             # At 0 a link is down for good, and the run gives up on its jobs by itself.
             if 0 < (bandwidth := _lasting_bandwidth(topology, link)) < gb * BITS_PER_GB / limits.SECONDS:
-                given = topology.graph.edges[link]["bandwidth"]
+                given = topology.graph.edges[ends := topology.links[link]]["bandwidth"]
                 raise ContinuumError(
                     f"{f'signals.{given}' if link in topology.changing else 'links'}: at a bandwidth of "
-                    f"{bandwidth:.3g} bit/s, {gb:g} GB from {link[0]} to {link[1]} take {_TOO_LONG}. "
+                    f"{bandwidth:.3g} bit/s, {gb:g} GB from {ends[0]} to {ends[1]} take {_TOO_LONG}. "
                     "Raise it, or give its unit, such as Mbit/s. A bare number is in bit/s."
                 )
 
@@ -145,8 +145,8 @@ def _flows(world: World, lifecycle: Lifecycle) -> Iterator[Flow]:
         yield world.devices.site.item(state.device), world.origins.site_at(job, state.sent_s), state.output_gb
 
 
-def _lasting_bandwidth(topology: Topology, link: Link) -> float:
+def _lasting_bandwidth(topology: Topology, link: int) -> float:
     """In the long run: a signal's last value or, if it repeats, its mean."""
     if (signal := topology.changing.get(link)) and signal.period_s:
         return float(signal.integral(signal.time_s[0], signal.time_s[0] + signal.period_s)) / signal.period_s
-    return float(signal.values[-1]) if signal else topology.bandwidth(link, 0.0)
+    return float(signal.values[-1] if signal else topology.bandwidths(0.0)[link])

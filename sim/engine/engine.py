@@ -8,12 +8,12 @@ from simpy import Environment
 from sim.engine.alarm import Alarm
 from sim.engine.arrivals import Arrivals
 from sim.engine.decisions import Decisions
+from sim.engine.devices.monitor import Monitor
 from sim.engine.endless import Calls, check_rhythms
+from sim.engine.job_monitor import JobMonitor
 from sim.engine.jobs import Jobs
 from sim.engine.lifecycle import Lifecycle
 from sim.engine.logs import JobLog
-from sim.engine.monitoring.job_monitor import JobMonitor
-from sim.engine.monitoring.monitor import Monitor
 from sim.engine.outages import Outages
 from sim.engine.predictions import Predictions
 from sim.engine.spell_log import SpellLog
@@ -198,7 +198,7 @@ class Engine:
     def _attempt(self, job: Job) -> Attempt:
         if (attempt := self.jobs.attempts.get(job.id)) is None:
             raise Illegal("it is not running")
-        if attempt.preempted or attempt.migration:
+        if job.id in self.jobs.leaving:
             raise Illegal(f"it is in the middle of a {'preemption' if attempt.preempted else 'migration'}")
         return attempt
 

@@ -14,6 +14,8 @@ class Jobs:
         self.queue: dict[int, Job] = {}
         """The same jobs as a scheduler sees them."""
         self.attempts: dict[int, Attempt] = {}
+        self.leaving: dict[int, Attempt] = {}
+        """The attempts that are in the middle of a preemption or a migration."""
         self.sending: dict[int, JobState] = {}
         """Those whose work is done, and whose output is on its way."""
         self.set_aside: list[JobState] = []
@@ -53,25 +55,29 @@ class Jobs:
         state = attempt.state
         del self.attempts[key := state.job.id]
         self.stopped.append(key)
+        if attempt.preempted:
+            del self.leaving[key]
         ran_s = attempt.ran_s + attempt.running_s(now)
         state.ran_s, state.stretch, attempt.awaits = state.ran_s + ran_s, attempt.stretch(ran_s), None
 
     def running(self) -> list[Running]:
         return [
             attempt.view or _new_view(attempt)
-            for attempt in self.attempts.values()
-            if not (attempt.preempted or attempt.migration)
+            for job, attempt in self.attempts.items()
+            if job not in self.leaving
         ]
 
     def running_one(self, job: int) -> Running | None:
         """A job that migrates has the holds that it is moving to."""
         return (attempt.view or _new_view(attempt)) if (attempt := self.attempts.get(job)) else None
 
+    def is_leaving(self, job: int) -> bool:
+        return job in self.leaving
+
     def vacating(self) -> list[Hold]:
         return [
             each.hold
-            for attempt in self.attempts.values()
-            if attempt.preempted or attempt.migration
+            for attempt in self.leaving.values()
             for each in (attempt.migration.sources if attempt.migration else attempt.instances)
         ]
 

@@ -24,9 +24,9 @@ from sim.engine.dependencies import FOLLOWS_LOST, Dependencies
 from sim.engine.devices import memory
 from sim.engine.devices.execution import Execution
 from sim.engine.devices.memory import Victim
+from sim.engine.devices.monitor import Monitor
 from sim.engine.jobs import Jobs
 from sim.engine.logs import JobLog
-from sim.engine.monitoring.monitor import Monitor
 from sim.engine.spell_log import SpellLog
 from sim.engine.state import Attempt, Flow, JobState, Migration
 from sim.engine.transfers import Transfers
@@ -178,6 +178,7 @@ class Lifecycle:
         """Only a job that was running has anything new to save."""
         attempt.state.preemptions += self._counts(attempt.state, now)
         attempt.preempted, attempt.phases_ahead = True, (SAVE,) * (attempt.phase == RUN)
+        self.jobs.leaving[attempt.state.job.id] = attempt
         self._pause(attempt, now, "preempted")
         self._placed.pop(attempt, None)
         self._next_phase(attempt, now)
@@ -204,6 +205,7 @@ class Lifecycle:
         attempt.migration = Migration(
             [it for it in sources if it.hold.number], [(*ends, n) for ends, n in gb.items()]
         )
+        self.jobs.leaving[state.job.id] = attempt
         if state.pauses_in_vain > MOST_PAUSES_IN_VAIN:
             self._vacate(attempt, now)
             self._queue_again(state, now)
@@ -227,9 +229,11 @@ class Lifecycle:
         state.paused_at_s = attempt.progress
 
     def _leave_sources(self, attempt: Attempt) -> None:
-        for each in attempt.migration.sources if attempt.migration else ():
-            self.execution.take_off(each)
-        attempt.migration = None
+        if attempt.migration:
+            for each in attempt.migration.sources:
+                self.execution.take_off(each)
+            attempt.migration = None
+            del self.jobs.leaving[attempt.state.job.id]
 
     # What befalls it
 

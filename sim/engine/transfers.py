@@ -2,15 +2,20 @@
 
 import heapq
 import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from itertools import count
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import compress, count
 
+import numpy as np
 from simpy import Environment, Event
 
 from sim.engine.state import Flow
-from sim.model.topology import BITS_PER_GB, Link, Route, Topology
+from sim.model.arrays import Floats, Ints, inlined, kernel
+from sim.model.topology import BITS_PER_GB, Route, Topology
+
+RATE, SENT, THROUGH, FLOWS = range(4)
+"""The columns of a lane: the bit/s of each flow, the counter of bits, its value when the first flow is through, and
+the number of flows."""
 
 
 @dataclass(slots=True, eq=False)
@@ -21,43 +26,37 @@ class Shipment:
     arrived: "Callable[[Shipment], None]"
 
 
-@dataclass(slots=True, eq=False)
-class Lane:
-    """The flows on one route. They all go at one rate, so one counter of bits serves them all."""
-
-    route: Route
-    rate: float = 0.0
-    sent: float = 0.0
-    flows: list[tuple[float, int, Shipment]] = field(default_factory=list)
-    """A heap by the count at which each is through."""
-
-
 class Transfers:
-    """All flows on the network."""
+    """All flows on the network. Those on one route form a *lane*: they go at one rate, so one counter serves them."""
 
     def __init__(self, env: Environment, topology: Topology, sharing: bool) -> None:
         self.env, self.topology, self.sharing = env, topology, sharing
-        self.flows_on: dict[Link, int] = {}
-        """How many flows share each link that is in use."""
-        self.announced: Counter[Link] = Counter()
-        """The same for the jobs that the scheduler has placed in its current call. They send once it returns."""
-        self._lanes: dict[Route, Lane] = {}
+        self._flows_on = np.zeros(len(topology.links), np.int64)
+        self.announced: list[int] = []
+        """The links of the jobs that the scheduler has placed in its current call. They send once it returns."""
+        self._routes: list[Route] = []
+        self._flows: list[list[tuple[float, int, Shipment]]] = []
+        """For each lane, a heap by the count at which each flow is through."""
+        self._lanes, self._links = np.zeros((0, 4)), np.zeros((0, 1), np.int64)
+        """A row for each lane. -1 fills up its links."""
         self._since_s, self._landing, self._serials = 0.0, 0, count()
         self._timer: Event | None = None
 
     def announce(self, flows: list[Flow]) -> None:
         """So that each job of a burst allows for those placed just before it."""
         for source, target, _ in flows if self.sharing else ():
-            if route := self.topology.routes(source)[target]:
-                self.announced.update(route.links)
+            if route := self.topology.route(source, target):
+                self.announced += route.links
 
-    def expected_flows(self) -> Mapping[Link, int]:
-        """How many flows a new one would share each link with."""
-        return self.announced + Counter(self.flows_on) if self.announced else self.flows_on
+    def expected_flows(self) -> Ints | None:
+        """How many flows a new one would share each link with, if any."""
+        if self.announced:
+            return self._flows_on + np.bincount(self.announced, minlength=len(self._flows_on))
+        return self._flows_on if self.sharing and self._routes else None
 
     def send(self, flows: list[Flow], arrived: Callable[[Shipment], None]) -> Shipment | None:
         """None if nothing has to travel."""
-        sent = [(self.topology.routes(source)[target], gb) for source, target, gb in flows]
+        sent = [(self.topology.route(source, target), gb) for source, target, gb in flows]
         routes = [(route, gb * BITS_PER_GB) for route, gb in sent if route is not None and route.links]
         if not routes:
             return None
@@ -65,71 +64,68 @@ class Transfers:
         self._advance()
         for route, bits in routes:
             if self.sharing or self.topology.changing:
-                lane = self._lanes.get(route) or self._lanes.setdefault(route, Lane(route))
-                heapq.heappush(lane.flows, (lane.sent + bits, next(self._serials), shipment))
+                lane = self._lane(route)
+                heapq.heappush(
+                    self._flows[lane], (self._lanes.item(lane, SENT) + bits, next(self._serials), shipment)
+                )
+                self._recount(lane)
             else:
-                self._land(shipment, route.latency_s + bits / self._narrowest(route))
+                narrowest = min(map(self.topology.bandwidths(self.env.now).item, route.links))
+                self._land(shipment, route.latency_s + bits / narrowest)
         self._share()
         return shipment
 
     def cancel(self, shipment: object) -> None:
-        """Free its links, if it is one."""
+        """Free a shipment's links. Anything else is ignored."""
         if isinstance(shipment, Shipment):
             self._advance()
-            for lane in self._lanes.values():
-                lane.flows = sorted(flow for flow in lane.flows if flow[2] is not shipment)
+            for lane, flows in enumerate(self._flows):
+                flows[:] = sorted(flow for flow in flows if flow[2] is not shipment)
+                self._recount(lane)
             self._share()
 
     @property
     def moving(self) -> bool:
         """Whether some flow will yet get through. The others wait for a link that is down for good."""
         dead = {link for link, signal in self.topology.changing.items() if signal.stays_zero(self.env.now)}
-        return self._landing > 0 or any(dead.isdisjoint(route.links) for route in self._lanes)
+        return self._landing > 0 or any(dead.isdisjoint(route.links) for route in self._routes)
 
-    def _narrowest(self, route: Route) -> float:
-        return min(self.topology.bandwidth(link, self.env.now) for link in route.links)
+    def _lane(self, route: Route) -> int:
+        if route in self._routes:
+            return self._routes.index(route)
+        lane, hops = self._links.shape
+        links = np.full((lane + 1, max(hops, len(route.links))), -1)
+        links[:lane, :hops], links[lane, : len(route.links)] = self._links, route.links
+        self._lanes, self._links = np.concatenate([self._lanes, np.zeros((1, 4))]), links
+        self._routes.append(route)
+        self._flows.append([])
+        return int(lane)
+
+    def _recount(self, lane: int) -> None:
+        flows = self._flows[lane]
+        self._lanes[lane, THROUGH], self._lanes[lane, FLOWS] = flows[0][0] if flows else math.inf, len(flows)
 
     def _advance(self) -> None:
         elapsed, self._since_s = self.env.now - self._since_s, self.env.now
-        for lane in self._lanes.values():
-            lane.sent += lane.rate * elapsed
+        if elapsed and self._routes:
+            self._lanes[:, SENT] += self._lanes[:, RATE] * elapsed
 
     def _share(self) -> None:
-        self._lanes = {route: lane for route, lane in self._lanes.items() if lane.flows}
-        crossing: dict[Link, list[Lane]] = defaultdict(list)
-        for lane in self._lanes.values():
-            lane.rate = math.nan if self.sharing else self._narrowest(lane.route)
-            for link in lane.route.links:
-                crossing[link].append(lane)
-        if self.sharing:
-            self._fill(crossing)
-        now, changing = self.env.now, self.topology.changing
-        changes_s = (
-            [changing[link].next_change_s(now) for link in crossing if link in changing] if changing else []
+        """Set the rates, and a timer for the first flow's last bit or the next change of a bandwidth."""
+        if not all(self._flows):
+            used = self._lanes[:, FLOWS] > 0
+            self._lanes, self._links = self._lanes[used], self._links[used]
+            self._routes, self._flows = (
+                list(compress(self._routes, self._flows)),
+                list(filter(None, self._flows)),
+            )
+        now, topology = self.env.now, self.topology
+        first, delay = _set_rates(
+            self._lanes, self._links, topology.bandwidths(now), self.sharing, self._flows_on
         )
-        self._set_timer(min(changes_s, default=math.inf) - now)
-
-    def _fill(self, crossing: dict[Link, list[Lane]]) -> None:
-        """Find the link with the least to give each of its flows, fix their rate at that, and repeat."""
-        now, unfixed = self.env.now, len(self._lanes)
-        spare = {link: self.topology.bandwidth(link, now) for link in crossing}
-        self.flows_on = {link: sum([len(lane.flows) for lane in lanes]) for link, lanes in crossing.items()}
-        flows = dict(self.flows_on)
-        while unfixed:
-            rate, narrowest = min([(spare[link] / number, link) for link, number in flows.items() if number])
-            for lane in crossing[narrowest]:
-                if math.isnan(lane.rate):
-                    lane.rate, unfixed, number = max(rate, 0.0), unfixed - 1, len(lane.flows)
-                    for link in lane.route.links:
-                        spare[link] -= rate * number
-                        flows[link] -= number
-
-    def _set_timer(self, delay: float) -> None:
-        """For the first flow's last bit, or for the change of bandwidth after `delay` if that is sooner."""
-        first = None
-        for lane in self._lanes.values():
-            if lane.rate and (own := (lane.flows[0][0] - lane.sent) / lane.rate) < delay:
-                first, delay = lane, own
+        for link, signal in topology.changing.items():
+            if self._flows_on[link] and (change := signal.next_change_s(now) - now) <= delay:
+                first, delay = -1, change
         self._timer = self.env.timeout(max(delay, 0), first) if delay < math.inf else None
         if self._timer is not None:
             self._timer.callbacks.append(self._sent)
@@ -138,11 +134,15 @@ class Transfers:
         if timer is not self._timer:
             return
         self._advance()
-        if isinstance(first := timer.value, Lane):
-            first.sent = max(first.sent, first.flows[0][0])  # whatever rounding left
-        for lane in self._lanes.values():
-            while lane.flows and lane.flows[0][0] <= lane.sent + 1e-3:
-                self._land(heapq.heappop(lane.flows)[2], lane.route.latency_s)
+        lanes, first = self._lanes, timer.value
+        if isinstance(first, int) and first >= 0:
+            lanes[first, SENT] = max(lanes[first, SENT], lanes[first, THROUGH])  # whatever rounding left
+        sent = lanes[:, SENT] + 1e-3
+        for lane in (lanes[:, THROUGH] <= sent).nonzero()[0].tolist():
+            flows = self._flows[lane]
+            while flows and flows[0][0] <= sent[lane]:
+                self._land(heapq.heappop(flows)[2], self._routes[lane].latency_s)
+            self._recount(lane)
         self._share()
 
     def _land(self, shipment: Shipment, delay: float) -> None:
@@ -154,3 +154,52 @@ class Transfers:
 
         self._landing += 1
         self.env.timeout(delay).callbacks.append(landed)
+
+
+@kernel
+def _set_rates(
+    lanes: Floats, links: Ints, bandwidths: Floats, sharing: bool, flows_on: Ints
+) -> tuple[int, float]:
+    """Max-min fair rates. Fills in `flows_on`, and returns the lane whose flow is through first, and how soon.
+
+    A link is a bottleneck if none of its lanes gets less elsewhere. Each sweep fixes the lanes of all bottlenecks.
+    """
+    flows_on[:] = 0
+    for lane in range(len(lanes)):
+        for link in _used(links, lane):
+            flows_on[link] += int(lanes[lane, FLOWS])
+    spare, flows, unfixed = bandwidths.copy(), flows_on.copy(), list(range(len(lanes)))
+    while unfixed:
+        share, least, left = spare / np.maximum(flows * sharing, 1), np.full(len(spare), np.inf), unfixed[:0]
+        for lane in unfixed:
+            rate = np.inf
+            for link in _used(links, lane):
+                rate = min(rate, share[link])
+            for link in _used(links, lane):
+                least[link] = min(least[link], rate)
+            lanes[lane, RATE] = max(rate, 0.0)
+        for lane in unfixed:
+            bottlenecks = 0
+            for link in _used(links, lane):
+                bottlenecks += share[link] == least[link]
+            if sharing and not bottlenecks:
+                left.append(lane)
+                continue
+            for link in _used(links, lane):
+                spare[link] -= lanes[lane, RATE] * lanes[lane, FLOWS]
+                flows[link] -= int(lanes[lane, FLOWS])
+        unfixed = left
+    first, delay = -1, np.inf
+    for lane in range(len(lanes)):
+        left_bits, rate = lanes[lane, THROUGH] - lanes[lane, SENT], lanes[lane, RATE]
+        if rate and left_bits / rate < delay:
+            first, delay = lane, left_bits / rate
+    return first, delay
+
+
+@inlined
+def _used(links: Ints, lane: int) -> Ints:
+    count = links.shape[1]
+    while links[lane, count - 1] < 0:
+        count -= 1
+    return links[lane, :count]

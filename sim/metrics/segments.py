@@ -105,11 +105,14 @@ class Segments:
         peaks = (spells["phase"] == RUN) & (ahead <= spells["pace"] * low_s)
         low_s[peaks] = ahead[peaks].clip(0) / spells["pace"][peaks].clip(1e-300)
         measured_s = spells["end_s"].clip(*self.world.window_s) - spells["start_s"].clip(*self.world.window_s)
+        services = np.array([each.source.service for each in self.world.workloads])[self.workload_of(rows)]
+        speeds = np.where(
+            services, self.world.devices.speed[rows["device"]], 1
+        )  # a service's share is always 1
         return {
             "peak_from_s": np.minimum(rows["start_s"] + _by_segment(spells, low_s), rows["end_s"]),
             "work_s": rows["pace"] * (rows["end_s"] - rows["start_s"]),
-            "busy_s": _by_segment(spells, spells["pace"] * measured_s)
-            / self.world.devices.speed[rows["device"]],
+            "busy_s": _by_segment(spells, spells["share"] * measured_s) * (rows["phase"] == RUN) / speeds,
         }
 
     def table(self, jobs: pd.DataFrame) -> pd.DataFrame:

@@ -1,11 +1,13 @@
 """How far each service is from its moving user."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
 
 from sim.metrics.segments import Segments
+from sim.model.arrays import Floats
 from sim.world.spells import RUN
 from sim.world.world import World
 
@@ -47,11 +49,19 @@ def _latencies(world: World, spans: pd.DataFrame, start_s: float, end_s: float) 
     ids, area = spans["id"].to_numpy(), np.zeros(len(spans))
     workload = np.searchsorted(list(map(world.first_id, world.workloads)), ids, "right") - 1
     keys = np.column_stack([world.origins.mover[ids], spans["site"], workload])
-    for own in pd.Series(area).groupby(list(keys.T)).indices.values():
-        mover, site, index = keys[own[0]].tolist()
+
+    @cache
+    def from_each_site(mover_sites: bytes, site: int, index: int) -> Floats:
         sites = world.devices.site[world.workloads[index].fitting] if site == FARTHEST else [site]
-        track = world.movers[mover].site
-        latency_s = np.array([world.topology.latency_s(each)[sites].max() for each in track.values.tolist()])
-        area[own] = replace(track, values=latency_s).integral(since[own], until[own])
+        latency_s = np.zeros(len(world.topology.sites))
+        for each in np.frombuffer(mover_sites, np.int64).tolist():
+            latency_s[each] = world.topology.latency_s(each)[sites].max()
+        return latency_s
+
+    for own in pd.Series(area).groupby(list(keys.T)).indices.values():
+        number, site, index = keys[own[0]].tolist()
+        mover = world.movers[number]
+        latency_s = from_each_site(mover.within.tobytes(), site, index)[mover.site.values.astype(np.int64)]
+        area[own] = replace(mover.site, values=latency_s).integral(since[own], until[own])
     totals = pd.DataFrame({"area": area, "seconds": until - since}).mul(spans["instances"].to_numpy(), axis=0)
     return totals.groupby(ids).sum()

@@ -1,5 +1,7 @@
 """Places on the Earth, as latitude and longitude in degrees along the last axis."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -16,12 +18,13 @@ def distance_m(here: ArrayLike, there: ArrayLike) -> Floats:
     return np.asarray(2 * EARTH_RADIUS_M * np.arcsin(np.minimum(chord / 2, 1)))
 
 
-def nearest(places: Floats, among: Floats) -> Ints:
-    """For each place, the row of the nearest. Of several at one spot, that is the first."""
+def nearest(among: Floats) -> Callable[[Floats], Ints]:
+    """What finds, for each of some places, the row of the nearest. Of several at one spot, that is the first."""
     from scipy.spatial import KDTree  # slow to import
 
     spots, first = np.unique(among, axis=0, return_index=True)
-    return np.asarray(first[KDTree(_on_sphere(spots)).query(_on_sphere(places))[1]])
+    tree = KDTree(_on_sphere(spots))
+    return lambda places: np.asarray(first[tree.query(_on_sphere(places))[1]])
 
 
 def _on_sphere(places: ArrayLike) -> Floats:

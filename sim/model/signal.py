@@ -3,11 +3,12 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sim.model.arrays import Floats, Ints
+from sim.model.arrays import Floats
 from sim.model.rounding import SLIVER_S
 
 
@@ -65,15 +66,15 @@ class Signal:
         past = max(int((now + SLIVER_S - self.time_s[0]) / self.step_s), 0)
         return self.at(now + self.step_s * np.arange(-past, ahead + 1))
 
-    def _locate(self, time_s: ArrayLike) -> tuple[Floats, Ints]:
+    def _locate(self, time_s: ArrayLike) -> tuple[Any, Any]:
         """How many loops are over, and the row that holds."""
-        near_s = np.asarray(time_s, float) + SLIVER_S
-        loops = (
-            np.maximum((near_s - self.time_s[0]) // self.period_s, 0)
-            if self.period_s
-            else np.zeros_like(near_s)
-        )
-        return loops, np.maximum(self.time_s.searchsorted(near_s - loops * self.period_s, "right") - 1, 0)
+        near_s: Any = (time_s if isinstance(time_s, float) else np.asarray(time_s, float)) + SLIVER_S
+        past_s = near_s - self.time_s.item(
+            0
+        )  # plain arithmetic, since NumPy's functions are slow on one number
+        loops = past_s // self.period_s * (past_s > 0) if self.period_s else 0.0
+        rows = self.time_s.searchsorted(near_s - loops * self.period_s, "right")
+        return loops, rows - (rows > 0)
 
     def _area_until(self, time_s: ArrayLike) -> Floats:
         loops, row = self._locate(time_s)

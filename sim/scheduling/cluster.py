@@ -19,7 +19,7 @@ from sim.model.job import Hold, Inputs, Job, Resources, Running, Task, requested
 from sim.model.rounding import step_after, step_at
 from sim.model.signal import Signal
 from sim.model.space import Score, Space
-from sim.model.topology import Link, Topology
+from sim.model.topology import Topology
 from sim.scheduling.notes import Notes
 from sim.scheduling.signal_view import Forecasting, SignalView
 
@@ -63,6 +63,7 @@ class Holders(Protocol):
     def running(self) -> list[Running]: ...
     def running_one(self, job: int) -> Running | None: ...
     def vacating(self) -> list[Hold]: ...
+    def is_leaving(self, job: int) -> bool: ...
     def ran_s(self, job: int, now: float) -> float: ...
 
 
@@ -80,7 +81,7 @@ class Surroundings(NamedTuple):
     signals: Mapping[str, Signal] = {}
     forecasts: Mapping[str, Forecasting] = {}
     users: Callable[[], Users] | None = None
-    flows: Callable[[], Mapping[Link, int]] = dict
+    flows: Callable[[], Ints | None] = lambda: None
 
 
 UNCHANGING = Surroundings()
@@ -194,8 +195,8 @@ class Cluster:
     @property
     def graph(self) -> "nx.DiGraph[str]":
         """The sites, in the order of their numbers, and the links with the bandwidth that they have now."""
-        for link in self._topology.changing:
-            self._graph.edges[link]["bandwidth"] = self._topology.bandwidth(link, self.now)
+        for link, signal in self._topology.changing.items():
+            self._graph.edges[self._topology.links[link]]["bandwidth"] = float(signal.at(self.now))
         return self._graph
 
     @property

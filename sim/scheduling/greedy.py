@@ -37,6 +37,8 @@ class Greedy(Scheduler):
 
     reorder: bool = False
     """Ask `order` afresh before every placement, for an order that changes with time or by user."""
+    fixed_order: bool = False
+    """A promise that a job's `order` never changes, even while it runs. It makes preempting faster."""
     preemptive: bool = False
     """Rank the running jobs by the policy's `order` too, and preempt them for waiting jobs that rank before them."""
 

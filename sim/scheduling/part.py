@@ -1,7 +1,7 @@
 """A part of a policy, and the events that it is told of."""
 
 import inspect
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from sim.errors import ContinuumError
 from sim.model.actions import Action, Placement
@@ -13,7 +13,7 @@ from sim.scheduling.cluster import Cluster
 class Queue(Collection[Job]):
     """The waiting jobs, in the order they entered. A job that lost its devices enters again at the back."""
 
-    def __init__(self, waiting: Mapping[int, Job]) -> None:
+    def __init__(self, waiting: dict[int, Job]) -> None:
         self._waiting = waiting
         self.arrived: Sequence[Job] = list(waiting.values())
         """The jobs that entered since the scheduler's last call."""

@@ -1,7 +1,10 @@
 """Preempting by rank: which running jobs give way to which waiting ones."""
 
+from bisect import bisect_left, insort
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
+from itertools import count, islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +22,8 @@ if TYPE_CHECKING:
     from sim.scheduling.loop import Loop
 
 Pack = Callable[[Space], Placement | None]
+Ranked = tuple[float, int, int]
+"""A running job's order, its place among equals, and its id."""
 
 
 class Preemption(Part):
@@ -30,6 +35,13 @@ class Preemption(Part):
         self.binding = False
         """Whether jobs must keep to their claims, which they must while any room is being made."""
         self._waiting: dict[int, Waiting] = {}
+        self._best_first: list[tuple[Waiting, Hashable]] = []
+        """The waiting jobs again, each with its shape."""
+        self._shapes: Counter[Hashable] = Counter()
+        self._running: dict[int, Ranked] = {}
+        self._worst_last: list[Ranked] = []
+        """The running jobs, if the order is fixed. Otherwise they are ranked at each round."""
+        self._starts = count()
         self._tickets: dict[int, int] = {}
         """A job that queues again keeps its first ticket, and so its place among equals."""
         self._claims: dict[int, Placement] = {}
@@ -37,12 +49,33 @@ class Preemption(Part):
         """The waiting jobs to which others have given way."""
 
     def on_start(self, placement: Placement, cluster: Cluster) -> None:
-        self._waiting.pop(placement.job.id, None)
-        self._preemptors.discard(placement.job.id)
+        self._forget(job := placement.job)
+        if self._loop.slots.order.fixed_order:
+            ranked = self._running[job.id] = self._loop.rank(job), next(self._starts), job.id
+            insort(self._worst_last, ranked)
+
+    def on_stop(self, job_id: int, cluster: Cluster) -> None:
+        if ranked := self._running.pop(job_id, None):
+            del self._worst_last[bisect_left(self._worst_last, ranked)]
 
     def on_withdraw(self, job: Job, cluster: Cluster) -> None:
-        self._waiting.pop(job.id, None)
+        self._forget(job)
         self.behind.discard(job)
+
+    def _add(self, new: Waiting) -> None:
+        new = self._waiting[new.job.id] = new._replace(
+            ticket=self._tickets.setdefault(new.job.id, new.ticket)
+        )
+        insort(self._best_first, (new, shape := shape_of(new.job, new.sizes)))
+        self._shapes[shape] += 1
+
+    def _forget(self, job: Job) -> None:
+        self._preemptors.discard(job.id)
+        if waiting := self._waiting.pop(job.id, None):
+            _, shape = self._best_first.pop(bisect_left(self._best_first, (waiting[:2],)))
+            self._shapes[shape] -= 1
+            if not self._shapes[shape]:
+                del self._shapes[shape]
 
     def returning(self, queue: Queue) -> list[Waiting]:
         """What joins the waitlist in this round: the jobs that were `behind`, and the arrivals."""
@@ -52,57 +85,61 @@ class Preemption(Part):
         """A victim with nothing to save queues at once, and may in turn take the room of a worse job."""
         self._queue, self.binding, rank = queue, False, self._loop.fresh_order
         while True:
-            for new in [self._loop.prepare(job) for job in queue if job.id not in self._waiting]:
-                self._waiting[new.job.id] = new._replace(
-                    ticket=self._tickets.setdefault(new.job.id, new.ticket)
-                )
-            ranked = (it._replace(order=rank(it.job)) if rank else it for it in self._waiting.values())
-            yield from self._claim(sorted(ranked), cluster)
+            newest = [*islice(reversed(queue._waiting.values()), len(queue) - len(self._waiting))]
+            for job in reversed(newest):
+                self._add(self._loop.prepare(job))
+            waiting = self._best_first
+            if rank:
+                waiting = sorted((it._replace(order=rank(it.job)), shape) for it, shape in waiting)
+            yield from self._claim(waiting, cluster)
             if len(queue) == len(self._waiting):
                 break
         if self._loop.serves_apart:  # that part knows no claims, and might give the room back to the victims
             entitled = [self._waiting[key] for key in self._claims if key in self._preemptors]
             yield from filter(None, map(self._loop.place, entitled))
 
-    def _claim(self, waiting: list[Waiting], cluster: Cluster) -> Iterator[Preempt]:
-        rank, slots = self._loop.rank, self._loop.slots
-        self._claims = {}
+    def _claim(self, waiting: list[tuple[Waiting, Hashable]], cluster: Cluster) -> Iterator[Preempt]:
+        slots, self._claims = self._loop.slots, {}
         if not waiting:
             return
-        running = sorted(((rank(each.job), each) for each in cluster.running()), key=lambda pair: pair[0])
+        running = self._worst_last
+        if not slots.order.fixed_order:
+            running = sorted(
+                (self._loop.rank(it.job), i, it.job.id) for i, it in enumerate(cluster.running())
+            )
         at_once, soon, vacating = cluster.plan(), cluster.plan(), cluster.vacating()
         soon.release(vacating)
-        self.binding, hopeless = self.binding or bool(vacating), set[Hashable]()
-        for order, _, job, sizes in waiting:
-            pack = partial(slots.place.best_in, job=job, sizes=sizes, cluster=cluster)
-            if not (self.binding or (running and running[-1][0] > order)):
-                break
-            if (shape := shape_of(job, sizes)) in hopeless:
+        self.binding, hopeless, gone = self.binding or bool(vacating), set[Hashable](), set[int]()
+        for (order, _, job, sizes), shape in waiting:
+            if shape in hopeless:
                 continue
+            if not (self.binding or any(_worse(running, order, gone, cluster))):
+                break
+            pack = partial(slots.place.best_in, job=job, sizes=sizes, cluster=cluster)
             if (placement := pack(at_once)) and soon.try_hold(placement):
                 at_once.hold(placement)
                 self._claims[job.id] = placement
                 continue
-            victims = [] if pack(soon) else _victims(pack, [it for its, it in running if its > order], soon)
+            victims = [] if pack(soon) else _victims(pack, _worse(running, order, gone, cluster), soon)
             if not (placement := pack(soon)):
                 hopeless.add(shape)
-                if slots.reserve.reserve(job, cluster):
+                if slots.reserve.reserve(job, cluster) or len(hopeless) == len(self._shapes):
                     break
                 continue
             soon.hold(placement)
-            self._claims[job.id], gone = placement, {victim.job.id for victim in victims}
-            running, self.binding = [pair for pair in running if pair[1].job.id not in gone], True
+            self._claims[job.id], self.binding = placement, True
+            gone.update(victim.job.id for victim in victims)
             self._preemptors.update([job.id] if victims else ())
             yield from (Preempt(victim.job, f"it gives way to job {job.id}") for victim in victims)
 
     def open_to(self, job: Job, cluster: Cluster) -> Mask | None:
         """The devices that a job has claimed, or else those that no waiting job has. None for any device."""
-        if not self.binding:
+        own = self._claims.get(job.id)
+        if not (self.binding and (claims := [own] if own else self._unmet())):
             return None
-        if own := self._claims.get(job.id):
-            return np.isin(np.arange(len(cluster)), own.devices)
-        claimed = [device for claim in self._unmet() for device in claim.devices]
-        return ~np.isin(np.arange(len(cluster)), claimed) if claimed else None
+        claimed = np.zeros(len(cluster), bool)
+        claimed[[device for claim in claims for device in claim.devices]] = True
+        return claimed if own else ~claimed
 
     def end_round(self, cluster: Cluster) -> None:
         """A job may have been kept from the room that it counted on. Then all are ranked again soon."""
@@ -113,12 +150,27 @@ class Preemption(Part):
         return [claim for claim in self._claims.values() if claim.job in self._queue]
 
 
-def _victims(pack: Pack, worse: list[Running], room: Space) -> list[Running]:
+def _worse(running: list[Ranked], order: float, gone: set[int], cluster: Cluster) -> Iterator[Running]:
+    """The jobs that rank after `order` and can still be preempted, worst first."""
+    for rank, _, job in reversed(running):
+        if rank <= order:
+            return
+        if (
+            job not in gone
+            and not cluster._holders.is_leaving(job)
+            and (each := cluster._holders.running_one(job))
+        ):
+            yield each
+
+
+def _victims(pack: Pack, worse: Iterator[Running], room: Space) -> list[Running]:
     """Free the `room` of the worst jobs until the waiting one fits. Then spare, best first, each that may stay."""
     released: list[Running] = []
-    while worse and not (released and pack(room)):
-        released.append(worse.pop())
-        room.release(released[-1].holds)
+    for each in worse:
+        released.append(each)
+        room.release(each.holds)
+        if pack(room):
+            break
     fits, victims = pack(room), []
     for each in reversed(released):
         room.release(_taken(each))

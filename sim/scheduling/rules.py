@@ -103,7 +103,7 @@ class Rules:
 
     def _check_route(self, source: int, target: int) -> None:
         name, site = self.devices.name, self.devices.site
-        if self.topology.routes(site.item(source))[site.item(target)] is None:
+        if self.topology.route(site.item(source), site.item(target)) is None:
             raise Illegal(f"there is no route from {name[source]} to {name[target]}")
 
     def _not_allowed(self, device: int) -> str:

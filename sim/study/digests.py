@@ -88,7 +88,9 @@ def topology(world: World) -> dict[str, Any]:
             "sites": dict(sites) if len(graph) <= MOST_SITES else {},
         }
     links = [
-        [a, b, link["latency"], world.topology.bandwidth((a, b), 0.0)]
-        for a, b, link in graph.edges(data=True)
+        [a, b, link["latency"], bandwidth]
+        for (a, b, link), bandwidth in zip(
+            graph.edges(data=True), world.topology.bandwidths(0.0).tolist(), strict=True
+        )
     ]
     return {"pools": pools, "links": links if len(graph) <= MOST_SITES else []}

@@ -40,9 +40,9 @@ def build_movers(
             tracks = {name: clock.generated(track) for name, track in drawn.items()}
         else:
             tracks = tables[group]
-        attached = within[nearest(np.concatenate([track.values for track in tracks.values()]), places)]
-        cuts = np.cumsum([len(track.values) for track in tracks.values()])[:-1]
-        for (name, position), sites in zip(tracks.items(), np.split(attached, cuts), strict=True):
+        nearest_to = nearest(places)
+        for name, position in tracks.items():
+            sites = within[nearest_to(position.values)]
             moves = np.diff(sites, prepend=-1) != 0
             site = replace(position, time_s=position.time_s[moves], values=sites[moves])
             movers.append(Mover(group, f"{group}/{name}", position, site, within))

@@ -13,8 +13,8 @@ from simpy import Environment, Event
 
 from sim.engine.devices import contention, memory, pace
 from sim.engine.devices.memory import Victim
+from sim.engine.devices.monitor import Monitor
 from sim.engine.devices.watch import Watch
-from sim.engine.monitoring.monitor import Monitor
 from sim.engine.spell_log import SpellLog
 from sim.engine.state import Attempt, DeviceState, Instances
 from sim.model.allocations import Allocations

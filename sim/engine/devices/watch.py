@@ -13,7 +13,7 @@ from simpy import Environment, Event
 
 from sim.engine.devices.contention import limits
 from sim.engine.devices.look_ahead import COLUMNS, calm_s
-from sim.engine.monitoring.monitor import Monitor
+from sim.engine.devices.monitor import Monitor
 from sim.engine.state import DeviceState, Instances
 from sim.model.arrays import Floats
 from sim.model.rounding import EPS, SLIVER_S

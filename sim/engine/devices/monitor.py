@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sim.engine.monitoring.memory_pressure import MemoryPressure
+from sim.engine.devices.memory_pressure import MemoryPressure
 from sim.engine.spell_log import Bookmark, SpellLog
 from sim.engine.state import DeviceState, JobState
 from sim.model.allocations import Allocations

@@ -7,7 +7,7 @@ import numpy as np
 
 from sim import limits
 from sim.engine.jobs import Jobs
-from sim.engine.monitoring.samples import Samples
+from sim.engine.samples import Samples
 from sim.engine.spell_log import Bookmark, SpellLog
 from sim.model.arrays import Floats, Ints, Mask, ranges, read_only
 from sim.model.pasts import Pasts

@@ -1,1 +1,0 @@
-"""What a scheduler may know of the use of devices and jobs."""
