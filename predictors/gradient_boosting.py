@@ -1,21 +1,21 @@
 """Boosted trees for the mean and the quantiles of every target."""
 
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from predictors.shared.history_features import LogScale, categorical, history_features
 from predictors.shared.ledger import UNKNOWN, Ledger, Tasks
 from predictors.shared.openmp import lightgbm
-from predictors.shared.outcomes import Floats, as_table
+from predictors.shared.outcomes import by_target
 from predictors.shared.refitting import Refitting, labelled
-from sim import TARGETS
+from predictors.shared.trees import Trees
+from sim import TARGETS, Columns, Floats
 
 LEVELS = (0.5, 0.9, 0.95, 0.99)
-"""The quantiles that get trees of their own. Any other is read off the line through its two neighbours."""
+"""The quantiles that get trees of their own. Any other quantile is read off the line through its two neighbours."""
 
 _normal_score = NormalDist().inv_cdf
 _SCORES = [_normal_score(level) for level in LEVELS]
@@ -24,37 +24,6 @@ _SETTINGS = {"max_bin": 63, "num_threads": 1, "deterministic": True, "force_col_
 # Poisson loss aims at the mean, as squared error does, but corrects by a factor and so stays positive.
 _MEAN = {"objective": "poisson", "poisson_max_delta_step": 0.1, "max_delta_step": 1.5, "min_data_in_leaf": 10}
 _QUANTILE = {"objective": "quantile", "min_data_in_leaf": 100, "feature_fraction": 0.5}
-
-
-class Trees(tuple[lightgbm.Booster, ...]):
-    """One target's models: of the mean, and then of each of the `LEVELS`."""
-
-    def __deepcopy__(self, memo: object) -> "Trees":
-        return self  # they never change, so runs can share them
-
-
-class Batch:
-    """Logarithms of the predictions for some tasks, by task and target. Each is worked out when first asked for."""
-
-    def __init__(self, question: object, trees: dict[int, Trees], guess: Floats, features: Floats) -> None:
-        self.question, self._trees, self._guess = question, trees if len(guess) else {}, guess
-        self._rows = {target: np.ascontiguousarray(features[:, target]) for target in trees}
-
-    @cached_property
-    def mean(self) -> Floats:
-        return self._corrected(0)
-
-    @cached_property
-    def quantiles(self) -> Floats:
-        """Sorted, since quantiles that were fitted apart can cross."""
-        return np.sort([self._corrected(1 + index) for index in range(len(LEVELS))], axis=0)
-
-    def _corrected(self, model: int) -> Floats:
-        logs = np.full(self._guess.shape, np.nan)
-        for target, trees in self._trees.items():
-            logs[:, target] = trees[model].predict(self._rows[target], raw_score=True, num_threads=1)
-        logs += self._guess
-        return logs
 
 
 class GradientBoosting(Refitting):
@@ -89,7 +58,6 @@ class GradientBoosting(Refitting):
             target: self._boost(features[rows, target], guess[rows, target], actual[rows, target])
             for target, rows in labelled(tasks).items()
         }
-        self._last: Batch | None = None
 
     def _boost(self, features: Floats, guess: Floats, actual: Floats) -> Trees:
         """Trees that correct the guess: to the mean, then to each of the `LEVELS`."""
@@ -97,26 +65,26 @@ class GradientBoosting(Refitting):
         settings = _SETTINGS | {"num_leaves": leaves, "eta": self.learning_rate, "seed": self.seed}
         categories = categorical(self._ledger)
         data = lightgbm.Dataset(features, np.exp(actual), init_score=guess, categorical_feature=categories)
-        # Its steps are capped, so the mean takes more of them to reach the rare large tasks.
-        mean = lightgbm.train(settings | _MEAN, data, 2 * self.trees)
+        # The mean's steps are capped, so the mean takes more of them to reach the rare large tasks.
+        mean = _trained(settings | _MEAN, data, 2 * self.trees)
         # The same factor of error wastes more on a large task. Weights known at submission bias no quantile.
         weight = np.exp(guess).clip(0.1, 10)
         data = lightgbm.Dataset(features, actual - guess, weight=weight, categorical_feature=categories)
         losses = [_QUANTILE | {"alpha": level} for level in LEVELS]
-        return Trees([mean, *(lightgbm.train(settings | loss, data, self.trees) for loss in losses)])
+        return Trees([mean, *(_trained(settings | loss, data, self.trees) for loss in losses)])
 
-    def predict(self, tasks: pd.DataFrame, quantile: float | None = None) -> pd.DataFrame:
-        if quantile is not None and not 0 < quantile < 1:
-            raise ValueError(f"quantile must be between 0 and 1, not {quantile}")
-        encoded = self._ledger.encode(tasks)
-        # A scheduler asks for several quantiles of one batch in a row.
-        question = (len(self._ledger), encoded.tobytes())
-        if self._last is None or self._last.question != question:
-            self._last = Batch(
-                question, self._boosters, *history_features(self._ledger, encoded, self._scale, self._tags)
-            )
-        logs = self._last.mean if quantile is None else _at(quantile, self._last.quantiles)
-        return as_table(self._scale.exp(logs), tasks)
+    def predict_arrays(self, tasks: Columns, quantiles: Sequence[float | None]) -> Mapping[str, Floats]:
+        for quantile in quantiles:
+            if quantile is not None and not 0 < quantile < 1:
+                raise ValueError(f"quantile must be between 0 and 1, not {quantile}")
+        guess, features = history_features(self._ledger, self._ledger.encode(tasks), self._scale, self._tags)
+        logs = np.full((1 + len(LEVELS), *guess.shape), np.nan)
+        for target, trees in self._boosters.items():
+            logs[..., target] = trees.predict(features[:, target])
+        logs += guess
+        logs[1:].sort(axis=0)  # quantiles that were fitted apart can cross
+        asked = [logs[0] if quantile is None else _at(quantile, logs[1:]) for quantile in quantiles]
+        return by_target(self._scale.exp(np.array(asked)))
 
     def state(self) -> dict[str, Any]:
         return {
@@ -124,10 +92,7 @@ class GradientBoosting(Refitting):
             "fitted_at": self._fitted_at,
             "typical": self._scale.typical,
             "tags": self._tags,
-            "trees": {
-                TARGETS[target]: [booster.model_to_string() for booster in boosters]
-                for target, boosters in self._boosters.items()
-            },
+            "trees": {TARGETS[target]: trees.texts for target, trees in self._boosters.items()},
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -135,11 +100,12 @@ class GradientBoosting(Refitting):
         self._fitted_at = state["fitted_at"]
         self._scale = LogScale(state["typical"])
         self._tags = state.get("tags", False)
-        self._boosters = {
-            TARGETS.index(target): Trees(lightgbm.Booster(model_str=text) for text in texts)
-            for target, texts in state["trees"].items()
-        }
-        self._last = None
+        self._boosters = {TARGETS.index(target): Trees(texts) for target, texts in state["trees"].items()}
+
+
+def _trained(settings: dict[str, Any], data: lightgbm.Dataset, trees: int) -> str:
+    """The model as text. Without `keep_training_booster`, LightGBM would write that text and read it back first."""
+    return lightgbm.train(settings, data, trees, keep_training_booster=True).model_to_string()
 
 
 def _at(level: float, quantiles: Floats) -> Floats:

@@ -1,25 +1,24 @@
 """The simplest use of history, and the baseline that a learnt model has to beat."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from predictors.shared.listed import Listed
 from predictors.shared.names import Groups
-from predictors.shared.outcomes import Floats, Latest, as_table, finished, in_order_of_ending, numbers
+from predictors.shared.outcomes import Latest, finished, in_order_of_ending
 from predictors.shared.trend import trend
-from sim import TARGETS, Predictor
+from sim import TARGETS, ArrayPredictor, Columns, Floats
 
 
-class History(Predictor):
+class History(ArrayPredictor):
     """A quantile of past use in the task's group, else of its user, else of its role and request.
 
     Each of these remembers its latest `window` outcomes, and counts once it has `min_samples` of them.
-    Tasks that agree in the text features come first, and past use is scaled by a numeric one that it follows.
+    Tasks that agree in the text features come first, and past use is scaled by a numeric feature that the use follows.
     """
 
     def __init__(self, quantile: float = 0.9, window: int = 100, min_samples: int = 3) -> None:
@@ -42,16 +41,16 @@ class History(Predictor):
         # The numeric features of the same tasks, one task after another.
         self._sizes = {target: Latest(self.window * len(listed.numbers)) for target in TARGETS}
 
-    def fit(self, tasks: pd.DataFrame) -> None:
+    def fit_arrays(self, tasks: Columns) -> None:
         self._forget()
-        self.observe(in_order_of_ending(tasks))
+        self.observe_arrays(in_order_of_ending(tasks))
 
-    def observe(self, tasks: pd.DataFrame) -> None:
+    def observe_arrays(self, tasks: Columns) -> None:
         tasks = finished(tasks)
         if not any(past.values for past in self._past.values()):
             self._start(Listed.of(tasks))
         self._groups.learn(tasks)
-        outcomes, sizes = numbers(tasks, TARGETS).tolist(), self._listed.numbers_in(tasks).tolist()
+        outcomes, sizes = tasks.numbers(TARGETS).tolist(), self._listed.numbers_in(tasks).tolist()
         for keys, outcome, its_sizes in zip(self._keys(tasks), outcomes, sizes, strict=True):
             for (target, past), value in zip(self._past.items(), outcome, strict=True):
                 for key in () if math.isnan(value) else keys:
@@ -59,30 +58,35 @@ class History(Predictor):
                     for size in its_sizes:
                         self._sizes[target].add(key, size)
 
-    def predict(self, tasks: pd.DataFrame, quantile: float | None = None) -> pd.DataFrame:
-        level = self.quantile if quantile is None else quantile
+    def predict_arrays(self, tasks: Columns, quantiles: Sequence[float | None]) -> Mapping[str, Floats]:
+        levels = [self.quantile if quantile is None else quantile for quantile in quantiles]
         alike: dict[tuple[str, ...], list[int]] = {}
         for row, keys in enumerate(self._keys(tasks)):
             alike.setdefault(keys, []).append(row)
-        sizes, found = self._listed.numbers_in(tasks), np.empty((len(tasks), len(TARGETS)))
-        for keys, rows in alike.items():
-            asked = sizes[rows]
-            found[rows] = np.transpose([self._lookup(target, keys, level, asked) for target in TARGETS])
-        return as_table(found, tasks)
+        sizes = self._listed.numbers_in(tasks)
+        found = np.full((len(TARGETS), len(tasks), len(levels)), np.nan)
+        for place, target in enumerate(TARGETS):
+            for keys, rows in alike.items() if self._past[target].values else ():
+                for row, figures in zip(rows, self._lookup(target, keys, levels, sizes, rows), strict=False):
+                    found[place, row] = figures
+        return dict(zip(TARGETS, found.transpose(0, 2, 1), strict=True))
 
-    def _lookup(self, target: str, keys: tuple[str, ...], level: float, asked: Floats) -> list[float]:
+    def _lookup(
+        self, target: str, keys: tuple[str, ...], levels: list[float], sizes: Floats, rows: list[int]
+    ) -> list[list[float]]:
+        """The quantiles for each of the `rows`, which share their `keys`. Empty if no key has enough outcomes."""
         for key in keys:
             if len(used := self._past[target][key]) >= self.min_samples:
                 if not self._listed.numbers:
-                    return [_quantile(used, level)] * len(asked)
-                sizes = np.fromiter(self._sizes[target][key], float).reshape(len(used), -1)
-                return _scaled_quantiles(sizes, np.fromiter(used, float), asked, level)
-        return [math.nan] * len(asked)
+                    return [_quantiles(used, levels)] * len(rows)
+                earlier = np.fromiter(self._sizes[target][key], float).reshape(len(used), -1)
+                return _scaled_quantiles(earlier, np.fromiter(used, float), sizes[rows], levels)
+        return []
 
-    def _keys(self, tasks: pd.DataFrame) -> list[tuple[str, ...]]:
-        """For each task, where to look for its like, best place first. Unknown names match nothing."""
+    def _keys(self, tasks: Columns) -> list[tuple[str, ...]]:
+        """For each task, the keys under which to look for similar tasks, best first. Unknown names match nothing."""
         users, roles = tasks["user"].tolist(), tasks["role"].tolist()
-        requests = numbers(tasks, ("cpu_request", "memory_request", "gpu_request")).tolist()
+        requests = tasks.numbers(("cpu_request", "memory_request", "gpu_request")).tolist()
         keys = [
             tuple(
                 filter(None, (group and f"group {group}", user and f"user {user}", f"role {role} {request}"))
@@ -111,18 +115,22 @@ class History(Predictor):
             self._sizes[target].restore(sizes)
 
 
-def _scaled_quantiles(sizes: Floats, used: Floats, asked: Floats, level: float) -> list[float]:
-    """For each task that is asked about, its place on the line × a quantile of past use over the line."""
+def _scaled_quantiles(sizes: Floats, used: Floats, asked: Floats, levels: list[float]) -> list[list[float]]:
+    """For each task that is asked about, its place on the line × the quantiles of past use over the line."""
     line = trend(sizes, used, np.concatenate([sizes, asked]))
     then, now = line[: len(used)], line[len(used) :]
-    plain, ratios = _quantile(used.tolist(), level), (used / then)[np.isfinite(then)].tolist()
-    scaled = now * (_quantile(ratios, level) if ratios else math.nan)
-    return [plain if math.isnan(each) else each for each in scaled.tolist()]
+    plain, ratios = _quantiles(used.tolist(), levels), (used / then)[np.isfinite(then)].tolist()
+    if not ratios:
+        return [plain] * len(asked)
+    factors = _quantiles(ratios, levels)
+    return [plain if math.isnan(each) else [each * factor for factor in factors] for each in now.tolist()]
 
 
-def _quantile(values: Iterable[float], level: float) -> float:
+def _quantiles(values: Iterable[float], levels: list[float]) -> list[float]:
     """The same as `np.quantile`, which is many times slower on a few values."""
-    ordered = sorted(values)
-    position = level * (len(ordered) - 1)
-    below, above = ordered[math.floor(position)], ordered[math.ceil(position)]
-    return below + (above - below) * (position % 1)
+    ordered, found = sorted(values), []
+    for level in levels:
+        position = level * (len(ordered) - 1)
+        below, above = ordered[math.floor(position)], ordered[math.ceil(position)]
+        found.append(below + (above - below) * (position % 1))
+    return found

@@ -1,23 +1,25 @@
 """The least that a learnt predictor has to beat."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
-from sim import TARGETS, Predictor
+from sim import TARGETS, ArrayPredictor, Columns, Floats
 
 
-class Mean(Predictor):
+class Mean(ArrayPredictor):
     """Every task will use the mean of the training tasks."""
 
     def __init__(self) -> None:
         self.means: dict[str, float] = {}
 
-    def fit(self, tasks: pd.DataFrame) -> None:
-        self.means = {target: float(tasks[target].mean()) for target in TARGETS}
+    def fit_arrays(self, tasks: Columns) -> None:
+        table = tasks.frame()
+        self.means = {target: float(table[target].mean()) for target in TARGETS}
 
-    def predict(self, tasks: pd.DataFrame, quantile: float | None = None) -> pd.DataFrame:
-        return pd.DataFrame(self.means, index=tasks.index)
+    def predict_arrays(self, tasks: Columns, quantiles: Sequence[float | None]) -> Mapping[str, Floats]:
+        return {target: np.full(len(tasks), mean) for target, mean in self.means.items()}
 
     def state(self) -> dict[str, Any]:
         return dict(self.means)

@@ -1,17 +1,16 @@
 """Errors of a chosen size, to find out how much accuracy a policy needs."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import ndtri
 
-from predictors.shared.outcomes import Floats
-from sim import REQUESTS, TARGETS, Predictor, uniform
+from sim import REQUESTS, TARGETS, ArrayPredictor, Columns, Floats, Predictor, uniform
 
 
-class Noisy(Predictor):
+class Noisy(ArrayPredictor):
     """Another predictor, with a bias, a spread and rare large misses.
 
     Each figure is multiplied by (1 + bias) × exp(spread × a standard normal draw), and for a share
@@ -45,26 +44,35 @@ class Noisy(Predictor):
         self.miss_factor = miss_factor
         self.targets = targets
         self.seed = seed
+        self._inner = ArrayPredictor.of(predictor)
         self.oracle = predictor.oracle
         self.needs_calibration = predictor.needs_calibration or bool(bias or spread or miss_rate)
 
-    def fit(self, tasks: pd.DataFrame) -> None:
-        self.predictor.fit(tasks)
+    @property
+    def trains(self) -> bool:
+        return self._inner.trains
 
-    def observe(self, tasks: pd.DataFrame) -> None:
-        self.predictor.observe(tasks)
+    @property
+    def learns(self) -> bool:
+        return self._inner.learns
 
-    def predict(self, tasks: pd.DataFrame, quantile: float | None = None) -> pd.DataFrame:
-        predicted = self.predictor.predict(tasks, quantile)
+    def fit_arrays(self, tasks: Columns) -> None:
+        self._inner.fit_arrays(tasks)
+
+    def observe_arrays(self, tasks: Columns) -> None:
+        self._inner.observe_arrays(tasks)
+
+    def predict_arrays(self, tasks: Columns, quantiles: Sequence[float | None]) -> Mapping[str, Floats]:
+        predicted = self._inner.predict_arrays(tasks, quantiles)
         if not (self.bias or self.spread or self.miss_rate):
             return predicted
-        figures = {target: predicted[target].to_numpy(float) for target in predicted.columns}
+        figures = dict(predicted)
         for target in TARGETS if self.targets is None else set(self.targets):
             clean = figures.get(target, np.full(len(tasks), np.nan))
-            if target in REQUESTS:  # it stands in for what is missing, and would otherwise escape the noise
-                clean = np.where(np.isnan(clean), tasks[REQUESTS[target]].to_numpy(float), clean)
-            figures[target] = clean * self._factors(target, tasks["id"].to_numpy())
-        return pd.DataFrame({target: figures[target] for target in TARGETS if target in figures}, tasks.index)
+            if target in REQUESTS:  # a request stands in for a missing figure, and must not escape the noise
+                clean = np.where(np.isnan(clean), tasks[REQUESTS[target]], clean)
+            figures[target] = clean * self._factors(target, tasks["id"])
+        return {target: figures[target] for target in TARGETS if target in figures}
 
     def _factors(self, target: str, ids: np.ndarray) -> Floats:
         factors = np.full(len(ids), 1.0 + self.bias)

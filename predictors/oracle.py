@@ -1,17 +1,17 @@
 """Models that are shown the future: the ceiling of what prediction can give a scheduler."""
 
-import pandas as pd
+from collections.abc import Mapping, Sequence
 
-from sim import TARGETS, Forecast, Forecaster, Predictor, Recording
+from sim import TARGETS, ArrayPredictor, Columns, Floats, Forecast, Forecaster, Recording
 
 
-class OraclePredictor(Predictor):
+class OraclePredictor(ArrayPredictor):
     """Knows each task's true use and duration."""
 
     oracle, needs_calibration = True, False
 
-    def predict(self, tasks: pd.DataFrame, quantile: float | None = None) -> pd.DataFrame:
-        return tasks[list(TARGETS)]
+    def predict_arrays(self, tasks: Columns, quantiles: Sequence[float | None]) -> Mapping[str, Floats]:
+        return {target: tasks[target] for target in TARGETS}
 
 
 class OracleForecaster(Forecaster):

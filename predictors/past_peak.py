@@ -1,16 +1,16 @@
 """The simplest rule for memory that could work."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from predictors.shared.outcomes import finished
-from sim import Predictor
+from sim import ArrayPredictor, Columns, Floats
 
 
-class PastPeak(Predictor):
+class PastPeak(ArrayPredictor):
     """The largest peak in the task's group × (`factor` + `caution` ÷ the peaks seen), at most the request."""
 
     def __init__(self, factor: float = 1.05, caution: float = 2.0) -> None:
@@ -20,25 +20,25 @@ class PastPeak(Predictor):
             raise ValueError(f"caution must be at least 0, not {caution}")
         self.factor = factor
         self.caution = caution
-        self._seen: dict[str, tuple[float, int]] = {}  # each group's largest peak, and of how many
+        self._seen: dict[str, tuple[float, int]] = {}  # each group's largest peak, and its number of peaks
 
-    def fit(self, tasks: pd.DataFrame) -> None:
+    def fit_arrays(self, tasks: Columns) -> None:
         self._seen = {}
-        self.observe(tasks)
+        self.observe_arrays(tasks)
 
-    def observe(self, tasks: pd.DataFrame) -> None:
+    def observe_arrays(self, tasks: Columns) -> None:
         tasks = finished(tasks)
         for group, peak in zip(tasks["group"].tolist(), tasks["memory_peak"].tolist(), strict=True):
             if group and not math.isnan(peak):
                 largest, count = self._seen.get(group, (0.0, 0))
                 self._seen[group] = max(largest, peak), count + 1
 
-    def predict(self, tasks: pd.DataFrame, quantile: float | None = None) -> pd.DataFrame:
+    def predict_arrays(self, tasks: Columns, quantiles: Sequence[float | None]) -> Mapping[str, Floats]:
         seen = [self._seen.get(group, (math.nan, 1)) for group in tasks["group"].tolist()]
         peak = np.array([largest * (self.factor + self.caution / count) for largest, count in seen])
-        request = tasks["memory_request"].to_numpy(float)
+        request = tasks["memory_request"]
         capped = np.minimum(peak, np.where(request > 0, request, np.inf))
-        return pd.DataFrame({"memory_peak": capped}, index=tasks.index)
+        return {"memory_peak": capped}
 
     def state(self) -> dict[str, Any]:
         return {"seen": [[group, *seen] for group, seen in self._seen.items()]}

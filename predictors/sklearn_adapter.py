@@ -2,24 +2,24 @@
 
 import copy
 import pkgutil
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from predictors.shared.history_features import LogScale, history_features, relative
 from predictors.shared.ledger import CAPACITY, REQUEST, Tasks
-from predictors.shared.outcomes import Floats, as_table
+from predictors.shared.outcomes import by_target
 from predictors.shared.refitting import Refitting, labelled
 from predictors.shared.request_features import RequestFeatures
-from sim import TARGETS
+from sim import TARGETS, Columns, Floats
 
 
 class Sklearn(Refitting):
     """Any scikit-learn regressor, on the request, the role, the listed features and the use of like tasks.
 
     `estimator` is an object or the import path of a class. Each target gets a copy of its own.
-    It has no `state`: an estimator can be saved only as a pickle, and loading a pickle runs code.
+    This predictor has no `state`: an estimator can be saved only as a pickle, and loading a pickle runs code.
     """
 
     def __init__(
@@ -46,13 +46,13 @@ class Sklearn(Refitting):
             self._fitted[target] = copy.deepcopy(self._template)
             self._fitted[target].fit(features[target][rows], labels[rows, target])
 
-    def predict(self, tasks: pd.DataFrame, quantile: float | None = None) -> pd.DataFrame:
+    def predict_arrays(self, tasks: Columns, quantiles: Sequence[float | None]) -> Mapping[str, Floats]:
         labels = np.full((len(tasks), len(TARGETS)), np.nan)
         if self._fitted and len(tasks):
             features = self._features(self._ledger.encode(tasks))
             for target, estimator in self._fitted.items():
                 labels[:, target] = np.ravel(estimator.predict(features[target]))
-        return as_table(np.maximum(labels, 0) * self._scale.typical, tasks)
+        return by_target(np.maximum(labels, 0) * self._scale.typical)
 
     def _features(self, tasks: Tasks) -> list[Floats]:
         """For each target: request, role and listed features, then the first guess in the labels' units."""

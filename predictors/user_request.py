@@ -1,12 +1,12 @@
 """The user's own estimate, as a predictor to compare the others with."""
 
-import pandas as pd
+from collections.abc import Mapping, Sequence
 
-from sim import REQUESTS, Predictor
+from sim import REQUESTS, ArrayPredictor, Columns, Floats
 
 
-class UserRequest(Predictor):
+class UserRequest(ArrayPredictor):
     """A task will use what it requests."""
 
-    def predict(self, tasks: pd.DataFrame, quantile: float | None = None) -> pd.DataFrame:
-        return pd.DataFrame({target: tasks[request] for target, request in REQUESTS.items()})
+    def predict_arrays(self, tasks: Columns, quantiles: Sequence[float | None]) -> Mapping[str, Floats]:
+        return {target: tasks[request] for target, request in REQUESTS.items()}

@@ -6,7 +6,7 @@ from .live.collecting import collect
 from .live.scheduling import kube, kube_rbac
 from .model.actions import Migrate, Placement, Preempt, Resize
 from .model.arrays import Floats, Ints, Mask, kernel
-from .model.columns import REQUESTS, TARGETS, features
+from .model.columns import REQUESTS, TARGETS, Columns, features
 from .model.draws import uniform
 from .model.job import Hold, Job, Outcome, Prediction, Resources, Running, Task, Workflow
 from .model.pasts import Pasts
@@ -17,7 +17,7 @@ from .model.space import Space
 from .model.trace import Ledger
 from .plugins.saving import load_model, save_model
 from .prediction.forecaster import Forecaster
-from .prediction.predictor import Predictor
+from .prediction.predictor import ArrayPredictor, Predictor
 from .report.results import Results
 from .scenario.catalogue import catalogue
 from .scenario.reference import schema
@@ -39,7 +39,9 @@ __all__ = [
     "REQUESTS",
     "SLIVER_S",
     "TARGETS",
+    "ArrayPredictor",
     "Cluster",
+    "Columns",
     "ContinuumError",
     "Evaluation",
     "Floats",

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from predictors.shared.ledger import KINS, Ledger, Tasks, group_keys, requested, tag_keys, text_keys
-from predictors.shared.outcomes import Floats
 from predictors.shared.trend import trend
+from sim import Floats, kernel
 
 DEPTH = 8
 """How many earlier tasks of each kin are summarised."""
 
 LONG = 32
-"""How many a line is fitted to, and a tagged task is compared with."""
+"""How many earlier tasks a line is fitted to, and a tagged task is compared with."""
 
-_CHUNK = 1024
+_CHUNK, _SUMMARIES = 1024, 8
 
 
 @dataclass(frozen=True)
@@ -60,39 +60,65 @@ def relative(ledger: Ledger) -> slice:
 
 
 def _describe(ledger: Ledger, tasks: Tasks, scale: LogScale, tags: bool) -> tuple[Floats, Floats]:
-    earlier = _earlier(ledger, tasks, DEPTH).T
-    used = scale.log(earlier["outcome"])  # (depth, kin, task, target), latest first
-    request = scale.log(requested(tasks))
-    # The last kin holds strangers with the same request. They inform the trees, but make a poor guess.
-    guess = _first_guess(used[:, :-1], np.where(requested(tasks) > 0, request, 0))
+    earlier, request = _earlier(ledger, tasks, DEPTH), requested(tasks)
+    used, stated = scale.log(earlier["outcome"]), request > 0
+    request = scale.log(request)
+    guess = _first_guess(used, np.where(stated, request, 0))
     sizes, further = [], []
     if ledger.listed.numbers:
         like = _closest(ledger, tasks)
         line = scale.log(_on_the_line(like, tasks))
-        sizes = [_relative(like, tasks).T, tasks["numbers"].T]
-        further.append([line - guess])
+        sizes = [_relative(like, tasks), tasks["numbers"]]
+        further.append((line - guess)[..., None])
         guess = np.where(np.isnan(line), guess, line)
     if tags:
-        further.append([_by_tag(ledger, tasks, scale)])
-    past = used - guess
-    mean = _mean(past)
-    per_target = [
-        [guess, request - guess],
-        past[0],
-        past[1],
-        mean,
-        np.fmin.reduce(past),
-        np.fmax.reduce(past),
-        np.sqrt(_mean((past - mean) ** 2)),
-        np.isfinite(past).sum(axis=0),
-        _mean(past - scale.log(requested(earlier))) + request,  # if use keeps its ratio to the request
-        *further,
-    ]
-    age_s = tasks["submit_s"] - earlier["ended_s"][0]
-    codes = np.vstack([tasks["role"], tasks["texts"].T])
-    per_task = np.vstack([np.where(codes < 0, np.nan, codes), *sizes, tasks["request"].T, age_s])
-    features = np.concatenate([per_task[..., None].repeat(guess.shape[1], axis=2), *per_target])
-    return guess, features.transpose(1, 2, 0)
+        further.append(_by_tag(ledger, tasks, scale)[..., None])
+    age_s = tasks["submit_s"][:, None] - earlier["ended_s"][..., 0]
+    codes = np.concatenate([tasks["role"][:, None], tasks["texts"]], axis=1)
+    per_task = np.concatenate([np.where(codes < 0, np.nan, codes), *sizes, tasks["request"], age_s], axis=1)
+    per_target = _summaries(used, scale.log(requested(earlier)), guess, request)
+    return guess, np.concatenate(
+        [per_task[:, None].repeat(guess.shape[1], axis=1), per_target, *further], axis=2
+    )
+
+
+@kernel
+def _summaries(used: Floats, asked: Floats, guess: Floats, request: Floats) -> Floats:
+    """(task, target, feature): the guess, the request, and `_SUMMARIES` figures of each kin's past use.
+
+    `used` and `asked` are the earlier tasks' use and requests (task, kin, depth, target), latest first.
+    """
+    tasks, kins, depth, targets = used.shape
+    features, past = np.empty((tasks, targets, 2 + _SUMMARIES * kins)), np.empty((3, depth))
+    for task in range(tasks):
+        for target in range(targets):
+            own, guessed = features[task, target], guess[task, target]
+            own[0], own[1] = guessed, request[task, target] - guessed
+            for kin in range(kins):
+                for back in range(depth):
+                    past[0, back] = used[task, kin, back, target] - guessed
+                    past[1, back] = past[0, back] - asked[task, kin, back, target]
+                mean, least, most, count = _moments(past[0])
+                for back in range(depth):
+                    past[2, back] = (past[0, back] - mean) ** 2
+                deviation = np.sqrt(_moments(past[2])[0])
+                in_proportion = (
+                    _moments(past[1])[0] + request[task, target]
+                )  # if use keeps its ratio to the request
+                figures = past[0, 0], past[0, 1], mean, least, most, deviation, count, in_proportion
+                for place in range(_SUMMARIES):
+                    own[2 + place * kins + kin] = figures[place]
+    return features
+
+
+@kernel
+def _moments(values: Floats) -> tuple[float, float, float, float]:
+    """The mean, the least, the most and the number of the known values."""
+    total, least, most, count = 0.0, np.inf, -np.inf, 0.0
+    for value in values:
+        if np.isfinite(value):
+            total, least, most, count = total + value, min(least, value), max(most, value), count + 1
+    return (total / count, least, most, count) if count else (np.nan, np.nan, np.nan, count)
 
 
 def _earlier(ledger: Ledger, tasks: Tasks, depth: int) -> Tasks:
@@ -122,7 +148,7 @@ def _on_the_line(like: Tasks, tasks: Tasks) -> Floats:
 
 
 def _relative(like: Tasks, tasks: Tasks) -> Floats:
-    """Each numeric feature against the latest like tasks', from -1 to 1. Unlike a ratio, it allows any sign."""
+    """Each numeric feature against the latest like tasks', from -1 to 1. A ratio would fail across zero."""
     own, usual = tasks["numbers"], _mean(like["numbers"][:3])
     total = np.abs(own) + np.abs(usual)
     above: Floats = (own - usual) / np.where(total == 0, 1, total)
@@ -138,12 +164,19 @@ def _by_tag(ledger: Ledger, tasks: Tasks, scale: LogScale) -> Floats:
     return _mean(scale.log(tagged["outcome"]) - usual)
 
 
-def _first_guess(used: Floats, fallback: Floats) -> Floats:
-    """The median of the last three outcomes of the closest kin that has any. Of two, the larger."""
-    low, middle, _ = np.sort(used[:3], axis=0)  # NaN sorts last
-    guess = fallback
-    for median in np.fmax(low, middle)[::-1]:
-        guess = np.where(np.isnan(median), guess, median)
+@kernel
+def _first_guess(used: Floats, guess: Floats) -> Floats:
+    """The median of the last three outcomes of the closest kin that has any, else `guess`. Of two, the larger."""
+    for task in range(len(used)):
+        for target in range(guess.shape[1]):
+            # The last kin holds strangers with the same request. They inform the trees, but make a poor guess.
+            for kin in range(used.shape[1] - 2, -1, -1):
+                last = used[task, kin, :3, target]
+                _, _, most, count = _moments(last)
+                if count == 3:
+                    guess[task, target] = max(min(last[0], last[1]), min(max(last[0], last[1]), last[2]))
+                elif count:
+                    guess[task, target] = most
     return guess
 
 

@@ -7,19 +7,19 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from predictors.shared.listed import Listed
 from predictors.shared.names import Groups, tags
-from predictors.shared.outcomes import Floats, finished, numbers
-from sim import REQUESTS, TARGETS
+from predictors.shared.outcomes import finished
+from sim import REQUESTS, TARGETS, Columns, Floats
 
 Tasks = NDArray[np.void]
 """Tasks as NumPy records, which are far quicker than a DataFrame in small batches."""
 
 REQUEST = (*REQUESTS.values(), "instances")
 CAPACITY = ("cpu_capacity", "memory_capacity")
+_REQUESTED = np.array([TARGETS.index(target) for target in REQUESTS])
 NAMES = ("group", "user", "role", "tag")
 UNKNOWN = -1
 """The code of a name that is empty, or that no finished task has had."""
@@ -32,7 +32,7 @@ Keys = list[list[tuple[Any, ...]]]
 
 
 class Ledger:
-    """Finished tasks, indexed by kin and by the time they ended. The first ones fix the listed features."""
+    """Finished tasks, indexed by kin and by the time they ended. The first tasks fix the listed features."""
 
     def __init__(self) -> None:
         self.codes: dict[str, dict[str, int]] = {name: {} for name in (*NAMES, "texts")}
@@ -53,24 +53,23 @@ class Ledger:
     def tasks(self) -> Tasks:
         return self._records[1 : len(self) + 1]
 
-    def encode(self, table: pd.DataFrame) -> Tasks:
+    def encode(self, table: Columns) -> Tasks:
         """What is known of tasks at submission."""
         return self._encode(table, self._names(table))
 
-    def _encode(self, table: pd.DataFrame, names: dict[str, list[str]]) -> Tasks:
-        tasks = np.repeat(self._records[:1], len(table))
-        tasks["submit_s"] = table["submit_s"].to_numpy(float)
-        tasks["request"] = numbers(table, REQUEST)
-        tasks["capacity"] = numbers(table, CAPACITY)
+    def _encode(self, table: Columns, names: dict[str, list[str]]) -> Tasks:
+        tasks = self._records.take([0] * len(table))
+        tasks["submit_s"] = table["submit_s"]
+        tasks["request"] = table.numbers(REQUEST)
+        tasks["capacity"] = table.numbers(CAPACITY)
         tasks["numbers"] = self.listed.numbers_in(table)
         for name, texts in names.items():
             codes = self.codes[name]
-            found = [codes.get(text, UNKNOWN) for text in texts]
-            tasks[name] = np.reshape(found, tasks[name].T.shape).T
+            tasks[name].T.flat[:] = [codes.get(text, UNKNOWN) for text in texts]
         return tasks
 
-    def _names(self, table: pd.DataFrame) -> dict[str, list[str]]:
-        """What is stored as codes. The text features share theirs, and come one after another."""
+    def _names(self, table: Columns) -> dict[str, list[str]]:
+        """The names that are stored as codes. The text features share one set of codes, and come one after another."""
         return {
             "group": self._groups(table),
             "user": table["user"].tolist(),
@@ -79,7 +78,7 @@ class Ledger:
             "texts": [text for texts in self.listed.texts_in(table) for text in texts],
         }
 
-    def add(self, table: pd.DataFrame) -> None:
+    def add(self, table: Columns) -> None:
         table = finished(table)
         if len(table) and not len(self) and not (self.listed.numbers or self.listed.texts):
             self._start(Listed.of(table))
@@ -89,8 +88,8 @@ class Ledger:
             for text in filter(None, names[name]):
                 codes.setdefault(text, len(codes))
         tasks = self._encode(table, names)
-        tasks["ended_s"] = table["ended_s"].to_numpy(float)
-        tasks["outcome"] = numbers(table, TARGETS)
+        tasks["ended_s"] = table["ended_s"]
+        tasks["outcome"] = table.numbers(TARGETS)
         self._append(tasks)
 
     def _append(self, tasks: Tasks) -> None:
@@ -220,5 +219,5 @@ def tag_keys(tasks: Tasks) -> Keys:
 def requested(tasks: Tasks) -> Floats:
     """The user's own figure for each target, NaN where there is none."""
     figures = np.full(tasks["outcome"].shape, np.nan)
-    figures[..., [TARGETS.index(target) for target in REQUESTS]] = tasks["request"][..., : len(REQUESTS)]
+    figures[..., _REQUESTED] = tasks["request"][..., : len(REQUESTS)]
     return figures

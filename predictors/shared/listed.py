@@ -4,37 +4,34 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
-from pandas.api.types import is_numeric_dtype
 
-from predictors.shared.outcomes import Floats
-from sim import features
+from sim import Columns, Floats, features
 
 
 @dataclass(frozen=True)
 class Listed:
-    """The features that a model learns from. One that a table lacks, or has as the other kind, is missing."""
+    """The features that a model learns from. A feature that a table lacks, or has as the other kind, is missing."""
 
     numbers: Sequence[str] = ()
     texts: Sequence[str] = ()
 
     @classmethod
-    def of(cls, tasks: pd.DataFrame) -> "Listed":
+    def of(cls, tasks: Columns) -> "Listed":
         names = features(tasks)
-        numbers = [name for name in names if is_numeric_dtype(tasks[name])]
+        numbers = [name for name in names if tasks[name].dtype != object]
         return cls(numbers, [name for name in names if name not in numbers])
 
-    def numbers_in(self, tasks: pd.DataFrame) -> Floats:
+    def numbers_in(self, tasks: Columns) -> Floats:
         """Tasks × features, NaN where missing."""
         values = np.full((len(tasks), len(self.numbers)), np.nan)
         for place, name in enumerate(self.numbers):
-            if name in tasks and is_numeric_dtype(tasks[name]):
-                values[:, place] = tasks[name].to_numpy(float)
-        return np.where(np.isinf(values), np.nan, values)
+            if name in tasks and tasks[name].dtype != object:
+                values[:, place] = np.where(np.isinf(tasks[name]), np.nan, tasks[name])
+        return values
 
-    def texts_in(self, tasks: pd.DataFrame) -> list[list[str]]:
+    def texts_in(self, tasks: Columns) -> list[list[str]]:
         """A list for each feature, with "" where missing."""
         return [
-            tasks[name].tolist() if name in tasks and not is_numeric_dtype(tasks[name]) else [""] * len(tasks)
+            tasks[name].tolist() if name in tasks and tasks[name].dtype == object else [""] * len(tasks)
             for name in self.texts
         ]

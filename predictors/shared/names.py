@@ -1,9 +1,9 @@
-"""What a job's name says of it: which jobs are like it, and which sample it works on."""
+"""What a job's name says: which other jobs are similar, and which sample the job works on."""
 
 import re
 from collections.abc import Iterable
 
-import pandas as pd
+from sim import Columns
 
 _TAGGED = re.compile(r"(.+?) \((.+)\)(?: #\d+)?")
 """Nextflow's "PROCESS (tag)", with a count where the name repeats."""
@@ -24,28 +24,28 @@ def family(name: str) -> str:
     return "" if words in ("job", "task") else words
 
 
-def tags(tasks: pd.DataFrame) -> list[str]:
-    """Each task's tag, or "". A bare number is none: Nextflow counts the tasks of a process that has no tag."""
+def tags(tasks: Columns) -> list[str]:
+    """Each task's tag, or "". A bare number is no tag: Nextflow counts the tasks of a process that has no tag."""
     found = (" (" in name and _TAGGED.fullmatch(name) for name in _jobs(tasks))
     return [tagged[2] if tagged and not tagged[2].isdigit() else "" for tagged in found]
 
 
 class Groups:
-    """A task's group or, where it has none, its user's jobs of the same `family`.
+    """A task's group or, for a task without one, its user's jobs of the same `family`.
 
-    A family that every job is of tells none apart. So families count only once two have been seen.
+    A family that holds every job tells no jobs apart. So families count only once two have been seen.
     """
 
     def __init__(self, families: Iterable[str] = ()) -> None:
         self.families = list(families)
 
-    def learn(self, tasks: pd.DataFrame) -> None:
+    def learn(self, tasks: Columns) -> None:
         if len(self.families) < 2:
             pairs = zip(tasks["group"].tolist(), _jobs(tasks), strict=True)
             seen = {family(job) for group, job in pairs if not group}
             self.families = sorted(seen.union(self.families) - {""})[:2]
 
-    def __call__(self, tasks: pd.DataFrame) -> list[str]:
+    def __call__(self, tasks: Columns) -> list[str]:
         groups: list[str] = tasks["group"].tolist()
         if len(self.families) < 2:
             return groups
@@ -55,5 +55,5 @@ class Groups:
         ]
 
 
-def _jobs(tasks: pd.DataFrame) -> list[str]:
+def _jobs(tasks: Columns) -> list[str]:
     return tasks["job"].tolist() if "job" in tasks else [""] * len(tasks)

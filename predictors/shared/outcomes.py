@@ -4,35 +4,23 @@ from collections import deque
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
-from sim import TARGETS
-
-Floats = NDArray[np.float64]
+from sim import TARGETS, Columns, Floats
 
 
-def finished(tasks: pd.DataFrame) -> pd.DataFrame:
+def finished(tasks: Columns) -> Columns:
     """Without the killed tasks, whose memory is only a lower bound and which are seen again."""
-    killed = tasks["killed"].to_numpy(bool)
-    return tasks[~killed] if killed.any() else tasks
+    killed = tasks["killed"]
+    return tasks.take(np.flatnonzero(~killed)) if np.count_nonzero(killed) else tasks
 
 
-def in_order_of_ending(tasks: pd.DataFrame) -> pd.DataFrame:
-    return tasks.sort_values("ended_s", kind="stable")
+def in_order_of_ending(tasks: Columns) -> Columns:
+    return tasks.take(np.argsort(tasks["ended_s"], kind="stable"))
 
 
-def numbers(tasks: pd.DataFrame, columns: tuple[str, ...]) -> Floats:
-    """The columns as a matrix. On small tables this is much faster than `tasks[columns]`."""
-    return np.column_stack([tasks[column].to_numpy(float) for column in columns])
-
-
-def as_table(values: Floats, tasks: pd.DataFrame) -> pd.DataFrame:
-    """A matrix with a column for each target, as `predict` returns it."""
-    return pd.DataFrame(values, index=tasks.index, columns=_TARGET_COLUMNS)
-
-
-_TARGET_COLUMNS = pd.Index(TARGETS).astype(object)  # quicker to look up in than Arrow's texts
+def by_target(values: Floats) -> dict[str, Floats]:
+    """An array whose last axis is the targets, as `predict_arrays` returns it."""
+    return {target: values[..., place] for place, target in enumerate(TARGETS)}
 
 
 class Latest:

@@ -3,21 +3,20 @@
 from abc import abstractmethod
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from predictors.shared.ledger import Ledger, Tasks
 from predictors.shared.outcomes import in_order_of_ending
-from sim import TARGETS, Predictor
+from sim import TARGETS, ArrayPredictor, Columns
 
 MIN_ROWS = 30
 """With fewer labels than this, a target is left to the request."""
 
 
-class Refitting(Predictor):
+class Refitting(ArrayPredictor):
     """Trains on at most `max_rows` tasks, and again once new ones number `refit_share` of those.
 
-    Between fits it still learns, since each outcome enters the history of later tasks at once.
+    Between fits the predictor still learns, since each outcome enters the history of later tasks at once.
     """
 
     def __init__(self, max_rows: int, refit_share: float | None) -> None:
@@ -34,12 +33,12 @@ class Refitting(Predictor):
     def _train(self, tasks: Tasks) -> None:
         """Replace the model by one trained on `tasks`."""
 
-    def fit(self, tasks: pd.DataFrame) -> None:
+    def fit_arrays(self, tasks: Columns) -> None:
         self._ledger = Ledger()
         self._ledger.add(in_order_of_ending(tasks))
         self._refit()
 
-    def observe(self, tasks: pd.DataFrame) -> None:
+    def observe_arrays(self, tasks: Columns) -> None:
         self._ledger.add(tasks)
         if self.refit_share is None:
             return

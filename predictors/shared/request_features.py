@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from predictors.shared.ledger import CAPACITY, REQUEST, UNKNOWN, Tasks
-from predictors.shared.outcomes import Floats
+from sim import Floats
 
 MAX_ROLES = 32
 """Also the most values of a text feature that are told apart."""
@@ -14,7 +14,7 @@ MAX_ROLES = 32
 
 @dataclass(frozen=True)
 class RequestFeatures:
-    """Fixed by the training tasks. A missing figure counts as their mean, and an unseen role or text as none."""
+    """Fixed by the training tasks. A missing figure counts as the training mean, and an unseen role or text as none."""
 
     mean: Floats
     gain: Floats

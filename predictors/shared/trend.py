@@ -1,8 +1,8 @@
-"""Use as a straight line in a numeric feature, where the past clearly shows one."""
+"""Use as a straight line in a numeric feature, where the past clearly shows such a line."""
 
 import numpy as np
 
-from predictors.shared.outcomes import Floats
+from sim import Floats, Mask
 
 MIN_POINTS = 5
 
@@ -16,10 +16,9 @@ def trend(sizes: Floats, used: Floats, asked: Floats) -> Floats:
     `sizes` is (past task, feature, ...), `used` (past task, ...) and `asked` (new task, feature, ...).
     Any further axes hold separate problems.
     """
-    if len(sizes) < MIN_POINTS or not (np.fmax.reduce(sizes) > np.fmin.reduce(sizes)).any():
-        return np.full(
-            np.broadcast_shapes(asked[:, 0].shape, used.shape[1:]), np.nan
-        )  # usual, and far quicker
+    if len(sizes) < MIN_POINTS or not (_varies(used).any() and _varies(sizes).any()):
+        # The usual case, and far quicker.
+        return np.full(np.broadcast_shapes(asked[:, 0].shape, used.shape[1:]), np.nan)
     with np.errstate(all="ignore"):  # too few points, or equal ones, give NaN: no line
         expected, evidence = _lines(sizes, used[:, None], asked)
     evidence = np.where((evidence > CLEAR) & np.isfinite(expected), evidence, 0)
@@ -28,7 +27,7 @@ def trend(sizes: Floats, used: Floats, asked: Floats) -> Floats:
 
 
 def _lines(x: Floats, y: Floats, asked: Floats) -> tuple[Floats, Floats]:
-    """Each feature's line at `asked`, and the evidence for it."""
+    """Each feature's line at `asked`, and the evidence for that line."""
     # A zero has no relative error and is left out. Where a quarter are zeros, a line would mislead.
     known = np.isfinite(x) & (y > 0) & (3 * (y == 0).sum(axis=0) < (y > 0).sum(axis=0))
     x, y = np.where(known, x, np.nan), np.where(known, y, np.nan)
@@ -43,8 +42,7 @@ def _lines(x: Floats, y: Floats, asked: Floats) -> tuple[Floats, Floats]:
     least_x, least_y = np.fmin.reduce(x), np.fmin.reduce(y)
     # A line can reach zero. Use falls below the least seen only in proportion to the feature.
     floor = least_y * np.where(least_x > 0, asked / least_x, 1).clip(0.01, 1)
-    varies = np.fmax.reduce(x) > least_x
-    evidence = np.where(varies, _evidence(y, np.fmax(left_out, least_y / 2)), 0)
+    evidence = np.where(_varies(x), _evidence(y, np.fmax(left_out, least_y / 2)), 0)
     return np.maximum(mean_y + slope * (asked - mean_x), floor), evidence
 
 
@@ -56,6 +54,10 @@ def _evidence(y: Floats, left_out: Floats) -> Floats:
     count, logs = np.isfinite(y).sum(axis=0), np.log(y)
     constant, line = _sum((logs - _sum(logs) / count) ** 2), _sum(np.log(y / left_out) ** 2)
     return np.where(count >= MIN_POINTS, count * np.log(constant / (line + 1e-12)), 0)
+
+
+def _varies(values: Floats) -> Mask:
+    return np.asarray(np.fmax.reduce(values) > np.fmin.reduce(values))
 
 
 def _sum(values: Floats) -> Floats:

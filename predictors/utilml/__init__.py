@@ -3,25 +3,24 @@ in the Computing Continuum" (IEEE CAMAD 2023). The defaults are the paper's meth
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 from torch.optim.swa_utils import update_bn
 
 from predictors.shared.ledger import CAPACITY, UNKNOWN, Ledger, Tasks
-from predictors.shared.outcomes import Floats, as_table, in_order_of_ending
+from predictors.shared.outcomes import by_target, in_order_of_ending
 from predictors.shared.refitting import MIN_ROWS, labelled
 from predictors.shared.request_features import RequestFeatures
 from predictors.utilml.encoding import Encoding
 from predictors.utilml.network import Network, squared_error
 from predictors.utilml.sizes import SIZES, Size
-from sim import TARGETS, Predictor
+from sim import TARGETS, ArrayPredictor, Columns, Floats
 
 RESOURCES = (TARGETS.index("cpu_use"), TARGETS.index("memory_peak"))
 
@@ -30,7 +29,7 @@ HIDDEN_ROLES = 0.05
 Likewise for each text feature."""
 
 
-class UtilML(Predictor):
+class UtilML(ArrayPredictor):
     """Stacked LSTM towers that predict CPU and peak memory from request, capacity, role and listed features."""
 
     uses_roles = True
@@ -70,9 +69,6 @@ class UtilML(Predictor):
         self._ledger = Ledger()
         self._learnt = 0  # how many of the ledger's tasks the network has been trained on
         self._model: tuple[Encoding, Network] | None = None
-        if not self._remembers and type(self).observe is UtilML.observe:
-            # The base class's version tells the simulator that tasks can be predicted many at once.
-            vars(self)["observe"] = super().observe
 
     def _check(self) -> None:
         if self.size not in SIZES:
@@ -84,33 +80,33 @@ class UtilML(Predictor):
             if (value := getattr(self, name)) is not None and value < least:
                 raise ValueError(f"{name} must be at least {least}, not {value}")
 
-    def fit(self, tasks: pd.DataFrame) -> None:
+    def fit_arrays(self, tasks: Columns) -> None:
         self._ledger, self._learnt, self._model = Ledger(), 0, None
         self._ledger.add(in_order_of_ending(tasks))
         self._train()
-        if not self._remembers:
+        if not self.learns:
             self._ledger = self._ledger.names_only()
 
-    def observe(self, tasks: pd.DataFrame) -> None:
-        if self._remembers:
+    def observe_arrays(self, tasks: Columns) -> None:
+        if self.learns:
             self._ledger.add(tasks)
         if self.fine_tune_every and len(self._ledger) - self._learnt >= self.fine_tune_every:
             self._fine_tune()
 
     @property
-    def _remembers(self) -> bool:
+    def learns(self) -> bool:
         return bool(self.history or self.fine_tune_every)
 
-    def predict(self, tasks: pd.DataFrame, quantile: float | None = None) -> pd.DataFrame:
-        if self._model is None or tasks.empty:
-            return as_table(np.full((len(tasks), len(TARGETS)), np.nan), tasks)
+    def predict_arrays(self, tasks: Columns, quantiles: Sequence[float | None]) -> Mapping[str, Floats]:
+        if self._model is None or not len(tasks):
+            return by_target(np.full((len(tasks), len(TARGETS)), np.nan))
         encoding, network = self._model
         encoded, step = self._ledger.encode(tasks), self._size.batch_size
         with _threads(self.threads), torch.inference_mode():
             parts = [
                 network(self._inputs(encoding, encoded[i : i + step])) for i in range(0, len(tasks), step)
             ]
-        return as_table(encoding.outcomes(torch.cat(parts).cpu().numpy()), tasks)
+        return by_target(encoding.outcomes(torch.cat(parts).cpu().numpy()))
 
     def _train(self) -> None:
         """Start afresh, with a tower for each resource that has labels."""
@@ -201,7 +197,7 @@ def _find_device(name: str) -> str:
 
 @contextmanager
 def _threads(count: int) -> Iterator[None]:
-    """Rounding depends on the number of threads, so it is a parameter and not the machine's choice."""
+    """Rounding depends on the number of threads, so that number is a parameter and not the machine's choice."""
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:

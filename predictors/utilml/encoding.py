@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from predictors.shared.ledger import KINS, Ledger, Tasks
-from predictors.shared.outcomes import Floats
 from predictors.shared.request_features import RequestFeatures
-from sim import TARGETS
+from sim import TARGETS, Floats
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Encoding:
         return outcomes
 
     def sequences(self, ledger: Ledger, tasks: Tasks, history: int) -> Floats:
-        """Earlier tasks, oldest first, then the task itself. Each has features, use and use's mask."""
+        """Earlier tasks, oldest first, then the task itself. Each step has features, use and use's mask."""
         steps = np.concatenate([_earlier(ledger, tasks, history), tasks[:, None]], axis=1)
         used = self.labels(steps)
         used[:, -1] = np.nan  # the answer

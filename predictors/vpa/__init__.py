@@ -1,22 +1,21 @@
 """The target rule of the Kubernetes Vertical Pod Autoscaler's recommender, applied to finished tasks."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from predictors.shared.outcomes import Latest, in_order_of_ending, numbers
-from sim import Predictor
+from predictors.shared.outcomes import Latest, in_order_of_ending
+from sim import ArrayPredictor, Columns, Floats
 
 RESOURCES = ("cpu_use", "memory_peak")
-_COLUMNS = pd.Index(RESOURCES).astype(object)
 
 KILL_FACTOR = 1.2
 KILL_STEP_GB = 100 / 1024
 
 
-class VPA(Predictor):
+class VPA(ArrayPredictor):
     """The Kubernetes rule: a percentile of past use, with old samples fading, plus a safety margin."""
 
     def __init__(
@@ -37,12 +36,12 @@ class VPA(Predictor):
     def _forget(self) -> None:
         self._used, self._ended_s = Latest(self.window), Latest(self.window)
 
-    def fit(self, tasks: pd.DataFrame) -> None:
+    def fit_arrays(self, tasks: Columns) -> None:
         self._forget()
-        self.observe(in_order_of_ending(tasks))
+        self.observe_arrays(in_order_of_ending(tasks))
 
-    def observe(self, tasks: pd.DataFrame) -> None:
-        used, killed = numbers(tasks, RESOURCES), tasks["killed"].to_numpy(bool)
+    def observe_arrays(self, tasks: Columns) -> None:
+        used, killed = tasks.numbers(RESOURCES), tasks["killed"]
         at_kill = used[killed, RESOURCES.index("memory_peak")]
         used[killed, RESOURCES.index("memory_peak")] = np.maximum(
             KILL_FACTOR * at_kill, at_kill + KILL_STEP_GB
@@ -55,13 +54,13 @@ class VPA(Predictor):
                     self._used.add(f"{resource} {name}", value)
                     self._ended_s.add(f"{resource} {name}", ended_s)
 
-    def predict(self, tasks: pd.DataFrame, quantile: float | None = None) -> pd.DataFrame:
+    def predict_arrays(self, tasks: Columns, quantiles: Sequence[float | None]) -> Mapping[str, Floats]:
         names = _containers(tasks)
         found = {
             name: [self._recommend(f"{resource} {name}") for resource in RESOURCES] for name in set(names)
         }
         values = np.array([found[name] for name in names]).reshape(-1, len(RESOURCES))
-        return pd.DataFrame(values, index=tasks.index, columns=_COLUMNS)
+        return dict(zip(RESOURCES, values.T, strict=True))
 
     def _recommend(self, key: str) -> float:
         if not self._used[key]:
@@ -81,13 +80,13 @@ class VPA(Predictor):
         self._ended_s.restore(state["ended_s"])
 
 
-def _containers(tasks: pd.DataFrame) -> list[str]:
+def _containers(tasks: Columns) -> list[str]:
     """Kubernetes keeps a history for each container of a workload: here, each role of a group.
 
     Without a group, tasks of one user with one role and request are taken for one workload.
     """
     names = (tasks[column].tolist() for column in ("group", "user", "role"))
-    requests = numbers(tasks, ("cpu_request", "memory_request", "gpu_request")).tolist()
+    requests = tasks.numbers(("cpu_request", "memory_request", "gpu_request")).tolist()
     return [
         repr((group, role) if group else (user, role, request))
         for group, user, role, request in zip(*names, requests, strict=True)

@@ -11,9 +11,10 @@ import pandas as pd
 from sim.checks.common import UNSEEDED, alike, require, saved_and_loaded
 from sim.evaluation.of_predictors import Split
 from sim.model.arrays import Floats
-from sim.model.columns import SUBMITTED, TARGETS
+from sim.model.columns import TARGETS, Columns
 from sim.plugins.spec import PluginSpec
-from sim.prediction.calibrated import checked
+from sim.prediction.calibrated import shown_to
+from sim.prediction.predictor import ArrayPredictor, figures_of
 from sim.scenario.sources import SyntheticAlibaba
 from sim.traces.generators import synthetic_alibaba
 
@@ -40,11 +41,8 @@ def _fitted(spec: PluginSpec, history: pd.DataFrame | None = None) -> Any:
 
 
 def _predict(model: Any, tasks: pd.DataFrame, quantile: float | None = None) -> Floats:
-    shown = tasks[[*SUBMITTED, *TARGETS] if model.oracle else list(SUBMITTED)].reset_index(drop=True)
-    table = model.predict(shown, quantile)
-    figures = checked(table, len(tasks))
-    for target in set(TARGETS) & set(table):
-        values = np.asarray(table[target], float)
+    figures = figures_of(ArrayPredictor.of(model), shown_to(model, Columns.of(tasks)), [quantile])[:, 0]
+    for target, values in zip(TARGETS, figures.T, strict=True):
         require(not (np.isinf(values) | (values < 0)).any(), f"it predicts a negative or infinite {target}.")
     return figures
 
@@ -108,9 +106,8 @@ def unusual_input(spec: PluginSpec) -> None:
 def no_future(spec: PluginSpec) -> None:
     test = _test()
     alone, again, among = (_predict(_fitted(spec), tasks)[:5] for tasks in (test.head(5), test.head(5), test))
-    same = alike(alone, among) or not alike(
-        alone, again
-    )  # a predictor that differs from itself fails elsewhere
+    # A predictor that differs from itself fails the check of repeatability instead.
+    same = alike(alone, among) or not alike(alone, again)
     require(
         same,
         "a task's prediction depends on the later tasks in its batch. Take scalers and means from `fit`.",

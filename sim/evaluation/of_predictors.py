@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from sim.errors import ContinuumError
 from sim.metrics.prediction_errors import scored
 from sim.model.arrays import Floats, Mask, part_of
-from sim.model.columns import TARGETS
+from sim.model.columns import TARGETS, Columns
 from sim.model.draws import keys
 from sim.model.trace import Trace
 from sim.plugins.spec import PluginSpec
@@ -32,7 +32,7 @@ class Split:
     tasks: pd.DataFrame
     cut: int
     learns: bool
-    """Whether outcomes come in during the test part. Not without times."""
+    """Whether outcomes come in during the test part. They do not if the trace has no times."""
     names: dict[str, str]
     basis: str
 
@@ -65,23 +65,23 @@ class Split:
         return past[past["ended_s"] <= 0].reset_index(drop=True)
 
     def predict(self, predictor: Calibrated, batch_s: float) -> tuple[Floats, Mask]:
-        """The test tasks × levels × targets, each from what had ended before its batch; and which are its own."""
+        """As `Calibrated.predict`, for the test tasks. Each is predicted from what had ended before its batch."""
+        tasks, made = Columns.of(self.tasks), []
         if not (self.learns and predictor.learns):
-            return predictor.predict(self.tasks.iloc[self.cut :]), predictor.own
-        tasks, made, own = _quick_to_slice(self.tasks), [], []
-        submit, ended = tasks["submit_s"].to_numpy(), tasks["ended_s"].to_numpy()
+            return predictor.predict(tasks.take(np.arange(self.cut, len(tasks))))
+        submit, ended = tasks["submit_s"], tasks["ended_s"]
         coming = np.flatnonzero((ended > 0) | (np.arange(len(tasks)) >= self.cut))
         coming = coming[np.argsort(ended[coming], kind="stable")]
         starts = np.array(list(_batch_starts(submit, self.cut, batch_s)))
         # Batches between which nothing ends are asked for together.
         counts, first = np.unique(np.searchsorted(ended[coming], submit[starts]), return_index=True)
-        news, batches = tasks.iloc[coming], pairwise([*starts[first].tolist(), len(tasks)])
+        batches = pairwise([*starts[first].tolist(), len(tasks)])
         for (told, known), (start, stop) in zip(pairwise([0, *counts.tolist()]), batches, strict=True):
             if known > told:
-                predictor.observe(news.iloc[told:known])
-            made.append(predictor.predict(tasks.iloc[start:stop]))
-            own.append(predictor.own)
-        return np.concatenate(made), np.concatenate(own)
+                predictor.observe(tasks.take(coming[told:known]))
+            made.append(predictor.predict(tasks.take(np.arange(start, stop))))
+        figures, own = zip(*made, strict=True)
+        return np.concatenate(figures), np.concatenate(own)
 
 
 def _batch_starts(submit: Floats, start: int, batch_s: float) -> Iterator[int]:
@@ -90,19 +90,12 @@ def _batch_starts(submit: Floats, start: int, batch_s: float) -> Iterator[int]:
         start = int(np.searchsorted(submit, submit[start] + batch_s, "right"))
 
 
-def _quick_to_slice(tasks: pd.DataFrame) -> pd.DataFrame:
-    """The same table. On the few rows of a batch, Arrow's texts and scattered columns cost more than predicting."""
-    text = pd.StringDtype("python", np.nan)
-    plain = tasks.astype(dict.fromkeys(tasks.select_dtypes("str"), text)).copy()
-    return plain.set_axis(pd.Index(tasks.columns, object), axis=1)
-
-
 def score_all(
     specs: Mapping[str, PluginSpec], split: Split, batch_s: float
 ) -> Iterator[tuple[str, Tables, Any]]:
-    """For each label in turn: its rows, and its model as it was fitted.
+    """For each label in turn: the label, its rows, and its model as it was fitted.
 
-    Quantiles of one predictor are asked of it in one pass, as a scheduler would ask for them.
+    All quantiles of one predictor are asked for in one pass, as a scheduler would ask for them.
     """
     passes = {
         label: (spec.fingerprint.digest, spec.calibrate) if spec.quantile else label
@@ -131,7 +124,7 @@ def _score(specs: list[PluginSpec], split: Split, batch_s: float) -> Iterator[tu
 def _tables(split: Split, made: Floats, own: Mask, quantile: float | None, facts: dict[str, Any]) -> Tables:
     """Rows for the tables of errors, distributions and plotted points."""
     tables: Tables = {"predictors": [], "distributions": [], "predictions": []}
-    for target, each in scored(split.tasks.iloc[split.cut :], made, own).items():
+    for target, each in scored(Columns.of(split.tasks.iloc[split.cut :]), made, own).items():
         actual, predicted = each.actual, each.predicted
         if not (actual + predicted).any():
             continue

@@ -12,6 +12,7 @@ from sim import limits
 from sim.errors import ContinuumError, suggest
 from sim.live.objects import PREFIX, Node, Pod, as_resources
 from sim.model.arrays import Ints
+from sim.model.columns import Columns
 from sim.model.devices import Devices
 from sim.model.draws import keys
 from sim.model.job import Prediction
@@ -88,12 +89,12 @@ class LivePolicy:
         return fit_predictor(spec, self._asked, tasks)[0]
 
     def pool(self, node: Node) -> str:
-        """The pool that its label names, else the workload's first."""
+        """The pool that the node's label names, else the workload's first."""
         named = node.labels.get(POOL_LABEL, "")
         return named if named in self.scenario.pools else self.pools[0]
 
     def devices(self, nodes: Sequence[Node]) -> Devices:
-        """Each has its own size, and the tier, speed, kind, site and cards' type of its pool."""
+        """Each node has its own size, and the tier, speed, kind, site and cards' type of its pool."""
         pools, first = np.unique(self._simulated.pool, return_index=True)
         rows = first[np.searchsorted(pools, [self.pool(node) for node in nodes])]
         alike = Devices(
@@ -125,8 +126,8 @@ class LivePolicy:
             user=[pod.namespace for pod in new],
             group=[family(pod.name) for pod in new],
         )
-        made = self._predictor.predict(
-            workloads.submitted(with_defaults(tasks), self.keys(new), self._capacity)
+        made, _ = self._predictor.predict(
+            Columns.of(workloads.submitted(with_defaults(tasks), self.keys(new), self._capacity))
         )
         self._predictor.forget(self.keys(new).tolist())
         for pod, levels in zip(new, made.tolist(), strict=True):

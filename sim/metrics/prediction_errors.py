@@ -4,11 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from sim.model.arrays import Floats, Mask
-from sim.model.columns import REQUESTS, TARGETS
-from sim.prediction.calibration import ROUNDING
+from sim.model.columns import ROUNDING, TARGETS, Columns, requests
 
 
 def errors(predicted: Floats, actual: Floats, weight: Floats) -> dict[str, float]:
@@ -42,21 +40,20 @@ class Scored(NamedTuple):
         return errors(self.predicted, self.actual, self.weight) | {"answered_share": float(self.own.mean())}
 
 
-def scored(tasks: pd.DataFrame, made: Floats, own: Mask) -> dict[str, Scored]:
+def scored(tasks: Columns, made: Floats, own: Mask) -> dict[str, Scored]:
     """By target, from tasks × targets. Which tasks count depends on the data alone.
 
-    Where the predictor gave no figure of its own the request stands in, and without a request 0. Targets that
-    it never answers for are left out, but one that answers for none is scored on the requests.
+    Where the predictor gave no figure of its own the request stands in, and without a request 0. A target that
+    the predictor never answers for is left out. A predictor that answers for no target is scored on the requests.
     """
-    found = {}
+    found, asked, gpus = {}, np.nan_to_num(requests(tasks)), tasks["gpu_request"]
     for j, target in enumerate(TARGETS):
-        actual, gpus = tasks[target].to_numpy(float), tasks["gpu_request"].to_numpy(float)
+        actual = tasks[target].astype(float)
         keep = np.isfinite(actual) & (gpus > 0 if target.startswith("gpu") and gpus.any() else True)
         answered = own[:, j] & np.isfinite(made[:, j])
-        request = tasks[REQUESTS[target]].fillna(0).to_numpy(float) if target in REQUESTS else 0.0
-        predicted = np.where(answered, made[:, j], request)
+        predicted = np.where(answered, made[:, j], asked[:, j])
         if keep.any() and (answered.any() if own.any() else predicted[keep].any()):
-            weight = _weights(target, tasks["instances"].to_numpy(float), tasks["duration_s"].to_numpy(float))
+            weight = _weights(target, tasks["instances"].astype(float), tasks["duration_s"])
             found[target] = Scored(predicted[keep], actual[keep], weight[keep], answered[keep])
     return found
 

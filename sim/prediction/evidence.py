@@ -1,88 +1,137 @@
-"""What the latest finished tasks of each kind have shown, and the quantiles that follow from so few."""
+"""What the latest finished tasks of each kind have shown, and the quantiles that follow from so few values.
 
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
+A *sample* is a sorted array of values, followed by NaN in its unused places. An empty sample's figures are NaN.
+"""
+
+import math
+from collections.abc import Hashable
 
 import numpy as np
 
-from sim.model.arrays import Floats
+from sim.model.arrays import Floats, kernel
 
 USUAL_TAIL, HEAVIEST_TAIL = 0.12, 1.0
-"""The scale of the tail that is assumed before a sample shows its own, and the largest that is believed."""
-
-
-class Sample:
-    """The logarithms that several kinds have shown. Each figure has a row a kind, and is NaN for one with none."""
-
-    def __init__(self, values: Floats) -> None:
-        """Kinds × values × any further axes, sorted along the values with NaN at the end."""
-        self.values = values
-        self.count = np.isfinite(values).sum(axis=1)
-        self.least, self.most = values[:, 0], self._at(self.count)
-
-    @property
-    def spread(self) -> Floats:
-        """The mean distance from the median."""
-        distance = np.abs(self.values - self._at((self.count + 1) // 2)[:, None])
-        return np.asarray(np.fmax(distance, 0).sum(axis=1) / np.maximum(self.count, 1))
-
-    def quantile(self, miss: Floats) -> Floats:
-        """The value that the share `miss` of further values would exceed, as far as the sample reaches."""
-        whole, part = np.divmod((1 - miss) * (self.count + 1), 1)
-        below = self._at(whole)
-        return np.asarray(below + part * (self._at(whole + 1) - below))
-
-    def bound(self, miss: Floats) -> Floats:
-        """The same, but beyond the sample too, since the largest of n values is still exceeded once in n + 1 times.
-
-        Further out, the tail is taken to be exponential, at the scale of the sample's top quarter.
-        """
-        top = np.maximum(np.minimum(np.ceil(self.count / 4), self.count - 1), 0)
-        excess = np.fmax(self.values - self._at(self.count - top)[:, None], 0).sum(axis=1)
-        tail = np.minimum((USUAL_TAIL + excess) / (1 + top), HEAVIEST_TAIL)
-        return np.asarray(self.quantile(miss) + tail * np.maximum(-np.log(miss * (self.count + 1)), 0))
-
-    def _at(self, rank: Floats) -> Floats:
-        """Counted from 1."""
-        index = np.maximum(np.minimum(rank, self.count).astype(int) - 1, 0)
-        return np.take_along_axis(self.values, index[:, None], axis=1)[:, 0]
+"""The scale of the tail that is assumed before a sample shows its own, and the largest scale that is believed."""
+SORTED, AS_ADDED = range(2)
 
 
 class Evidence:
-    """The latest `length` arrays of one `shape` for each kind."""
+    """The latest `length` matrices of one `shape` for each kind.
 
-    def __init__(self, length: int, shape: tuple[int, ...]) -> None:
-        self.length, self._none = length, np.empty((0, *shape))
-        self._rows: dict[Hashable, Floats] = {}
-        self._sorted: dict[Hashable, Floats] = {}
+    A kind's record is an array of rows × columns × 2 × places. For each cell of the matrix, the record holds a
+    sample (`SORTED`) and the same values in a ring (`AS_ADDED`). Records grow as needed, since most kinds are rare.
+    """
+
+    def __init__(self, length: int, shape: tuple[int, int]) -> None:
+        self.length, self._empty = length, np.full((*shape, 2, 1), np.nan)
+        self._records: dict[Hashable, Floats] = {}
+        self._added: dict[Hashable, int] = {}
 
     def __contains__(self, kind: Hashable) -> bool:
-        return kind in self._rows
+        return kind in self._records
+
+    def __getitem__(self, kind: Hashable) -> Floats:
+        return self._records.get(kind, self._empty)
 
     def __deepcopy__(self, memo: object) -> "Evidence":
-        """Every run takes a copy. The arrays never change, so the copies share them."""
-        copy = Evidence(self.length, self._none.shape[1:])
-        copy._rows = dict(self._rows)
+        """Every run takes a copy. Left to itself, `deepcopy` would visit each part of each key."""
+        copy = Evidence(self.length, self._empty.shape[:2])
+        copy._records = {kind: record.copy() for kind, record in self._records.items()}
+        copy._added = dict(self._added)
         return copy
 
-    def add(self, kinds: Sequence[Hashable], rows: Floats) -> None:
-        """A row whose kind is None is left out."""
-        by_kind = defaultdict(list)
-        for row, kind in enumerate(kinds):
-            by_kind[kind].append(row)
-        by_kind.pop(None, None)
-        for kind, own in by_kind.items():
-            earlier = self._rows.get(kind, self._none)
-            self._rows[kind] = np.concatenate([earlier, rows[own[-self.length :]]])[-self.length :]
-            self._sorted.pop(kind, None)
+    def add(self, kind: Hashable, values: Floats) -> None:
+        added = self._added.get(kind, 0)
+        if not added or added == self._records[kind].shape[-1] < self.length:
+            grown = np.full((*self._empty.shape[:-1], min(2 * added or 1, self.length)), np.nan)
+            grown[..., :added] = self[kind]
+            self._records[kind] = grown
+        _store(self._records[kind], added % self.length, values)
+        self._added[kind] = added + 1
 
-    def of(self, kinds: Sequence[Hashable]) -> Floats:
-        """As `Sample` takes them."""
-        for kind in kinds:
-            if kind in self._rows and kind not in self._sorted:
-                self._sorted[kind] = np.sort(self._rows[kind], axis=0)
-        found = [self._sorted.get(kind, self._none) for kind in kinds]
-        values = np.full((len(kinds), max([1, *map(len, found)]), *self._none.shape[1:]), np.nan)
-        for padded, own in zip(values, found, strict=True):
-            padded[: len(own)] = own
-        return values
+
+@kernel
+def _store(record: Floats, place: int, values: Floats) -> None:
+    for row in range(values.shape[0]):
+        for column in range(values.shape[1]):
+            old, new = record[row, column, AS_ADDED, place], values[row, column]
+            record[row, column, AS_ADDED, place] = new = new if math.isfinite(new) else np.nan
+            if not (old == new or (math.isnan(old) and math.isnan(new))):
+                _replace(record[row, column, SORTED], old, new)
+
+
+@kernel
+def _replace(sample: Floats, old: float, new: float) -> None:
+    """Either value may be NaN, which stands for an unused place."""
+    start, goal = _below(sample, old), _below(sample, new)
+    if goal > start:
+        goal -= 1
+        for place in range(start, goal):
+            sample[place] = sample[place + 1]
+    else:
+        for place in range(start, goal, -1):
+            sample[place] = sample[place - 1]
+    sample[goal] = new
+
+
+@kernel
+def _below(sample: Floats, value: float) -> int:
+    """How many of the sample's values lie below `value`. All of them lie below NaN."""
+    low, high, limit = 0, len(sample), math.inf if math.isnan(value) else value
+    while low < high:
+        middle = (low + high) // 2
+        if sample[middle] < limit:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@kernel
+def _at(sample: Floats, rank: int) -> float:
+    """Counted from 1."""
+    return float(sample[rank - 1 if rank else 0])
+
+
+@kernel
+def count(sample: Floats) -> int:
+    return _below(sample, np.nan)
+
+
+@kernel
+def most(sample: Floats) -> float:
+    return _at(sample, count(sample))
+
+
+@kernel
+def spread(sample: Floats) -> float:
+    """The mean distance from the median, or 0 for an empty sample."""
+    size, total = count(sample), 0.0
+    for place in range(size):
+        total += abs(sample[place] - sample[(size - 1) // 2])
+    return total / max(size, 1)
+
+
+@kernel
+def quantile(sample: Floats, miss: float) -> float:
+    """The value that the share `miss` of further values would exceed, as far as the sample reaches."""
+    size = count(sample)
+    rank = (1 - miss) * (size + 1)
+    whole = int(rank)
+    below, above = _at(sample, min(whole, size)), _at(sample, min(whole + 1, size))
+    return below + (rank - whole) * (above - below)
+
+
+@kernel
+def bound(sample: Floats, miss: float) -> float:
+    """Like `quantile`, but beyond the sample too: the largest of n values is still exceeded once in n + 1 times.
+
+    Further out, the tail is taken to be exponential, at the scale of the sample's top quarter.
+    """
+    size, within = count(sample), quantile(sample, miss)
+    if not size or miss * (size + 1) >= 1:
+        return within
+    top, excess = min((size + 3) // 4, size - 1), 0.0
+    for place in range(size - top, size):
+        excess += sample[place] - sample[size - top - 1]
+    return within - min((USUAL_TAIL + excess) / (1 + top), HEAVIEST_TAIL) * math.log(miss * (size + 1))

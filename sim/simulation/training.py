@@ -14,7 +14,8 @@ from threadpoolctl import threadpool_limits
 
 from sim.errors import ContinuumError
 from sim.guard import blame
-from sim.model.plugin import State, overrides
+from sim.model.columns import Columns
+from sim.model.plugin import State
 from sim.model.recording import Recording
 from sim.model.trace import RecordingSet
 from sim.plugins.fingerprint import CORE, versions
@@ -25,7 +26,6 @@ from sim.prediction.calibrated import Calibrated
 from sim.prediction.checked_forecaster import CheckedForecaster
 from sim.prediction.forecaster import Forecaster
 from sim.prediction.outlooks import Outlooks
-from sim.prediction.predictor import Predictor
 from sim.storage import cache_folder, code_version, digest, to_cache
 from sim.world.owners import held_out
 
@@ -34,7 +34,7 @@ HELD_BACK, MOST_HELD_BACK, CHUNKS = 0.2, 2000, 20
 
 
 def _fitted(spec: PluginSpec, data: Any, data_hash: str) -> tuple[Any, float]:
-    """The model, and the CPU-seconds that fitting took when it was really done."""
+    """The model, and the CPU-seconds that its fit took, even if the model now comes from the cache."""
     model = spec.build()
     if spec.saved:
         return model, 0.0
@@ -53,7 +53,7 @@ def _fitted(spec: PluginSpec, data: Any, data_hash: str) -> tuple[Any, float]:
 
 
 def _cache_file(kind: str, spec: PluginSpec, data_hash: str) -> Path | None:
-    """Only a built-in model has one, since a user's may depend on more than its source and its data."""
+    """Only a built-in model has a cache file, since a user's model may depend on more than its source and its data."""
     made = spec.fingerprint
     name = digest(made.digest, data_hash, code_version(), versions(*CORE))
     return cache_folder() / kind / f"{name}.npz" if made.built_in else None
@@ -75,15 +75,21 @@ def fit_predictor(
     content = hashlib.sha256(pd.util.hash_pandas_object(history.iloc[:cut], index=False).to_numpy().tobytes())
     model, fit_s = _fitted(spec, history.iloc[:cut].copy(), content.hexdigest())
     predictor = Calibrated(model, str(spec), levels, spec.calibrate)
-    if overrides(model, Predictor.fit) and not (spec.saved or model.oracle):
+    if predictor.in_arrays.trains and not (spec.saved or model.oracle):
         predictor.trained_on = len(history)
     if predictor.calibration and cut:
-        predictor.calibration.observe(history.iloc[:cut].sort_values("ended_s", kind="stable"))
-    with threadpool_limits(1):
-        for rows in np.array_split(np.arange(cut, len(history)), CHUNKS) if calibrating else ():
-            predictor.predict(history.iloc[rows])
-            predictor.observe(history.iloc[rows].sort_values("ended_s", kind="stable"))
+        predictor.calibration.observe(Columns.of(history.iloc[:cut].sort_values("ended_s", kind="stable")))
+    if calibrating:
+        _rehearse(predictor, Columns.of(history.iloc[cut:]))
     return predictor, fit_s
+
+
+def _rehearse(predictor: Calibrated, tasks: Columns) -> None:
+    """Predict the held-back tasks and then show their outcomes, a few tasks at a time."""
+    with threadpool_limits(1):
+        for rows in np.array_split(np.arange(len(tasks)), CHUNKS):
+            predictor.predict(tasks.take(rows))
+            predictor.observe(tasks.take(rows[np.argsort(tasks["ended_s"][rows], kind="stable")]))
 
 
 def fit_forecaster(spec: PluginSpec, training: Sequence[Recording]) -> tuple[Forecaster, float]:

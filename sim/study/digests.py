@@ -19,12 +19,13 @@ MOST_SITES = 500
 
 
 def predictor_errors(world: World, predicting: Mapping[str, Predictions]) -> list[dict[str, Any]]:
-    """For the window's tasks, against the use that was replayed, whatever that rests on."""
+    """The errors on the window's tasks, against the use that was replayed, whether measured or modelled."""
     rows = []
     for workload in world.workloads if predicting else ():
         made, cohort = predicting[workload.name], world.cohort(workload)
+        tasks = made.tasks.take(np.flatnonzero(cohort))
         for i, quantile in enumerate(made.predictor.levels):
-            for target, each in scored(made.tasks[cohort], made.made[cohort, i], made.own[cohort]).items():
+            for target, each in scored(tasks, made.made[cohort, i], made.own[cohort]).items():
                 if each.actual.any():
                     labels = {"workload": workload.name, "target": target, "quantile": quantile}
                     rows.append(labels | each.row())
@@ -32,7 +33,7 @@ def predictor_errors(world: World, predicting: Mapping[str, Predictions]) -> lis
 
 
 def answered(world: World, predicting: Mapping[str, Predictions]) -> dict[str, bool]:
-    """By workload with jobs in the window: whether the predictor gave any of them a figure of its own."""
+    """By workload with jobs in the window: whether the predictor gave any of those jobs a figure of its own."""
     return {
         workload.name: bool(predicting[workload.name].own[cohort].any())
         for workload in world.workloads

@@ -256,6 +256,6 @@ def submitted(tasks: pd.DataFrame, ids: Ints, capacity: Floats) -> pd.DataFrame:
 
 
 def finished(tasks: pd.DataFrame, ids: Ints, capacity: Floats) -> pd.DataFrame:
-    """What it may know of them once they have ended, which is when the trace says, else when their work is done."""
+    """What a predictor may know of ended tasks. A task ends when the trace says, else when its work is done."""
     ended = tasks["ended_s"].fillna(tasks["submit_s"] + tasks["duration_s"].fillna(0))
     return submitted(tasks, ids, capacity).assign(**tasks[list(TARGETS)], ended_s=ended, killed=False)

@@ -1,14 +1,16 @@
 """Calibration's rules one by one, and that no predictor makes `forecast-driven` much worse than the requests."""
 
+import hypothesis
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import strategies as st
 from pytest import approx
 from worlds import table
 
 import sim
 from sim.prediction.calibrated import Calibrated
-from sim.prediction.evidence import Sample
+from sim.prediction.evidence import SORTED, Evidence, bound
 
 KNOWN = {
     "job": "",
@@ -41,7 +43,7 @@ class Driver:
         )
 
     def ask(self, group, said, **columns):
-        return self.predictor.predict(self.tasks(group, said, **columns))[:, 0, 1]
+        return self.predictor.predict(sim.Columns.of(self.tasks(group, said, **columns)))[0][:, 0, 1]
 
     def play(self, group, said, used, batch=10, **columns):
         used, given = np.asarray(used, float), []
@@ -49,8 +51,8 @@ class Driver:
         outcome = dict.fromkeys(sim.TARGETS, np.nan) | {"memory_peak": used, "duration_s": 10.0}
         ended = tasks.assign(**outcome, ended_s=10.0, killed=False)
         for first in range(0, len(used), batch):
-            given += self.predictor.predict(tasks[first : first + batch])[:, 0, 1].tolist()
-            self.predictor.observe(ended[first : first + batch])
+            given += self.predictor.predict(sim.Columns.of(tasks[first : first + batch]))[0][:, 0, 1].tolist()
+            self.predictor.observe(sim.Columns.of(ended[first : first + batch]))
         return np.array(given)
 
 
@@ -129,8 +131,21 @@ def test_a_level_holds_however_large_the_batches(batch):
 @pytest.mark.parametrize("count", [3, 10, 50])
 def test_a_bound_beyond_a_small_sample_holds_for_an_exponential_tail(count):
     values = np.sort(np.random.default_rng(0).exponential(0.12, (4000, count)), axis=1)
-    exceeded = np.exp(-Sample(values).bound(np.array(0.005)) / 0.12)
+    exceeded = np.exp(-np.array([bound(sample, 0.005) for sample in values]) / 0.12)
     assert 0.003 < exceeded.mean() < 0.02
+
+
+@hypothesis.given(
+    st.lists(st.sampled_from([np.nan, -1.0, 0.0, 2.0]) | st.floats(-9, 9), max_size=30), st.integers(1, 7)
+)
+@hypothesis.settings(deadline=None)
+def test_evidence_holds_a_kinds_latest_values_in_order(values, length):
+    evidence = Evidence(length, (1, 1))
+    for value in values:
+        evidence.add("kind", np.array([[value]]))
+    sample, latest = evidence["kind"][0, 0, SORTED], np.sort(values[-length:])
+    np.testing.assert_array_equal(sample[: len(latest)], latest)
+    assert np.isnan(sample[len(latest) :]).all()
 
 
 class Hostile(sim.Predictor):

@@ -8,6 +8,7 @@ import pytest
 from worlds import BOX, Sized, play, scenario, table
 
 import sim
+from predictors.history import History
 from sim.plugins.saving import write_archive
 
 
@@ -249,3 +250,40 @@ def test_a_shuffled_series_is_matched_by_its_index(tmp_path):
 
     rows = [{"cpu_request": cores, "cpu_use": cores / 2} for cores in (3, 1, 2)]
     assert play(tmp_path, rows, policy={"scheduler": Predicted, "predictor": Sorted}).summary["cpu_fit"] == 1
+
+
+def test_a_predictor_that_does_not_learn_is_asked_once_and_shown_no_outcome(tmp_path):
+    class Fixed(sim.ArrayPredictor):
+        asked = []  # noqa: RUF012 (each run copies the object, but not its class)
+
+        def predict_arrays(self, tasks, quantiles):
+            self.asked.append(tasks)
+            return {"cpu_use": tasks["cpu_request"] / 2}
+
+    rows = [{"submit_s": 1000 * cores, "cpu_request": cores, "cpu_use": cores / 2} for cores in (1, 2, 3)]
+    run = play(tmp_path, rows, policy={"scheduler": Predicted, "predictor": Fixed})
+    (tasks,) = Fixed.asked
+    assert run.summary["cpu_fit"] == 1 and len(tasks) == 3
+    assert not {*sim.TARGETS, "ended_s", "killed"} & set(tasks.columns)
+
+
+def test_an_array_of_the_wrong_shape_is_refused(tmp_path):
+    class Transposed(sim.ArrayPredictor):
+        def predict_arrays(self, tasks, quantiles):
+            return {"cpu_use": np.ones((len(tasks), len(quantiles)))}
+
+    with pytest.raises(sim.ContinuumError, match=r"shape \(3, 1\).*3 tasks"):
+        play(tmp_path, [{}, {}, {}], policy={"scheduler": Predicted, "predictor": Transposed})
+
+
+def test_a_subclass_of_a_built_in_predictor_may_work_on_dataframes(tmp_path):
+    class Doubled(History):
+        def predict(self, tasks, quantile=None):
+            return 2 * super().predict(tasks, quantile)
+
+    rows = [{"submit_s": 1000 * i, "user": "ann", "cpu_use": 0.25, "duration_s": 10} for i in range(9)]
+    plain, doubled = (
+        play(tmp_path, rows, policy={"scheduler": Predicted, "predictor": each}, time={"train": 0.5})
+        for each in (History, Doubled)
+    )
+    assert (plain.summary["cpu_fit"], doubled.summary["cpu_fit"]) == pytest.approx((1, 0.5))

@@ -130,7 +130,7 @@ def test_features_are_taken_up_without_a_training_part(name, tasks, ask):
 def test_lines_texts_and_tags_see_no_outcome_that_had_not_ended(tasks):
     def inputs(table):
         ledger = Ledger()
-        ledger.add(table)
+        ledger.add(sim.Columns.of(table))
         return history_features(ledger, ledger.tasks[:201], LogScale(np.ones(5)), tags=True)
 
     changed = tasks.assign(memory_peak=tasks.memory_peak.mask(tasks.ended_s > 2000, 1e3))

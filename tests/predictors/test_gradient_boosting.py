@@ -3,6 +3,8 @@ import pytest
 from scipy.stats import lognorm
 
 from predictors.gradient_boosting import GradientBoosting
+from predictors.shared.openmp import lightgbm
+from predictors.shared.trees import Trees
 
 SPREADS = {"steady": 0.1, "erratic": 0.7}
 
@@ -31,6 +33,23 @@ def test_any_quantile_follows_the_spread_of_the_task(two_roles, table, ask, leve
 def test_a_quantile_of_one_is_refused(two_roles, table, ask):
     with pytest.raises(ValueError, match="quantile"):
         ask(two_roles, table(), 1)
+
+
+def test_flat_trees_give_exactly_what_lightgbm_gives():
+    """With categories beyond one word of bits, unseen ones, gaps that training met and did not, and a lone leaf."""
+    random = np.random.default_rng(0)
+    rows = np.column_stack([random.integers(70, size=9000), *random.normal(size=(2, 9000))])
+    labels = random.normal(size=70)[rows[:, 0].astype(int)] + rows[:, 1] * rows[:, 2]
+    rows[::7, 1] = rows[::11, 0] = np.nan
+    boosters = [
+        lightgbm.train(
+            {"verbose": -1, "num_threads": 1}, lightgbm.Dataset(rows, each, categorical_feature=[0]), 20
+        )
+        for each in (labels, np.ones(9000))
+    ]
+    rows[::5, 2], rows[::13, 0] = np.nan, 500
+    flat = Trees([booster.model_to_string() for booster in boosters])
+    np.testing.assert_array_equal(flat.predict(rows), [booster.predict(rows) for booster in boosters])
 
 
 @pytest.fixture

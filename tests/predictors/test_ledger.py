@@ -6,6 +6,7 @@ from predictors.shared.history_features import LogScale, history_features
 from predictors.shared.ledger import KINS, Ledger
 from predictors.shared.request_features import RequestFeatures
 from predictors.utilml.encoding import Encoding
+from sim import Columns
 
 SAME = {
     "group and request": ("group", "cpu_request"),
@@ -21,7 +22,7 @@ TASK = st.tuples(st.integers(0, 9), st.integers(0, 4), NAME, NAME, st.sampled_fr
 def ledger_of(*tables):
     ledger = Ledger()
     for each in tables:
-        ledger.add(each)
+        ledger.add(Columns.of(each))
         ledger.earlier(ledger.tasks, 1)
     return ledger
 
@@ -72,7 +73,7 @@ def test_the_first_guess_is_the_median_of_the_last_three_else_the_request(table)
     ledger = ledger_of(table(group="g", user="u", ended_s=[1, 2, 3, 4], cpu_use=[50.0, 2.0, 9.0, 3.0]))
     scale = LogScale.of(ledger.tasks)
     asked = table(submit_s=[9, 2, 9, 9], group=["g", "g", "new", "new"], user=["u", "u", "u", "new"])
-    guess, _ = history_features(ledger, ledger.encode(asked), scale)
+    guess, _ = history_features(ledger, ledger.encode(Columns.of(asked)), scale)
     np.testing.assert_allclose(scale.exp(guess)[:, 0], [3, 50, 3, 4])
 
 
@@ -80,4 +81,4 @@ def test_request_features_are_z_scores_and_one_hot_roles(table):
     ledger = ledger_of(table(cpu_request=[2.0, 2.0, 6.0, 6.0], instances=[1, 2, 3, 4], role=list("abbb")))
     features = RequestFeatures.of(ledger.tasks, ("cpu_request", "cpu_capacity"))
     asked = table(cpu_request=[10.0, np.nan], instances=9, cpu_capacity=8.0, role=["a", "new"])
-    assert features(ledger.encode(asked)).tolist() == [[3, 0, 0, 0, 0, 0, 0, 0, 1], [0] * 9]
+    assert features(ledger.encode(Columns.of(asked))).tolist() == [[3, 0, 0, 0, 0, 0, 0, 0, 1], [0] * 9]

@@ -6,6 +6,7 @@ import sim
 from predictors.gradient_boosting import GradientBoosting
 from predictors.history import History
 from predictors.shared.names import family, tags
+from sim import Columns
 
 MAKERS = [lambda: History(quantile=0.5), lambda: GradientBoosting(trees=20)]
 
@@ -28,7 +29,7 @@ def test_a_family_is_the_name_without_its_serial_numbers(name, expected):
 
 def test_a_tag_is_what_stands_in_brackets_unless_it_is_a_count(table):
     names = ["A:B (s1)", "B (s1) #2", "C (s (1))", "D (17)", "job-1"]
-    assert tags(table(job=names)) == ["s1", "s1", "s (1)", "", ""]
+    assert tags(Columns.of(table(job=names))) == ["s1", "s1", "s (1)", "", ""]
 
 
 def answers(make, tasks, ask):

@@ -9,6 +9,7 @@ from predictors.utilml import UtilML
 from predictors.utilml.encoding import Encoding
 from predictors.utilml.network import Network, squared_error
 from predictors.utilml.sizes import SIZES
+from sim import Columns
 
 QUICK = {"epochs": 30, "width": 8, "batch_size": 128, "learning_rate": 0.02}
 
@@ -36,9 +37,11 @@ def test_a_sequence_of_earlier_tasks_tells_what_the_request_cannot(recurring, as
 
 def test_a_sequence_is_the_groups_past_else_the_users_and_then_the_task(table):
     ledger = Ledger()
-    ledger.add(table(user="u", group=["a", "b", "a"], ended_s=[1, 2, 3], cpu_use=[2.0, 6.0, 10.0]))
+    ledger.add(
+        Columns.of(table(user="u", group=["a", "b", "a"], ended_s=[1, 2, 3], cpu_use=[2.0, 6.0, 10.0]))
+    )
     encoding = Encoding.of(ledger.tasks, RequestFeatures.of(ledger.tasks, ()), [0])
-    asked = ledger.encode(table(submit_s=9, user="u", group=["a", "b", "new"]))
+    asked = ledger.encode(Columns.of(table(submit_s=9, user="u", group=["a", "b", "new"])))
     use_and_mask = encoding.sequences(ledger, asked, 2)[..., -2:]
     assert use_and_mask.tolist() == [
         [[0, 1], [1, 1], [0, 0]],
