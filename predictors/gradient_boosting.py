@@ -1,6 +1,7 @@
 """Boosted trees for the mean and the quantiles of every target."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from statistics import NormalDist
 from typing import Any
 
@@ -26,6 +27,21 @@ _MEAN = {"objective": "poisson", "poisson_max_delta_step": 0.1, "max_delta_step"
 _QUANTILE = {"objective": "quantile", "min_data_in_leaf": 100, "feature_fraction": 0.5}
 
 
+class Models:
+    """One target's trees: for the mean, and for the `LEVELS`.
+
+    Many schedulers never ask for the mean. So `mean` may be a function that trains those trees once they are needed.
+    """
+
+    def __init__(self, mean: str | Callable[[], str], quantiles: list[str]) -> None:
+        self._mean, self.quantiles = mean, Trees(quantiles)
+
+    @cached_property
+    def mean(self) -> Trees:
+        self._mean = self._mean if isinstance(self._mean, str) else self._mean()
+        return Trees([self._mean])
+
+
 class GradientBoosting(Refitting):
     """LightGBM on the request, the listed features and the history of like tasks. It keeps learning."""
 
@@ -49,6 +65,11 @@ class GradientBoosting(Refitting):
         self.seed = seed
         self._train(self._ledger.tasks)
 
+    def fit_arrays(self, tasks: Columns) -> None:
+        super().fit_arrays(tasks)
+        for models in self._boosters.values():
+            _ = models.mean  # trained now, once for all runs, and counted in the time that fitting takes
+
     def _train(self, tasks: Tasks) -> None:
         self._scale = LogScale.of(tasks)
         self._tags = bool((tasks["tag"] != UNKNOWN).any())
@@ -59,19 +80,19 @@ class GradientBoosting(Refitting):
             for target, rows in labelled(tasks).items()
         }
 
-    def _boost(self, features: Floats, guess: Floats, actual: Floats) -> Trees:
+    def _boost(self, features: Floats, guess: Floats, actual: Floats) -> Models:
         """Trees that correct the guess: to the mean, then to each of the `LEVELS`."""
         leaves = min(self.leaves, max(len(actual) // 1000, 16))  # on few tasks, large trees fit only noise
         settings = _SETTINGS | {"num_leaves": leaves, "eta": self.learning_rate, "seed": self.seed}
         categories = categorical(self._ledger)
         data = lightgbm.Dataset(features, np.exp(actual), init_score=guess, categorical_feature=categories)
         # The mean's steps are capped, so the mean takes more of them to reach the rare large tasks.
-        mean = _trained(settings | _MEAN, data, 2 * self.trees)
+        mean = partial(_trained, settings | _MEAN, data, 2 * self.trees)
         # The same factor of error wastes more on a large task. Weights known at submission bias no quantile.
         weight = np.exp(guess).clip(0.1, 10)
         data = lightgbm.Dataset(features, actual - guess, weight=weight, categorical_feature=categories)
         losses = [_QUANTILE | {"alpha": level} for level in LEVELS]
-        return Trees([mean, *(_trained(settings | loss, data, self.trees) for loss in losses)])
+        return Models(mean, [_trained(settings | loss, data, self.trees) for loss in losses])
 
     def predict_arrays(self, tasks: Columns, quantiles: Sequence[float | None]) -> Mapping[str, Floats]:
         for quantile in quantiles:
@@ -79,8 +100,11 @@ class GradientBoosting(Refitting):
                 raise ValueError(f"quantile must be between 0 and 1, not {quantile}")
         guess, features = history_features(self._ledger, self._ledger.encode(tasks), self._scale, self._tags)
         logs = np.full((1 + len(LEVELS), *guess.shape), np.nan)
-        for target, trees in self._boosters.items():
-            logs[..., target] = trees.predict(features[:, target])
+        for target, models in self._boosters.items():
+            if None in quantiles:
+                logs[:1, :, target] = models.mean.predict(features[:, target])
+            if any(quantiles):
+                logs[1:, :, target] = models.quantiles.predict(features[:, target])
         logs += guess
         logs[1:].sort(axis=0)  # quantiles that were fitted apart can cross
         asked = [logs[0] if quantile is None else _at(quantile, logs[1:]) for quantile in quantiles]
@@ -92,7 +116,10 @@ class GradientBoosting(Refitting):
             "fitted_at": self._fitted_at,
             "typical": self._scale.typical,
             "tags": self._tags,
-            "trees": {TARGETS[target]: trees.texts for target, trees in self._boosters.items()},
+            "trees": {
+                TARGETS[target]: models.mean.texts + models.quantiles.texts
+                for target, models in self._boosters.items()
+            },
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -100,7 +127,9 @@ class GradientBoosting(Refitting):
         self._fitted_at = state["fitted_at"]
         self._scale = LogScale(state["typical"])
         self._tags = state.get("tags", False)
-        self._boosters = {TARGETS.index(target): Trees(texts) for target, texts in state["trees"].items()}
+        self._boosters = {
+            TARGETS.index(target): Models(texts[0], texts[1:]) for target, texts in state["trees"].items()
+        }
 
 
 def _trained(settings: dict[str, Any], data: lightgbm.Dataset, trees: int) -> str:

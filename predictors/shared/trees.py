@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sim import Floats, Ints, kernel
 
@@ -11,24 +12,26 @@ COLUMN, LEFT, RIGHT, IF_MISSING, FIRST_WORD, WORDS = range(6)
 NONE, WORD = -1, 32
 _BY_CATEGORY, _MISSING_GO_LEFT, _LEARNT_MISSING = 1, 2, 8
 """The bits of LightGBM's `decision_type`."""
+_SPLITS = ("split_feature", "decision_type", "left_child", "right_child")
+_FIELDS = {*_SPLITS, "threshold", "leaf_value", "cat_boundaries", "cat_threshold"}
 
 
 class Trees:
     """Several models of the same features, from LightGBM's `model_to_string`."""
 
     def __init__(self, texts: Sequence[str]) -> None:
-        self.texts = list(texts)
-        trees = [(model, _fields(tree)) for model, text in enumerate(texts) for tree in _trees(text)]
         nodes: list[list[int]] = []
         values: list[float] = []
         words: list[int] = []
         roots = []
-        for model, tree in trees:
-            roots.append((model, len(nodes)))
-            nodes += _nodes(tree, len(nodes), len(words))
-            values += map(float, tree["threshold"] + tree["leaf_value"])
-            words += map(int, tree.get("cat_threshold", ()))
-        self._arrays = np.array(roots), np.array(nodes), np.array(values), np.array(words, np.int64)
+        for model, text in enumerate(texts):
+            for tree in map(_fields, _trees(text)):
+                roots.append((model, len(nodes)))
+                nodes += _nodes(tree, len(nodes), len(words))
+                values += map(float, tree["threshold"] + tree["leaf_value"])
+                words += map(int, tree.get("cat_threshold", ()))
+        self.texts = list(texts)
+        self._arrays = np.array(roots), np.array(nodes, np.int32), np.array(values), np.array(words, np.int64)
 
     def __deepcopy__(self, memo: object) -> "Trees":
         return self  # trees never change, so runs can share them
@@ -46,15 +49,13 @@ def _trees(text: str) -> list[str]:
 
 def _fields(tree: str) -> dict[str, list[str]]:
     lines = (line.partition("=") for line in tree.splitlines())
-    return {name: values.split() for name, _, values in lines}
+    return {name: values.split() for name, _, values in lines if name in _FIELDS}
 
 
 def _nodes(tree: dict[str, list[str]], first_node: int, first_word: int) -> list[list[int]]:
     """A tree's splits and then its leaves."""
     splits, nodes = len(tree["threshold"]), []
-    columns = (
-        map(int, tree[name]) for name in ("split_feature", "decision_type", "left_child", "right_child")
-    )
+    columns = (map(int, tree[name]) for name in _SPLITS)
     for threshold, column, kind, *children in zip(tree["threshold"], *columns, strict=True):
         left, right = (first_node + (child if child >= 0 else splits + ~child) for child in children)
         if kind & _BY_CATEGORY:
@@ -67,7 +68,9 @@ def _nodes(tree: dict[str, list[str]], first_node: int, first_word: int) -> list
 
 
 @kernel
-def _walk(rows: Floats, roots: Ints, nodes: Ints, values: Floats, words: Ints, sums: Floats) -> None:
+def _walk(
+    rows: Floats, roots: Ints, nodes: NDArray[np.int32], values: Floats, words: Ints, sums: Floats
+) -> None:
     """`roots` has each tree's model and first node. `values` has each split's threshold and each leaf's value."""
     for tree in range(len(roots)):
         for row in range(len(rows)):

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from scipy.stats import lognorm
@@ -79,3 +81,13 @@ def test_it_starts_to_learn_with_no_training_part(recurring, ask):
     model.fit(tasks[:0])
     model.observe(tasks[:300])
     assert (ask(model, tasks[300:]).cpu_use / tasks.cpu_use[300:] - 1).abs().median() < 0.1
+
+
+def test_trees_for_the_mean_that_are_trained_late_are_the_same(recurring, ask):
+    """A refit leaves them until they are asked for, perhaps on a worker that the model was sent to."""
+    tasks, at_once, late = recurring(400).sort_values("ended_s"), GradientBoosting(5), GradientBoosting(5)
+    at_once.fit(tasks[:300])
+    late.observe(tasks[:300])
+    late = pickle.loads(pickle.dumps(late))
+    expected = ask(at_once, tasks[300:])
+    assert expected.cpu_use.notna().all() and ask(late, tasks[300:]).equals(expected)
