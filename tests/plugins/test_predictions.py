@@ -254,7 +254,7 @@ def test_a_shuffled_series_is_matched_by_its_index(tmp_path):
 
 def test_a_predictor_that_does_not_learn_is_asked_once_and_shown_no_outcome(tmp_path):
     class Fixed(sim.ArrayPredictor):
-        asked = []  # noqa: RUF012 (each run copies the object, but not its class)
+        asked = []  # each run copies the object, but not its class
 
         def predict_arrays(self, tasks, quantiles):
             self.asked.append(tasks)
