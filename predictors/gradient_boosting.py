@@ -1,21 +1,22 @@
 """Boosted trees for the mean and the quantiles of every target."""
 
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from predictors.shared.history_features import LogScale, categorical, history_features
 from predictors.shared.ledger import UNKNOWN, Ledger, Tasks
 from predictors.shared.openmp import lightgbm
-from predictors.shared.outcomes import Floats, as_table
+from predictors.shared.outcomes import by_target
 from predictors.shared.refitting import Refitting, labelled
-from sim import TARGETS
+from predictors.shared.trees import Trees
+from sim import TARGETS, Columns, Floats
 
 LEVELS = (0.5, 0.9, 0.95, 0.99)
-"""The quantiles that get trees of their own. Any other is read off the line through its two neighbours."""
+"""The quantiles that get trees of their own. Any other quantile is read off the line through its two neighbours."""
 
 _normal_score = NormalDist().inv_cdf
 _SCORES = [_normal_score(level) for level in LEVELS]
@@ -26,35 +27,19 @@ _MEAN = {"objective": "poisson", "poisson_max_delta_step": 0.1, "max_delta_step"
 _QUANTILE = {"objective": "quantile", "min_data_in_leaf": 100, "feature_fraction": 0.5}
 
 
-class Trees(tuple[lightgbm.Booster, ...]):
-    """One target's models: of the mean, and then of each of the `LEVELS`."""
+class Models:
+    """One target's trees: for the mean, and for the `LEVELS`.
 
-    def __deepcopy__(self, memo: object) -> "Trees":
-        return self  # they never change, so runs can share them
+    Many schedulers never ask for the mean. So `mean` may be a function that trains those trees once they are needed.
+    """
 
-
-class Batch:
-    """Logarithms of the predictions for some tasks, by task and target. Each is worked out when first asked for."""
-
-    def __init__(self, question: object, trees: dict[int, Trees], guess: Floats, features: Floats) -> None:
-        self.question, self._trees, self._guess = question, trees if len(guess) else {}, guess
-        self._rows = {target: np.ascontiguousarray(features[:, target]) for target in trees}
+    def __init__(self, mean: str | Callable[[], str], quantiles: list[str]) -> None:
+        self._mean, self.quantiles = mean, Trees(quantiles)
 
     @cached_property
-    def mean(self) -> Floats:
-        return self._corrected(0)
-
-    @cached_property
-    def quantiles(self) -> Floats:
-        """Sorted, since quantiles that were fitted apart can cross."""
-        return np.sort([self._corrected(1 + index) for index in range(len(LEVELS))], axis=0)
-
-    def _corrected(self, model: int) -> Floats:
-        logs = np.full(self._guess.shape, np.nan)
-        for target, trees in self._trees.items():
-            logs[:, target] = trees[model].predict(self._rows[target], raw_score=True, num_threads=1)
-        logs += self._guess
-        return logs
+    def mean(self) -> Trees:
+        self._mean = self._mean if isinstance(self._mean, str) else self._mean()
+        return Trees([self._mean])
 
 
 class GradientBoosting(Refitting):
@@ -80,6 +65,11 @@ class GradientBoosting(Refitting):
         self.seed = seed
         self._train(self._ledger.tasks)
 
+    def fit_arrays(self, tasks: Columns) -> None:
+        super().fit_arrays(tasks)
+        for models in self._boosters.values():
+            _ = models.mean  # trained now, once for all runs, and counted in the time that fitting takes
+
     def _train(self, tasks: Tasks) -> None:
         self._scale = LogScale.of(tasks)
         self._tags = bool((tasks["tag"] != UNKNOWN).any())
@@ -89,34 +79,36 @@ class GradientBoosting(Refitting):
             target: self._boost(features[rows, target], guess[rows, target], actual[rows, target])
             for target, rows in labelled(tasks).items()
         }
-        self._last: Batch | None = None
 
-    def _boost(self, features: Floats, guess: Floats, actual: Floats) -> Trees:
+    def _boost(self, features: Floats, guess: Floats, actual: Floats) -> Models:
         """Trees that correct the guess: to the mean, then to each of the `LEVELS`."""
         leaves = min(self.leaves, max(len(actual) // 1000, 16))  # on few tasks, large trees fit only noise
         settings = _SETTINGS | {"num_leaves": leaves, "eta": self.learning_rate, "seed": self.seed}
         categories = categorical(self._ledger)
         data = lightgbm.Dataset(features, np.exp(actual), init_score=guess, categorical_feature=categories)
-        # Its steps are capped, so the mean takes more of them to reach the rare large tasks.
-        mean = lightgbm.train(settings | _MEAN, data, 2 * self.trees)
+        # The mean's steps are capped, so the mean takes more of them to reach the rare large tasks.
+        mean = partial(_trained, settings | _MEAN, data, 2 * self.trees)
         # The same factor of error wastes more on a large task. Weights known at submission bias no quantile.
         weight = np.exp(guess).clip(0.1, 10)
         data = lightgbm.Dataset(features, actual - guess, weight=weight, categorical_feature=categories)
         losses = [_QUANTILE | {"alpha": level} for level in LEVELS]
-        return Trees([mean, *(lightgbm.train(settings | loss, data, self.trees) for loss in losses)])
+        return Models(mean, [_trained(settings | loss, data, self.trees) for loss in losses])
 
-    def predict(self, tasks: pd.DataFrame, quantile: float | None = None) -> pd.DataFrame:
-        if quantile is not None and not 0 < quantile < 1:
-            raise ValueError(f"quantile must be between 0 and 1, not {quantile}")
-        encoded = self._ledger.encode(tasks)
-        # A scheduler asks for several quantiles of one batch in a row.
-        question = (len(self._ledger), encoded.tobytes())
-        if self._last is None or self._last.question != question:
-            self._last = Batch(
-                question, self._boosters, *history_features(self._ledger, encoded, self._scale, self._tags)
-            )
-        logs = self._last.mean if quantile is None else _at(quantile, self._last.quantiles)
-        return as_table(self._scale.exp(logs), tasks)
+    def predict_arrays(self, tasks: Columns, quantiles: Sequence[float | None]) -> Mapping[str, Floats]:
+        for quantile in quantiles:
+            if quantile is not None and not 0 < quantile < 1:
+                raise ValueError(f"quantile must be between 0 and 1, not {quantile}")
+        guess, features = history_features(self._ledger, self._ledger.encode(tasks), self._scale, self._tags)
+        logs = np.full((1 + len(LEVELS), *guess.shape), np.nan)
+        for target, models in self._boosters.items():
+            if None in quantiles:
+                logs[:1, :, target] = models.mean.predict(features[:, target])
+            if any(quantiles):
+                logs[1:, :, target] = models.quantiles.predict(features[:, target])
+        logs += guess
+        logs[1:].sort(axis=0)  # quantiles that were fitted apart can cross
+        asked = [logs[0] if quantile is None else _at(quantile, logs[1:]) for quantile in quantiles]
+        return by_target(self._scale.exp(np.array(asked)))
 
     def state(self) -> dict[str, Any]:
         return {
@@ -125,8 +117,8 @@ class GradientBoosting(Refitting):
             "typical": self._scale.typical,
             "tags": self._tags,
             "trees": {
-                TARGETS[target]: [booster.model_to_string() for booster in boosters]
-                for target, boosters in self._boosters.items()
+                TARGETS[target]: models.mean.texts + models.quantiles.texts
+                for target, models in self._boosters.items()
             },
         }
 
@@ -136,10 +128,13 @@ class GradientBoosting(Refitting):
         self._scale = LogScale(state["typical"])
         self._tags = state.get("tags", False)
         self._boosters = {
-            TARGETS.index(target): Trees(lightgbm.Booster(model_str=text) for text in texts)
-            for target, texts in state["trees"].items()
+            TARGETS.index(target): Models(texts[0], texts[1:]) for target, texts in state["trees"].items()
         }
-        self._last = None
+
+
+def _trained(settings: dict[str, Any], data: lightgbm.Dataset, trees: int) -> str:
+    """The model as text. Without `keep_training_booster`, LightGBM would write that text and read it back first."""
+    return lightgbm.train(settings, data, trees, keep_training_booster=True).model_to_string()
 
 
 def _at(level: float, quantiles: Floats) -> Floats:

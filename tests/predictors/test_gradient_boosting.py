@@ -1,8 +1,12 @@
+import pickle
+
 import numpy as np
 import pytest
 from scipy.stats import lognorm
 
 from predictors.gradient_boosting import GradientBoosting
+from predictors.shared.openmp import lightgbm
+from predictors.shared.trees import Trees
 
 SPREADS = {"steady": 0.1, "erratic": 0.7}
 
@@ -33,6 +37,23 @@ def test_a_quantile_of_one_is_refused(two_roles, table, ask):
         ask(two_roles, table(), 1)
 
 
+def test_flat_trees_give_exactly_what_lightgbm_gives():
+    """With categories beyond one word of bits, unseen ones, gaps that training met and did not, and a lone leaf."""
+    random = np.random.default_rng(0)
+    rows = np.column_stack([random.integers(70, size=9000), *random.normal(size=(2, 9000))])
+    labels = random.normal(size=70)[rows[:, 0].astype(int)] + rows[:, 1] * rows[:, 2]
+    rows[::7, 1] = rows[::11, 0] = np.nan
+    boosters = [
+        lightgbm.train(
+            {"verbose": -1, "num_threads": 1}, lightgbm.Dataset(rows, each, categorical_feature=[0]), 20
+        )
+        for each in (labels, np.ones(9000))
+    ]
+    rows[::5, 2], rows[::13, 0] = np.nan, 500
+    flat = Trees([booster.model_to_string() for booster in boosters])
+    np.testing.assert_array_equal(flat.predict(rows), [booster.predict(rows) for booster in boosters])
+
+
 @pytest.fixture
 def trained(recurring):
     model = GradientBoosting(trees=20, refit_share=None)
@@ -60,3 +81,13 @@ def test_it_starts_to_learn_with_no_training_part(recurring, ask):
     model.fit(tasks[:0])
     model.observe(tasks[:300])
     assert (ask(model, tasks[300:]).cpu_use / tasks.cpu_use[300:] - 1).abs().median() < 0.1
+
+
+def test_trees_for_the_mean_that_are_trained_late_are_the_same(recurring, ask):
+    """A refit leaves them until they are asked for, perhaps on a worker that the model was sent to."""
+    tasks, at_once, late = recurring(400).sort_values("ended_s"), GradientBoosting(5), GradientBoosting(5)
+    at_once.fit(tasks[:300])
+    late.observe(tasks[:300])
+    late = pickle.loads(pickle.dumps(late))
+    expected = ask(at_once, tasks[300:])
+    assert expected.cpu_use.notna().all() and ask(late, tasks[300:]).equals(expected)
