@@ -4,7 +4,7 @@ import numpy as np
 
 from schedulers.shared.measures import ties_broken
 from schedulers.shared.scales import once_per_workload, per_largest_device
-from sim import EPS, Cluster, Floats, Greedy, Ints, Job, Resources
+from sim import EPS, Cluster, Floats, Greedy, Ints, Job, Resources, kernel
 
 
 class BestFit(Greedy):
@@ -22,7 +22,17 @@ class BestFit(Greedy):
 
     def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats:
         per_unit = self._per_unit(job, cluster)
-        room = cluster.free.take(devices, axis=0) @ per_unit
+        room = _room_left(cluster.free, devices, per_unit)
         if self.paper:
             return ties_broken(np.floor(100 - 50 * (room - size @ per_unit) + EPS), devices, cluster)
-        return ties_broken(-room.round(9), devices, cluster, step=1e-9)
+        return ties_broken(np.rint(room / -EPS), devices, cluster)
+
+
+@kernel
+def _room_left(free: Floats, devices: Ints, per_unit: Floats) -> Floats:
+    room = np.empty(len(devices))
+    for i, device in enumerate(devices):
+        room[i] = (
+            free[device, 0] * per_unit[0] + free[device, 1] * per_unit[1] + free[device, 2] * per_unit[2]
+        )
+    return room

@@ -54,9 +54,11 @@ class EasyBackfill(Greedy):
     def before_round(self, queue: Queue, cluster: Cluster) -> None:
         self._calendar.correct()
 
+    def enlist(self, waiting: Waiting) -> None:
+        self._backlog.add(waiting)
+
     def serve(self, waitlist: Waitlist, cluster: Cluster) -> Iterator[Placement]:
         backlog = self._backlog
-        backlog.take_over(waitlist)
         while (head := backlog.head(cluster.now)) and (placement := self.loop.place_or_retry(head)):
             backlog.remove(head)
             yield placement
@@ -67,7 +69,9 @@ class EasyBackfill(Greedy):
         if not len(rows := backlog.with_room(head, cluster)):
             return
         reservation = (
-            self._calendar.reserve(head.job, head.sizes) if head else Reservation.of_nothing(cluster)
+            self._calendar.reserve(head, *backlog.largest_task(head))
+            if head
+            else Reservation.of_nothing(cluster)
         )
         for waiting in backlog.jobs(rows) if cluster.explaining and head else ():
             cluster.explain(waiting.job, f"it might delay job {head and head.job.id}, the head of the queue")

@@ -9,10 +9,12 @@ import numpy as np
 from schedulers.easy_backfill.reservation import Reservation
 from schedulers.easy_backfill.rows import Rows
 from schedulers.shared.measures import expected_s
-from sim import EPS, SLIVER_S, Cluster, Floats, Ints, Job, Waiting, Waitlist, kernel
+from sim import EPS, SLIVER_S, Cluster, Floats, Ints, Job, Resources, Task, Waiting, kernel
 
 CPU, MEMORY, GPU, INSTANCES, EXPECTED, SPEEDS, SHAPE, RANK, ORDER, TICKET = range(10)
 """Up to `SHAPE`, the columns describe a job's largest task. `SPEEDS` and `SHAPE` are numbers that like tasks share."""
+MOST_SHAPES = 200
+"""Beyond this, an empty backlog forgets the shapes that it has seen, since each search has an entry for each."""
 
 
 class Backlog:
@@ -36,21 +38,17 @@ class Backlog:
         self._speeds = np.zeros((0, 0))
         """For each kind of task, its speed on each device. It is 0 where the task may not run."""
 
-    def take_over(self, waitlist: Waitlist) -> None:
-        if not self._row_of and self._jobs:
-            self._clear()
-        for waiting in waitlist.take():
-            self._add(waiting)
-
     def discard(self, job: Job) -> None:
         for waiting in self.jobs(np.array([*self._row_of.values()], np.int64)):
             if waiting.job.id == job.id:
                 self.remove(waiting)
 
-    def _add(self, waiting: Waiting) -> None:
+    def add(self, waiting: Waiting) -> None:
+        if not self._row_of and len(self._shapes) > MOST_SHAPES:
+            self._clear()
         order, ticket, job, sizes = waiting
-        size, task = max(
-            zip(sizes, job.tasks, strict=True), key=lambda it: it[0].scaled(it[1].instances)[::-1]
+        size, task = (
+            max(zip(sizes, job.tasks, strict=True), key=_total) if sizes[1:] else (sizes[0], job.tasks[0])
         )
         kind = self._kinds.setdefault((task.devices.tobytes(), task.speeds.tobytes()), len(self._kinds))
         if kind == len(self._speeds):
@@ -78,6 +76,11 @@ class Backlog:
         orders = self._rows.table[rows, ORDER] = [rank(self._jobs[row].job) for row in rows]
         if self._after_s is None:
             self._queue = sorted(zip(orders, self._row_of, strict=True))
+
+    def largest_task(self, waiting: Waiting) -> tuple[Floats, Floats]:
+        """A job's row, and that task's speed on each device."""
+        task = self._rows.table[self._row_of[waiting.ticket]]
+        return task, self._speeds[int(task[SPEEDS])]
 
     def jobs(self, rows: Ints) -> list[Waiting]:
         return [self._jobs[row] for row in rows.tolist()]
@@ -108,6 +111,11 @@ class Backlog:
         return _sift(table, rows, self._speeds, shapes, cluster.free, cluster.cards, left_s, spare)
 
 
+def _total(sized: tuple[Resources, Task]) -> tuple[float, ...]:
+    """Cards count first, then memory."""
+    return sized[0].scaled(sized[1].instances)[::-1]
+
+
 @kernel
 def _sift(
     table: Floats,
@@ -120,7 +128,7 @@ def _sift(
     spare: Floats,
 ) -> Ints:
     """The rows whose task fits now, and either could end within `left_s` or fits the `spare` room."""
-    most = np.array([free[:, 0].max(), free[:, 1].max(), free[:, 2].max()]) + EPS
+    most = free[:, 0].max() + EPS, free[:, 1].max() + EPS, free[:, 2].max() + EPS
     now, beside = np.full(shapes, -1.0), np.full(shapes, -1.0)
     kept, found = np.empty(len(rows), np.int64), 0
     for row in rows:
@@ -128,17 +136,17 @@ def _sift(
             continue
         task, shape, own = table[row], int(table[row, SHAPE]), speeds[int(table[row, SPEEDS])]
         if now[shape] < 0:
-            now[shape] = _best_speed(task, own, free, cards)
+            now[shape] = best_speed(task, own, free, cards)
         in_time = now[shape] > 0 and task[EXPECTED] / now[shape] <= left_s + SLIVER_S
         if now[shape] > 0 and not in_time and beside[shape] < 0:
-            beside[shape] = _best_speed(task, own, spare, cards)
+            beside[shape] = best_speed(task, own, spare, cards)
         if in_time or beside[shape] > 0:
             kept[found], found = row, found + 1
     return kept[:found]
 
 
 @kernel
-def _best_speed(task: Floats, speeds: Floats, free: Floats, cards: Floats) -> float:
+def best_speed(task: Floats, speeds: Floats, free: Floats, cards: Floats) -> float:
     """That of the fastest device with room for an instance. It is 0 unless there is room for them all."""
     room = best = 0.0
     for device in range(len(free)):

@@ -3,15 +3,16 @@
 import heapq
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import count, groupby
 
 import numpy as np
 
+from schedulers.easy_backfill.backlog import best_speed
 from schedulers.easy_backfill.reservation import Booking, Reservation
 from schedulers.easy_backfill.rows import Rows
 from schedulers.shared.measures import expected_s
-from sim import EPS, Cluster, Floats, Hold, Job, Placement, Resources, Running, Space, kernel
+from sim import EPS, Cluster, Floats, Hold, Placement, Running, Space, Waiting, kernel
 
 INCREMENTS_S = (60, 300, 900, 1800, 3600, 7200, 18_000, 36_000, 72_000, 180_000, 360_000, math.inf)
 CORRECTIONS: dict[str, Callable[[float, float, int], float]] = {
@@ -93,19 +94,26 @@ class Calendar:
             if rows and later_s > end_s:
                 self._expect(later_s, times + 1, rows, booking)
 
-    def reserve(self, job: Job, sizes: Sequence[Resources]) -> Reservation:
-        """The earliest start. A job that lacks devices even once all have ended reserves nothing."""
-        cluster, holds = self._cluster, self._holds.table
-        whole, ends_s = cluster.free + cluster.allocated, np.sort(holds[:, END])
+    def reserve(self, head: Waiting, largest: Floats, speeds: Floats) -> Reservation:
+        """The earliest start, given the backlog's row for the `largest` task and that task's speeds.
+
+        A job that lacks devices even once all have ended reserves nothing.
+        """
+        cluster, (_, _, job, sizes) = self._cluster, head
+        holds, free = self._holds.table, cluster.free
+        state = holds, free + cluster.allocated, self._all_cards, free, cluster.cards
+        ends_s = np.sort(holds[:, END])
 
         def room(time_s: float) -> Space:
-            return Space(*_room_at(time_s + EPS, holds, whole, self._all_cards, cluster.free, cluster.cards))
+            return Space(*_room_at(time_s + EPS, *state))
 
         def fits(index: int) -> bool:
             return room(ends_s.item(index)).pack(job, sizes) is not None
 
-        first, last = int(ends_s.searchsorted(-math.inf, "right")), len(ends_s) - 1
-        start_s = ends_s.item(bisect_left(range(last), True, min(first - 1, last) if first else 0, key=fits))
+        first = _first_with_room(ends_s, largest, speeds, *state)
+        start_s = ends_s.item(
+            bisect_left(range(len(ends_s) - 1), True, first, key=fits) if sizes[1:] else first
+        )
         placement = (left := room(start_s)).pack(job, sizes)
         return Reservation(start_s if placement and start_s < UNKNOWN_S else -math.inf, left, placement)
 
@@ -126,3 +134,22 @@ def _room_at(
     free, cards = np.maximum(free, free_now), np.maximum(cards, cards_now)
     free[:, 2] = cards.sum(axis=1)
     return free, cards
+
+
+@kernel
+def _first_with_room(
+    ends_s: Floats, task: Floats, speeds: Floats,
+    holds: Floats, whole: Floats, all_cards: Floats, free_now: Floats, cards_now: Floats,
+) -> int:  # fmt: skip
+    """Which of the rising `ends_s` is the first after which a task fits. The last, if none is."""
+    low, high = 0, len(ends_s) - 1
+    while low < high and ends_s[low + 1] == -np.inf:  # vacant rows, of which the last stands for now
+        low += 1
+    while low < high:
+        middle = (low + high) // 2
+        free, cards = _room_at(ends_s[middle] + EPS, holds, whole, all_cards, free_now, cards_now)
+        if best_speed(task, speeds, free, cards) > 0:
+            high = middle
+        else:
+            low = middle + 1
+    return low

@@ -94,9 +94,8 @@ class Arrivals:
         while start < len(times):
             if times[start] > last_s:  # a batch is predicted when its first job is due
                 yield ArrivalTime(env, last_s := float(times[start]))
-            stop = (
-                int(times.searchsorted(last_s + self.batch_s, "right")) if self.predictions else start + BATCH
-            )
+            learns = self.predictions and self.predictions.learns
+            stop = int(times.searchsorted(last_s + self.batch_s, "right")) if learns else start + BATCH
             for state in self._batch(start, stop):
                 if state.job.submit_s > last_s:
                     yield ArrivalTime(env, last_s := state.job.submit_s)

@@ -25,7 +25,7 @@ class Allocations:
         self.freed: dict[int, None] = {}
         """The devices that have gained room since a scheduler was last told, in order."""
         self.usable = np.ones(len(devices), bool)
-        """The devices that some workload may use. Allocations on the others is no reason to call a scheduler."""
+        """The devices that some workload may use. Room on the others is no reason to call a scheduler."""
         self._withheld: dict[tuple[int, int], float] = {}
         self.take = self.space._hold
         """Given tasks, devices and sizes. Raises NoRoom, and takes nothing, unless all instances fit."""
@@ -88,7 +88,7 @@ class Allocations:
         return holds
 
     def occupy(self, device: int, size: Resources) -> Hold:
-        """Allocations for what already runs on a real cluster, whether or not it fits."""
+        """Take room for what already runs on a real cluster, whether or not it fits."""
         cards = np.flatnonzero(self.space.cards[device])[: int(size.gpu)]
         self.space.free[device], self.space.cards[device, cards] = (
             np.maximum(self.space.free[device] - size, 0),

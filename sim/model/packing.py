@@ -115,6 +115,21 @@ def fill(
 
 
 @kernel
+def deal(devices: Ints, slots: Ints, instances: int) -> Ints:
+    """Each instance's device, if they are dealt out in rounds while devices have `slots` left. Empty if too few do."""
+    if slots.sum() < instances:
+        return devices[:0].copy()
+    counts, chosen, left = np.zeros(len(devices), np.int64), np.empty(instances, np.int64), instances
+    while left:
+        for i in range(len(devices)):
+            if left and counts[i] < slots[i]:
+                counts[i], left = counts[i] + 1, left - 1
+    for i in range(len(devices)):
+        chosen[left : left + counts[i]], left = devices[i], left + counts[i]
+    return chosen
+
+
+@kernel
 def shift(
     free: Floats, cards: Floats, device: int, cpu: float, memory: float, gpu: float, n: int, on: int
 ) -> None:

@@ -139,7 +139,7 @@ class Space:
             if (scatter or instances == 1) and len(devices) >= instances:
                 return list(devices[:instances].tolist())
             if scatter:
-                return _scatter(devices, self.slots(size, devices), instances)
+                return packing.deal(devices, self.slots(size, devices), instances).tolist() or None
         if instances == 1:
             first = packing.first_fit(self.free, self.cards, devices, cpu, memory, gpu)
             return [first] if first >= 0 else None
@@ -167,15 +167,3 @@ def _best(scores: Floats, devices: int, most: int) -> Ints | slice:
     lowest = np.partition(scores, -most)[-most] if most < devices else -math.inf
     best = np.flatnonzero((scores >= lowest) & (scores > -math.inf))
     return best[np.argsort(-scores[best], kind="stable")[:most]]
-
-
-def _scatter(devices: Ints, slots: Ints, instances: int) -> list[int] | None:
-    """Deal instances out in rounds, while devices have slots left."""
-    if slots.sum() < instances:
-        return None
-    counts = np.zeros_like(slots)
-    while instances:
-        open_ = np.flatnonzero(counts < slots)[:instances]
-        counts[open_] += 1
-        instances -= len(open_)
-    return list(np.repeat(devices, counts).tolist())

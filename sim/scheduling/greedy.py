@@ -55,6 +55,10 @@ class Greedy(Scheduler):
         """Whether nothing may overtake this job, which is the first in order."""
         return not self.skipping
 
+    def enlist(self, waiting: Waiting) -> None:
+        """Keep a job that has to wait. A part with its own `serve` may keep it elsewhere than on the waitlist."""
+        self.loop.enlist(waiting)
+
     def serve(self, waitlist: Waitlist, cluster: Cluster) -> Iterator[Placement]:
         """Start what can start. Override it to treat the waiting jobs as a whole, and offer each to `loop.place`."""
         return self.loop.serve()

@@ -29,6 +29,8 @@ class Loop(Part):
         """`stages` are all the policy's parts. A method that a part still has from `plain` does nothing."""
         self.slots, self.declined = slots, Holdback()
         self.scores = overrides(slots.place, plain.score)
+        self.add = slots.reserve.enlist
+        """Hands a waiting job to the part that serves the queue."""
         self.serves_apart = overrides(slots.reserve, plain.serve)
         self._on_arrival, self._before, self._after = (
             [getattr(part, hook.__name__) for part in stages if overrides(part, hook)]
@@ -98,7 +100,7 @@ class Loop(Part):
         """What ranks the waiting jobs afresh, if the order changes while they wait."""
         return self.rank if self.slots.order.reorder else None
 
-    def add(self, waiting: Waiting) -> None:
+    def enlist(self, waiting: Waiting) -> None:
         """Put a job on the waitlist. Of a user's like jobs only the first is ranked afresh, unless some have run."""
         apart = waiting.job.id if self._preemption else waiting.job.user
         self.waitlist.add(waiting, apart if self.slots.order.reorder else None)
