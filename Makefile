@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN = .venv/bin
 
-.PHONY: demo test lint manual validate bench docs site
+.PHONY: demo test lint manual release validate bench docs site
 
 demo: .venv/.demo
 	$(BIN)/continuum run demo --workers 2
@@ -17,9 +17,13 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Slower checks: the manual's site and samples, the longest tests, and installs into new environments, also at the lowest versions.
+# Slower checks: the manual's site and samples, the longest tests, and installs into new environments.
 manual: site
-	$(BIN)/pytest -n 2 -m release
+	$(BIN)/pytest -n 2 -m "release and not lowest"
+
+# Before a release: all checks, and the tests again with each dependency at its lowest version.
+release: test lint manual
+	$(BIN)/pytest -n 2 -m lowest
 
 # Needs the inputs that docs/validation.md lists, in $$CONTINUUM_DATA.
 validate: .venv/.demo

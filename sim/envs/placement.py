@@ -80,7 +80,7 @@ class _Placer:
             if (waiting := resting.popleft()[1]).job in queue:
                 new.append(waiting)
         if len(new) == 1 and not waitlist and (first_fit := cluster.pack(new[0].job, new[0].sizes)):
-            yield from self._ask(new[0], first_fit, queue)  # the usual case, which needs no index
+            yield from self._ask(new[0], first_fit, queue)  # a job that finds the queue empty needs no index
         else:
             yield from self._serve(new, queue)
         if resting:

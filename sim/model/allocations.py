@@ -37,7 +37,9 @@ class Allocations:
 
     def resize(self, old: Sequence[Hold], new: Sequence[Hold]) -> None:
         """Exchange holds for others on the same cards. Raises NoRoom, and changes nothing, unless the growth fits."""
-        if len(old) == len(new) == 1 and not old[0].cards:  # the usual case
+        if (
+            len(old) == len(new) == 1 and not old[0].cards
+        ):  # right-sizing does this at every step, and needs no tables
             self._resize_one(old[0].size, new[0])
             return
         growth: dict[tuple[int, bool, int], float] = defaultdict(float)

@@ -362,9 +362,7 @@ class Cluster:
 
         So no prediction, however wild, keeps a job from running.
         """
-        if len(tasks := job.tasks) == len(wanted) == 1 and wanted[0] is requested(tasks[0]):  # the usual case
-            return (wanted[0],)
-        plain = tuple(map(requested, tasks))
+        plain = tuple(map(requested, job.tasks))
         if all(map(operator.is_, wanted, plain)):
             return plain
         sizes = tuple(map(_at_least_minimum, job.tasks, wanted))

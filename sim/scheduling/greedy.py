@@ -88,7 +88,7 @@ class Greedy(Scheduler):
 
     def place(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> Placement | None:
         """Where the job starts now, or None. A job that has no room may be passed over without being asked for."""
-        placement = self.best_in(cluster, job, sizes, cluster)
+        placement = self.best_in(cluster._space, job, sizes, cluster)
         if placement and cluster.explaining:
             return placement._replace(
                 reason=_reason(placement, sizes[0], self._score(job, cluster), cluster.plan())

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from sim.model.actions import Placement
 from sim.model.arrays import Ints, Mask
 from sim.model.device_sets import device_set, key_of
-from sim.model.job import Job
+from sim.model.job import Job, requested
 from sim.model.plugin import overrides
 from sim.scheduling.cluster import Cluster
 from sim.scheduling.holdback import Holdback
@@ -26,9 +26,14 @@ class Loop(Part):
     waitlist: Waitlist
 
     def __init__(self, slots: "Slots", stages: "Sequence[Greedy]", plain: "type[Greedy]") -> None:
-        """`stages` are all the policy's parts. A method that a part still has from `plain` does nothing."""
+        """`stages` are all the policy's parts. A method that a part still has from `plain` is not called."""
         self.slots, self.declined = slots, Holdback()
-        self.scores = overrides(slots.place, plain.score)
+        self.scores, self._narrows = (
+            overrides(slots.place, plain.score),
+            overrides(slots.place, plain.allowed),
+        )
+        self._sizes = overrides(slots.size, plain.size) or overrides(slots.size, plain.size_job)
+        self._ranks = overrides(slots.order, plain.order)
         self.add = slots.reserve.enlist
         """Hands a waiting job to the part that serves the queue."""
         self.serves_apart = overrides(slots.reserve, plain.serve)
@@ -77,12 +82,16 @@ class Loop(Part):
     def prepare(self, job: Job) -> Waiting:
         """Narrow, size and rank a job that has arrived."""
         (order, _, size, place), cluster = self.slots, self._cluster
-        if (allowed := place.allowed(job, cluster)) is not None:
+        if self._narrows and (allowed := place.allowed(job, cluster)) is not None:
             job = self._narrow(job, allowed)
-        sizes = cluster.legal(job, size.size_job(job, cluster))
+        sizes = (
+            cluster.legal(job, size.size_job(job, cluster))
+            if self._sizes
+            else tuple(map(requested, job.tasks))
+        )
         for on_arrival in self._on_arrival:
             on_arrival(job, sizes, cluster)
-        rank = self.rank(job)
+        rank = self.rank(job) if self._ranks else 0.0
         return Waiting(0.0 if order.reorder else rank, next(self.waitlist.tickets), job, sizes)
 
     def rank(self, job: Job) -> float:

@@ -66,9 +66,9 @@ def _play(simulation: Simulation, caller: Caller, progress: Callable[[float], No
     report_s = length_s / 50 if progress and length_s else float("inf")
     caller.setup(cluster)
     engine.attend_to(caller.interests)
-    while simulation.advance():
+    while engine.advance():
         for action in caller.actions(queue, cluster, engine.changes, engine.take_changes):
-            simulation.apply(action)
+            engine.apply(action)
         if progress and report_s <= cluster.now <= length_s:
             progress(cluster.now / length_s * 50 / 51)
             report_s = cluster.now + length_s / 50

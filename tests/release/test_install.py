@@ -119,6 +119,7 @@ def pass_tests(folder, tests):
     succeed(*command, *tests.split(), folder=ROOT / "tests", NUMBA_CACHE_DIR=str(folder / "numba"))
 
 
+@pytest.mark.lowest
 def test_the_lowest_versions(tmp_path):
     install_lowest(tmp_path, PROJECT["dependencies"])
     continuum = tmp_path / "env/bin/continuum"
@@ -135,6 +136,7 @@ def test_the_lowest_versions(tmp_path):
     pass_tests(tmp_path, USING_LIBRARIES)
 
 
+@pytest.mark.lowest
 def test_the_lowest_versions_of_the_extras(tmp_path):
     """They need newer versions of some of the above. PyTorch stays as it is here: another is gigabytes to fetch."""
     extras = PROJECT["optional-dependencies"]
