@@ -25,7 +25,7 @@ class BestFit(Greedy):
         room = _room_left(cluster.free, devices, per_unit)
         if self.paper:
             return ties_broken(np.floor(100 - 50 * (room - size @ per_unit) + EPS), devices, cluster)
-        return ties_broken(np.rint(room / -EPS), devices, cluster)
+        return ties_broken(np.rint(room / EPS) * -EPS, devices, cluster, step=EPS)
 
 
 @kernel

@@ -8,6 +8,8 @@ from sim import Cluster, Greedy, Placement, Queue, Slots
 class Combined(Greedy):
     """Any `order`, `reserve`, `size`, `place` and `revise`, each lent by the scheduler that is named for it."""
 
+    quantiles = ()
+
     def __init__(
         self,
         order: Greedy | None = None,
@@ -18,16 +20,22 @@ class Combined(Greedy):
     ) -> None:
         """The `order` also fills the slots that are left out. A part's own `revise` comes with it to any slot."""
         first = order or Greedy()
-        for part in filter(None, (reserve, size, place, *revise)):
-            if type(part).schedule not in (Greedy.schedule, Combined.schedule):
-                raise ValueError(
-                    f"{type(part).__name__} has its own schedule(), which runs only if it is the `order`"
-                )
+        lent = [
+            ("reserve", reserve),
+            ("size", size),
+            ("place", place),
+            *(("revise", part) for part in revise),
+        ]
+        for slot, part in lent:
+            if part:
+                _check(slot, part, first)
         self._first, self._lenders = first, (reserve or first, size or first, place or first)
-        self.brings = parts = [first, *self._lenders, *revise]
-        self.quantiles = tuple(dict.fromkeys(level for part in parts for level in part.quantiles))
-        self.oracle = any(part.oracle for part in parts)
-        self.monitors_jobs = any(part.monitors_jobs for part in parts)
+        self.brings = [first, *self._lenders, *revise]
+
+    def decides(self) -> list[str]:
+        return list(
+            dict.fromkeys(slot for part in self.brings if isinstance(part, Greedy) for slot in part.decides())
+        )
 
     def slots(self) -> Slots:
         reserve, size, place = (lender.slots() for lender in self._lenders)
@@ -35,3 +43,16 @@ class Combined(Greedy):
 
     def schedule(self, queue: Queue, cluster: Cluster) -> Iterator[Placement]:
         return self._first.schedule(queue, cluster)
+
+
+def _check(slot: str, part: Greedy, order: Greedy) -> None:
+    """Refuse a part that would be ignored. One that decides nothing keeps its slot plain."""
+    name = type(part).__name__
+    if type(part).schedule not in (Greedy.schedule, Combined.schedule):
+        raise ValueError(f"{name} has its own schedule(), which runs only if it is the `order`")
+    if (own := part.decides()) and slot not in own:
+        raise ValueError(f"{name} has no `{slot}` to lend, only `{'`, `'.join(own)}`")
+    if part.preemptive and "order" not in order.decides():
+        raise ValueError(
+            f"{name} preempts by the policy's `order`, so give one. All jobs rank alike without it"
+        )

@@ -17,6 +17,7 @@ class Drf(Greedy):
     reorder = True
 
     def __init__(self) -> None:
+        self.ranks_users = type(self).order is Drf.order
         self._running: dict[int, tuple[str, Floats]] = {}
         """By job, its user and its shares of the cluster."""
         self._shares: dict[str, Floats] = defaultdict(lambda: np.zeros(3))

@@ -85,8 +85,6 @@ class EasyBackfill(Greedy):
         """The wanted placement if it leaves the reservation whole, else one in the spare room."""
         if reservation.admit(self._calendar.bookings(wanted)):
             return wanted
-        other = self.loop.slots.place.best_in(
-            reservation.spare(cluster), wanted.job, wanted.sizes or (), cluster
-        )
+        other = self.loop.place_within(reservation.spare(cluster), wanted.job, tuple(wanted.sizes or ()))
         fits = other and cluster.plan().try_hold(other)  # its shares may fall on other cards there
         return other if other and fits and reservation.admit(self._calendar.bookings(other)) else None

@@ -13,6 +13,7 @@ from sim.checks.common import UNSEEDED, require
 from sim.plugins.spec import PluginSpec
 from sim.scenario.document import open_scenario
 from sim.scenario.sources import TASK_COLUMNS, SyntheticAlibaba
+from sim.scheduling.part import wants
 from sim.simulation.needs import inputs_of
 from sim.study.one_run import simulate
 from sim.study.plan import plan
@@ -99,7 +100,7 @@ def unusual_input(spec: PluginSpec) -> None:
 
 
 def no_future(spec: PluginSpec) -> None:
-    if spec.build().oracle:
+    if wants(spec.build()).oracle:
         return
     jobs = _jobs().copy()
     # Jobs that would run past the cut run longer still, and those that come after it are others.

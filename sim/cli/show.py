@@ -118,10 +118,14 @@ def _comparison(title: str, runs: pd.DataFrame, bills: Sequence[str]) -> None:
     means, marks = by_policy[figures].mean(), by_policy[["oracle", "incomplete"]].any()
     means["wait_max_s"] = by_policy["wait_max_s"].max()
     names = [f"{name}{' (oracle)' * bool(oracle)}" for name, oracle in marks["oracle"].items()]
+    counts = by_policy.size()
+    names = [
+        name + f" ({n} runs)" * bool(n < counts.max()) for name, n in zip(names, counts.tolist(), strict=True)
+    ]
     say(f"{title}: {rows_rest_on(runs).replace(' data', ' use')}", "bold")
     facts = runs.reindex(columns=["jobs_submitted", "load", "repeats"]).mean()
     repeats = f", each source job {facts['repeats']:.1f} times" if facts["repeats"] > 1 else ""
-    count = by_policy.size().max()
+    count = counts.max()
     basis = f"means of {count} runs, and the longest wait of any" if count > 1 else "one run"
     say(f"{facts['jobs_submitted']:,.0f} jobs at load {facts['load']:.3f}{repeats}; {basis}")
     for headers in (_FIT, _SERVICE):

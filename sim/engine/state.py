@@ -264,7 +264,7 @@ class Instances:
     rate: float
     """How fast they could advance, if the job's other instances did not hold them back."""
     since_s: float
-    position: float = 0.0
+    position: float
     """When their current spell began, and the attempt's progress then."""
     segment: int = 0
     """The number that the spells of their current segment share, or 0 while it has only one."""

@@ -23,6 +23,7 @@ from sim.scenario.pools import Pool
 from sim.scenario.schema import Scenario
 from sim.scenario.sources import AnyWorkload, EdgeTasks, PodHistory, Workflows
 from sim.scheduling.caller import Caller
+from sim.scheduling.part import wants
 from sim.simulation.training import fit_predictor
 from sim.traces.generators.arrivals import sample
 from sim.traces.readers.history import family
@@ -68,7 +69,7 @@ class LivePolicy:
         )
         self.epoch = time.time()
         """When the plugins' clock shows 0. As in a run, all training tasks have ended by then."""
-        self._asked = list(self.scheduler.build().quantiles)
+        self._asked = wants(self.scheduler.build()).quantiles
         self._predictor = chosen.predictor and self._train(chosen.predictor, source)
         self._predicted: dict[str, Predicted] = {}
 

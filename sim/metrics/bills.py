@@ -1,7 +1,7 @@
 """What devices draw, cost and emit.
 
-Waiting takes nothing off a bill. Each job is billed for the measured window as moved on by the time that the job has
-waited, so two policies are billed for the same work, whenever they do it.
+Being late takes nothing off a bill. Each job is billed for the work that it would do in the measured window if it
+started at once and ran at its pools' mean speed. So two policies are billed for the same work, whenever they do it.
 """
 
 from typing import NamedTuple
@@ -13,9 +13,11 @@ from sim.engine.history import History
 from sim.metrics.integrals import PARTS
 from sim.metrics.segments import Segments
 from sim.model.arrays import Floats, Ints, Mask
+from sim.model.rounding import SLIVER_S
 from sim.model.signal import Signal
-from sim.world.demands import demand_table
-from sim.world.load import requests
+from sim.world.load import mean_speed, requests
+from sim.world.spells import RUN
+from sim.world.world import World
 
 HOUR, JOULES_PER_KWH = 3600.0, 3.6e6
 ONE = Signal(np.zeros(1), np.ones(1), HOUR)
@@ -47,7 +49,7 @@ class Bills:
         """`jobs` are all that were submitted, and `seconds` are the window's integrals."""
         self._history, self._segments, self._window_s = history, segments, window_s
         world, self._devices = history.world, history.world.devices
-        self._billed_s = _billed_s(segments, jobs, world.window_s)
+        self._billed_s = _billed_s(segments, jobs)
         self._moved, self._owed = self._moved_segments(), _owed(history, jobs)
         used, allocated = (seconds[..., PARTS.index(part)] for part in ("used", "allocated"))
         allocated = allocated + self._owed[1] + self._by_owner(self._moved.allocated, ONE)
@@ -108,7 +110,7 @@ class Bills:
         measured_s = np.clip(
             [segments.rows["start_s"], segments.rows["end_s"]], *self._history.world.window_s
         )
-        differ = np.flatnonzero((measured_s != self._billed_s).any(axis=0))
+        differ = np.flatnonzero((abs(measured_s - self._billed_s) > SLIVER_S).any(axis=0))
         rows = segments.rows[differ]
         used, allocated = (each * rows["instances"][:, None] for each in segments.mean_levels(rows))
         owners = segments.workload_of(rows), rows["device"].astype(np.int64)
@@ -141,20 +143,29 @@ def _holding(device: Ints, spans_s: Floats, signal: Signal, devices: int) -> Flo
     return np.bincount(device, signal.integral(since, reached.to_numpy()), devices).astype(float)
 
 
-def _billed_s(segments: Segments, jobs: pd.DataFrame, window_s: Span) -> Floats:
-    """Two rows: each segment's part of the window, as moved on by its job's waits until then."""
-    rows, waited_s = segments.rows, np.zeros(len(segments.rows))
-    late = jobs[(jobs["wait_s"] > 0) & ~jobs["service"]].set_index("id")
-    if len(late) and (window_s[1] < np.inf or late["earlier"].any()):
-        attempts = segments.attempts(late.index.to_numpy())
-        held_s = (attempts["end_s"] - attempts["start_s"]).groupby("id").cumsum()
-        waits_s = attempts["end_s"] - held_s - late["entered_s"].reindex(attempts.index, level="id")
-        waited_s = (
-            waits_s.reindex(pd.MultiIndex.from_arrays([rows["id"], rows["attempt"]])).fillna(0).to_numpy()
-        )
-    return np.asarray(
-        np.clip([rows["start_s"], rows["end_s"]], window_s[0] + waited_s, window_s[1] + waited_s)
-    )
+def _plan(world: World) -> tuple[Floats, Floats, Floats]:
+    """By job id, were it never hindered: when its progress would be 0, its speed, and the most that any device has."""
+    parts = []
+    for workload in world.workloads:
+        submit_s, done_s = workload.trace.tasks[["submit_s", "done_s"]].to_numpy(float).T
+        speed, fastest = mean_speed(world.devices, workload.fitting), world.devices.speed[workload.fitting]
+        parts.append(np.broadcast_arrays(submit_s - done_s / speed, speed, fastest.max(initial=speed)))
+    zero_s, speeds, most = np.concatenate(parts, axis=1)
+    return zero_s, speeds, most
+
+
+def _billed_s(segments: Segments, jobs: pd.DataFrame) -> Floats:
+    """Two rows: since and until when each segment does the work of its job's window. A service follows the clock."""
+    rows, window_s = segments.rows, np.array(segments.world.window_s)[:, None]
+    spans_s = np.array([rows["start_s"], rows["end_s"]])
+    if window_s.tolist() == [[0], [np.inf]]:
+        return spans_s
+    zero_s, speed, _ = (column[rows["id"]] for column in _plan(segments.world))
+    ahead, pace = (window_s - zero_s) * speed - rows["position"], rows["pace"] * (rows["phase"] == RUN)
+    # A segment without progress, such as a transfer, is billed whole if the work after it is.
+    reached_s = np.where(pace > 0, ahead / np.where(pace > 0, pace, 1), np.where(ahead > SLIVER_S, np.inf, 0))
+    services = np.isin(rows["id"], jobs["id"][jobs["service"]])
+    return np.asarray(np.where(services, spans_s.clip(*window_s), np.clip(spans_s[0] + reached_s, *spans_s)))
 
 
 def _owed(history: History, jobs: pd.DataFrame) -> Floats:
@@ -164,9 +175,12 @@ def _owed(history: History, jobs: pd.DataFrame) -> Floats:
     """
     world = history.world
     owed = np.zeros((2, len(world.workloads), len(world.devices), 3))
-    late = jobs[(jobs["wait_s"] > 0) & (jobs["left_s"] > 0) & ~jobs["service"]]
-    reached_s = late["end_s"] - late["wait_s"]
-    seconds = (reached_s + late["left_s"]).clip(*world.window_s) - reached_s.clip(*world.window_s)
+    late = jobs[(jobs["left_s"] > 0) & ~jobs["service"]]
+    zero_s, speed, fastest = (column[late["id"]] for column in _plan(world))
+    due_s = zero_s + late["duration_s"] / speed
+    reached_s = np.maximum(due_s - late["left_s"] * fastest / speed, late["submit_s"])
+    seconds = due_s.clip(*world.window_s) - reached_s.clip(*world.window_s)
+    seconds = seconds.clip(0).where(reached_s < late["end_s"] - SLIVER_S, 0.0)
     for index, workload in enumerate(world.workloads if seconds.any() else ()):
         task = workload.trace.instances["task"].to_numpy()
         job_s = (
@@ -174,7 +188,7 @@ def _owed(history: History, jobs: pd.DataFrame) -> Floats:
             .reindex(world.first_id(workload) + workload.job_of_task[task])
             .fillna(0)
         )
-        count, _, cpu, gpu = demand_table(workload.trace)[:, :4].T
+        count, _, cpu, gpu = workload.demands.table[:, :4].T
         capacity = world.devices.capacity[workload.fitting]
         shares = capacity / capacity.sum(axis=0).clip(1e-300)
         levels = np.column_stack([cpu, 0 * cpu, gpu]), requests(workload.trace.tasks)[task]

@@ -195,9 +195,10 @@ def _cohort(jobs: pd.DataFrame, earlier: pd.DataFrame) -> Row:
     ends_s, cut_off = ends_s.mask(jobs["service"]), (jobs["state"] == "unfinished") & ~jobs["service"]
     carried_s = float(earlier["wait_s"].sum())
     for name in ("completion", "wait"):
+        with_delayed = pd.concat([jobs[f"{name}_s"], earlier.loc[earlier["wait_s"] > 0, f"{name}_s"]])
         row |= {
             f"{name}_mean_s": float(jobs[f"{name}_s"].mean()) + ratio(carried_s, jobs[f"{name}_s"].count()),
-            f"{name}_p99_s": float(jobs[f"{name}_s"].quantile(0.99)),
+            f"{name}_p99_s": max(float(each.quantile(0.99)) for each in (jobs[f"{name}_s"], with_delayed)),
         }
     return row | {
         "wait_max_s": float(

@@ -162,7 +162,8 @@ def _merged(spells: Rows) -> Rows:
     rows, seconds = spells.compress(last), spells["end_s"] - spells["start_s"]
     numbers, firsts = np.unique(spells["segment"], return_index=True)
     cut = rows["segment"] > 0
-    rows["start_s"][cut] = spells["start_s"][firsts[numbers.searchsorted(rows["segment"][cut])]]
+    first = firsts[numbers.searchsorted(rows["segment"][cut])]
+    rows["start_s"][cut], rows["position"][cut] = spells["start_s"][first], spells["position"][first]
     work_s = _by_segment(spells, spells["pace"] * seconds)
     rows["pace"][cut] = (work_s / (rows["end_s"] - rows["start_s"]).clip(1e-300))[cut]
     return rows

@@ -40,16 +40,18 @@ class Model(Plugin):
 
 
 def check_spelling(plugin: Plugin) -> None:
-    """A method whose name is nearly that of one it could override, and that nothing calls, was meant to."""
+    """Refuse a method or a switch that nothing uses, if its name is nearly that of one which it could override."""
     lineage = type(plugin).__mro__
     ours = {name for cls in lineage if cls.__module__.startswith("sim.") for name in vars(cls)}
     theirs = (cls for cls in lineage if not cls.__module__.startswith("sim."))
-    own = {name: it for cls in theirs for name, it in vars(cls).items() if inspect.isfunction(it)}
-    used = {name for method in own.values() for name in _names_in(method.__code__)}
-    for name in sorted(name for name in own.keys() - ours - used if not name.startswith("_")):
-        hooks = [hook for hook in ours - own.keys() if not hook.startswith("_")]
+    members = {name: it for cls in theirs for name, it in vars(cls).items()}
+    own = {name for name, it in members.items() if inspect.isfunction(it) or type(it) is bool}
+    used = {name for it in members.values() if inspect.isfunction(it) for name in _names_in(it.__code__)}
+    for name in sorted(name for name in own - ours - used if not name.startswith("_")):
+        hooks = [hook for hook in ours - members.keys() if not hook.startswith("_")]
         if meant := get_close_matches(name, hooks, 1, 0.5 if name.startswith("on_") else 0.8):
-            raise ContinuumError(f"nothing calls its method '{name}'. Did you mean '{meant[0]}'?")
+            what = "calls its method" if callable(members[name]) else "reads its setting"
+            raise ContinuumError(f"nothing {what} '{name}'. Did you mean '{meant[0]}'?")
 
 
 def _names_in(code: CodeType) -> set[str]:

@@ -1,8 +1,8 @@
 """The short way to write a policy: override the stages in which it differs from first come, first fit."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from sim.errors import ContinuumError
 from sim.model.actions import Placement
 from sim.model.arrays import Floats, Ints, Mask
 from sim.model.job import Job, Resources, Task
+from sim.model.plugin import overrides
 from sim.model.space import Score, Space
 from sim.scheduling.cluster import Cluster
 from sim.scheduling.loop import Loop
@@ -37,6 +38,8 @@ class Greedy(Scheduler):
 
     reorder: bool = False
     """Ask `order` afresh before every placement, for an order that changes with time or by user."""
+    ranks_users: bool = False
+    """A promise that `order` is the same for all waiting jobs of one user. It makes `reorder` faster."""
     fixed_order: bool = False
     """A promise that a job's `order` never changes, even while it runs. It makes preempting faster."""
     preemptive: bool = False
@@ -134,6 +137,22 @@ class Greedy(Scheduler):
         raise ContinuumError(
             f"it calls a {type(self).__name__} that is no part of the policy. List that object in `self.brings`."
         )
+
+    def decides(self) -> list[str]:
+        """The slots in which this differs from first come, first fit."""
+        own: dict[str, list[Callable[..., Any]]] = {
+            "order": [Greedy.order],
+            "reserve": [Greedy.reserve, Greedy.serve],
+            "size": [Greedy.size, Greedy.size_job],
+            "place": [Greedy.allowed, Greedy.score, Greedy.place, Greedy.match],
+            "revise": [Greedy.revise],
+        }
+        flags = {
+            "reserve": not self.skipping,
+            "place": self.scatter,
+            "revise": self.preemptive or self.brings,
+        }
+        return [slot for slot in own if flags.get(slot) or any(overrides(self, it) for it in own[slot])]
 
     def slots(self) -> Slots:
         return Slots(self, self, self, self)

@@ -4,11 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from sim.model.actions import Placement
 from sim.model.arrays import Ints, Mask
 from sim.model.device_sets import device_set, key_of
-from sim.model.job import Job, requested
+from sim.model.job import Job, Resources, requested
 from sim.model.plugin import overrides
+from sim.model.space import Space
 from sim.scheduling.cluster import Cluster
 from sim.scheduling.holdback import Holdback
 from sim.scheduling.part import Part, Queue
@@ -26,7 +29,7 @@ class Loop(Part):
     waitlist: Waitlist
 
     def __init__(self, slots: "Slots", stages: "Sequence[Greedy]", plain: "type[Greedy]") -> None:
-        """`stages` are all the policy's parts. A method that a part still has from `plain` is not called."""
+        """`stages` are all the policy's parts, and `plain` is `Greedy`. A hook is called only if it is overridden."""
         self.slots, self.declined = slots, Holdback()
         self.scores, self._narrows = (
             overrides(slots.place, plain.score),
@@ -36,6 +39,7 @@ class Loop(Part):
         self._ranks = overrides(slots.order, plain.order)
         self.add = slots.reserve.enlist
         """Hands a waiting job to the part that serves the queue."""
+        self._may_refuse = overrides(slots.place, plain.place)
         self.serves_apart = overrides(slots.reserve, plain.serve)
         self._on_arrival, self._before, self._after = (
             [getattr(part, hook.__name__) for part in stages if overrides(part, hook)]
@@ -110,16 +114,29 @@ class Loop(Part):
         return self.rank if self.slots.order.reorder else None
 
     def enlist(self, waiting: Waiting) -> None:
-        """Put a job on the waitlist. Of a user's like jobs only the first is ranked afresh, unless some have run."""
-        apart = waiting.job.id if self._preemption else waiting.job.user
-        self.waitlist.add(waiting, apart if self.slots.order.reorder else None)
+        """Put a job on the waitlist. Only a line's first is ranked afresh, so jobs that may rank apart stand apart."""
+        order, job = self.slots.order, waiting.job
+        self.waitlist.add(waiting, (job.user if order.ranks_users else job.id) if order.reorder else None)
 
     def place(self, waiting: Waiting) -> Placement | None:
         """Ask the placing part, on the devices that no other job has claimed by preempting."""
         _, _, job, sizes = waiting
-        if self._preemption and (open_ := self._preemption.open_to(job, self._cluster)) is not None:
+        if not self._preemption:
+            return self.slots.place.place(job, sizes, self._cluster)
+        if (open_ := self._preemption.open_to(job, self._cluster)) is not None:
             job = self._narrow(job, open_)
-        return self.slots.place.place(job, sizes, self._cluster)
+        placement = self.slots.place.place(job, sizes, self._cluster)
+        if placement is None and self._may_refuse and self._cluster.pack(job, sizes):
+            self._preemption.refused.add(job.id)
+        return placement
+
+    def place_within(self, room: Space, job: Job, sizes: tuple[Resources, ...]) -> Placement | None:
+        """Where the placing part starts a job that must keep to some part of the free `room`."""
+        place, cluster = self.slots.place, self._cluster
+        if not self._may_refuse:
+            return place.best_in(room, job, sizes, cluster)
+        roomy = np.any([room.slots(size, np.arange(len(cluster))) for size in sizes], axis=0)
+        return place.place(self._narrow(job, roomy), sizes, cluster)
 
     def place_or_retry(self, waiting: Waiting) -> Placement | None:
         """For a job that stays in its place if it is refused. If it has room, it is offered again a step later."""

@@ -45,7 +45,7 @@ class Notes:
         self._method: str | None = None
 
     def begin(self, method: str | None) -> None:
-        """A call of this method takes back what it last asked for. What None asks for holds until its time."""
+        """A call of `revise` or `schedule` cancels the wake-up that it last asked for. Those of `on_end` stay."""
         self._method = method
         self.wishes.pop(method, None)
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from sim.errors import ContinuumError
 from sim.model.actions import Action, Placement
@@ -36,8 +37,8 @@ class Part(Plugin):
     A run pays only for the methods that some part overrides.
     """
 
-    quantiles: Sequence[float | None] = (None,)
-    """The predictions that each task should come with. None is the point prediction."""
+    quantiles: Sequence[float | None] = ()
+    """The predictions that each task should come with, for this part. None is the point prediction."""
     period_s: float | None = None
     """Also call `revise` at every multiple of this time."""
     monitors_jobs: bool = False
@@ -79,6 +80,20 @@ def with_brought(parts: Iterable[Part]) -> list[Part]:
     """Each part once, followed by the parts that it brings."""
     found = (each for part in parts for each in (part, *with_brought(part.brings)))
     return list({id(part): part for part in found}.values())
+
+
+class Wants(NamedTuple):
+    """What a policy's parts ask for together."""
+
+    quantiles: list[float | None]
+    monitors_jobs: bool
+    oracle: bool
+
+
+def wants(policy: Part) -> Wants:
+    parts = with_brought([policy])
+    levels = dict.fromkeys(level for part in parts for level in part.quantiles)
+    return Wants(list(levels), any(part.monitors_jobs for part in parts), any(part.oracle for part in parts))
 
 
 def check_hooks(part: Part) -> None:

@@ -45,6 +45,8 @@ class Preemption(Part):
         self._tickets: dict[int, int] = {}
         """A job that queues again keeps its first ticket, and so its place among equals."""
         self._claims: dict[int, Placement] = {}
+        self.refused: set[int] = set()
+        """The waiting jobs that the placing part has turned away although they had room. They preempt nobody."""
         self._preemptors: set[int] = set()
         """The waiting jobs to which others have given way."""
 
@@ -71,6 +73,7 @@ class Preemption(Part):
 
     def _forget(self, job: Job) -> None:
         self._preemptors.discard(job.id)
+        self.refused.discard(job.id)
         if waiting := self._waiting.pop(job.id, None):
             _, shape = self._best_first.pop(bisect_left(self._best_first, (waiting[:2],)))
             self._shapes[shape] -= 1
@@ -94,7 +97,8 @@ class Preemption(Part):
             yield from self._claim(waiting, cluster)
             if len(queue) == len(self._waiting):
                 break
-        if self._loop.serves_apart:  # that part knows no claims, and might give the room back to the victims
+        # A part with its own `serve` ignores claims. So the preempting jobs start here, before their victims return.
+        if self._loop.serves_apart:
             entitled = [self._waiting[key] for key in self._claims if key in self._preemptors]
             yield from filter(None, map(self._loop.place, entitled))
 
@@ -111,7 +115,7 @@ class Preemption(Part):
         soon.release(vacating)
         self.binding, hopeless, gone = self.binding or bool(vacating), set[Hashable](), set[int]()
         for (order, _, job, sizes), shape in waiting:
-            if shape in hopeless:
+            if shape in hopeless or job.id in self.refused:
                 continue
             if not (self.binding or any(_worse(running, order, gone, cluster))):
                 break
@@ -181,5 +185,5 @@ def _victims(pack: Pack, worse: Iterator[Running], room: Space) -> list[Running]
 
 
 def _taken(running: Running) -> list[Hold]:
-    """To release these is to take the job's room again, on the same cards."""
+    """A job's holds with negative counts. Releasing them takes the room back, on the same cards."""
     return [hold._replace(number=-hold.number) for hold in running.holds]

@@ -1,7 +1,7 @@
 """Schedulers decide which waiting jobs start, where and with what allocation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from sim.model.actions import Placement
@@ -11,6 +11,8 @@ from sim.scheduling.part import Part, Queue, with_brought
 
 class Scheduler(Part, ABC):
     """A policy that decides the whole queue at once. A subclass needs only `schedule`."""
+
+    quantiles: Sequence[float | None] = (None,)
 
     @abstractmethod
     def schedule(self, queue: Queue, cluster: Cluster) -> Iterable[Placement]:

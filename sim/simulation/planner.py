@@ -19,6 +19,7 @@ from sim.scenario.schema import Scenario
 from sim.scenario.sources import EdgeTasks, Workflows, without_paths
 from sim.scenario.surroundings import MoverTable
 from sim.scenario.sweep import Point
+from sim.scheduling.part import wants
 from sim.scheduling.scheduler import Scheduler
 from sim.simulation import training
 from sim.simulation.needs import Step
@@ -188,7 +189,7 @@ class _Point:
     ) -> dict[str, Step]:
         steps, time = {}, self.scenario.time
         if policy.predictor:
-            asked = list(scheduler.quantiles)
+            asked = wants(scheduler).quantiles
             if not asked or not all(level is None or 0 < level < 1 for level in asked):
                 raise ContinuumError(
                     f"{policy.scheduler} must list `quantiles` between 0 and 1, or None for the point."
@@ -206,7 +207,7 @@ class _Point:
                 forecast = partial(training.forecast_all, policy.forecaster, split, time.horizon, key)
                 steps[f"outlooks {name}"] = Step(key, forecast, {"recordings": recordings})
         part = "job_forecaster" if policy.job_forecaster else "forecaster"
-        if scheduler.monitors_jobs and (forecaster := policy.plugins.get(part)):
+        if wants(scheduler).monitors_jobs and (forecaster := policy.plugins.get(part)):
             for name, source in self.scenario.workloads.items():
                 cores = float(self.devices.capacity[pool_devices(source, self.devices), 0].max())
                 learnt_from, needs, origin = self._training(name, data)

@@ -22,6 +22,7 @@ from sim.prediction.checked_forecaster import CheckedForecaster
 from sim.scenario.schema import Scenario, Time
 from sim.scenario.sources import AnyWorkload
 from sim.scenario.surroundings import MoverTable
+from sim.scheduling.part import wants
 from sim.scheduling.scheduler import Scheduler
 from sim.simulation import training
 from sim.simulation.signal_forecasts import SignalForecasts
@@ -155,12 +156,12 @@ def _signals(scenario: Scenario, clock: Clock, arrivals_s: tuple[float, float] |
 
 def build_engine(setup: Setup, inputs: dict[str, Any], scheduler: Scheduler, label: str) -> Engine:
     """With the predictions and the monitoring that the `scheduler` asks for."""
-    world, predictions = build_world(setup, inputs, scheduler.monitors_jobs), {}
+    world, predictions = build_world(setup, inputs, wants(scheduler).monitors_jobs), {}
     for each in world.workloads if setup.scenario.policies[setup.policy].predictor else ():
         # A copy, since it goes on learning within this run only.
         predictor = copy.deepcopy(inputs[f"predictor {each.name}"])
         capacity = workload.mean_capacity(each.source, world.devices)
-        predictions[each.name] = Predictions(predictor, list(scheduler.quantiles), each, capacity)
+        predictions[each.name] = Predictions(predictor, wants(scheduler).quantiles, each, capacity)
     made = [inputs[key] for name in setup.scenario.recordings if (key := f"outlooks {name}") in inputs]
     forecasters = {
         name: copy.deepcopy(inputs[key])
@@ -173,4 +174,7 @@ def build_engine(setup: Setup, inputs: dict[str, Any], scheduler: Scheduler, lab
 
 
 def uses_oracle(setup: Setup) -> bool:
-    return any(spec.build().oracle for spec in setup.scenario.policies[setup.policy].plugins.values())
+    policy = setup.scenario.policies[setup.policy]
+    return wants(policy.scheduler.build()).oracle or any(
+        spec.build().oracle for spec in policy.plugins.values()
+    )

@@ -13,6 +13,7 @@ from sim.model.actions import Action
 from sim.scenario.document import Document, ScenarioLike, open_scenario
 from sim.scenario.schema import Scenario
 from sim.scheduling.greedy import Greedy
+from sim.scheduling.part import wants
 from sim.scheduling.scheduler import Scheduler
 from sim.simulation.basis import rests_on, sources
 from sim.simulation.needs import inputs_of
@@ -116,7 +117,7 @@ def _one_run(
     if policy is not None:
         if (lender := scenario.policies.get(policy)) is None:
             raise ContinuumError(f"There is no policy '{policy}'. {suggest(policy, scenario.policies)}")
-        stand_in.quantiles = tuple(dict.fromkeys([*lender.scheduler.build().quantiles, None]))
+        stand_in.quantiles = tuple(dict.fromkeys([*wants(lender.scheduler.build()).quantiles, None]))
         models = lender.plugins
     one = {
         "policies": {"stepped": models | {"scheduler": stand_in}},

@@ -34,4 +34,8 @@ def upgraded(record: dict[str, Any]) -> dict[str, Any]:
         errors.setdefault("answered_share", None)
     for section in ("load_pools", "signals", "movers"):
         scenario.setdefault(section, {})
-    return {"answered": {}, "prediction_fit": {}, "plotted": False} | record | {"sources": sources}
+    return (
+        {"answered": {}, "prediction_fit": {}, "plotted": False, "learns_from_ends": False}
+        | record
+        | {"sources": sources}
+    )

@@ -16,8 +16,10 @@ from threadpoolctl import threadpool_limits
 
 from sim.engine.history import unfinished_outcomes
 from sim.metrics.measurement import Measurement
+from sim.model.plugin import overrides
 from sim.plugins.fingerprint import CORE, versions
 from sim.scheduling.caller import Caller
+from sim.scheduling.part import Part, with_brought
 from sim.simulation.basis import sources
 from sim.simulation.needs import Step
 from sim.simulation.planner import PlannedRun
@@ -90,6 +92,7 @@ def _record(
         "seed": setup.seed,
         "window_s": setup.window.offset_s,
         "oracle": uses_oracle(setup),
+        "learns_from_ends": _learns_from_ends(policy.scheduler.build()),
         "configuration": setup.settings | {"policies": {setup.policy: policy.model_dump(mode="json")}},
         "versions": {
             "continuum-sim": code_version(),
@@ -116,6 +119,14 @@ def _record(
         "plotted": "courses" in measured.tables,
         "topology": digests.topology(world),
     }
+
+
+def _learns_from_ends(scheduler: Part) -> bool:
+    """Whether a part that is not built in is told when jobs stop."""
+    own = (
+        it for it in with_brought([scheduler]) if not type(it).__module__.startswith(("sim.", "schedulers."))
+    )
+    return any(overrides(part, Part.on_end) or overrides(part, Part.on_stop) for part in own)
 
 
 def _parquet(table: pd.DataFrame) -> bytes:

@@ -34,6 +34,7 @@ def warnings(
         *_lost_jobs(workloads),
         *_idle_predictors(records.values()),
         *_poor_fits(workloads, records, swept),
+        *_known_copies(records.values()),
         *_missed_loads(records.values()),
         *_identical_runs(workloads, swept),
         *_queues(workloads, records.values(), swept),
@@ -109,6 +110,17 @@ def _where(swept: Sequence[str], values: Sequence[Any]) -> str:
         f"{key} = {value}" for key, value in zip(swept, values, strict=True) if not pd.isna(value)
     )
     return given and f" at {given}"
+
+
+def _known_copies(records: Collection[Any]) -> Iterator[str]:
+    def repeats(record: Any) -> bool:
+        return any((row.get("repeats") or 0) > 1 for row in record["metrics"]["workloads"].values())
+
+    if policies := dict.fromkeys(it["policy"] for it in records if it["learns_from_ends"] and repeats(it)):
+        yield (
+            f"`load` repeats the trace's jobs, so {_some(policies)} may learn a job's run time from an earlier copy. "
+            "Check any gain without `load`."
+        )
 
 
 def _missed_loads(records: Collection[Any]) -> Iterator[str]:

@@ -60,11 +60,8 @@ class Capacity:
 
     @cached_property
     def speed(self) -> float:
-        """The devices' mean, by cores. A service follows the clock, at any speed."""
-        speeds, cores = self.devices.speed[self.fitting], self.devices.capacity[self.fitting, 0]
-        if self.source.service:
-            return 1.0
-        return float(np.average(speeds, weights=cores) if np.ptp(speeds) else speeds[0])
+        """A service follows the clock, at any speed."""
+        return 1.0 if self.source.service else mean_speed(self.devices, self.fitting)
 
     def work_s(self, trace: Trace) -> Floats:
         """For each row of instances, the work that it gets to do within its time limit."""
@@ -93,3 +90,10 @@ class Capacity:
             end = began.max() if began.max(initial=start) > start else ended.max(initial=start)
         work_s = (np.clip(ended, start, end) - np.clip(began, start, end)) * self.speed
         return self.busy_s(trace, work_s) / (end - start) if end > start else math.nan
+
+
+def mean_speed(devices: Devices, among: Ints) -> float:
+    """Weighted by cores."""
+    if not len(speeds := devices.speed[among]):
+        return 1.0
+    return float(np.average(speeds, weights=devices.capacity[among, 0]) if np.ptp(speeds) else speeds[0])

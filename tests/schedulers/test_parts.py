@@ -3,12 +3,10 @@
 import numpy as np
 import pytest
 from acting import WIDE, timed
-from worlds import play, random_tasks, random_world
+from worlds import BOX, play, random_tasks, random_world
 
 import sim
-from schedulers.combined import Combined
 from schedulers.drf import Drf
-from sim.model.plugin import overrides
 from sim.plugins.loading import find_class, registered
 from sim.plugins.spec import parse_spec
 
@@ -19,6 +17,7 @@ LENDERS = {
     for slot in ("order", "reserve", "size", "place", "revise")
 }
 LENDERS["reserve"] += [{"name": "easy-backfill", "after_s": 60, "correction": "doubling"}]
+LENDERS["revise"].remove("forecast-driven")
 LENDERS["revise"] += [{"name": "forecast-driven", "migrate": True, "resize": True}]
 LENDERS["place"] = [name for name in LENDERS["place"] if name != "cloud-only"]
 
@@ -68,6 +67,7 @@ def test_random_parts_keep_the_invariants(tmp_path, seed):
     rng = np.random.default_rng(seed)
     drawn = {slot: names[rng.integers(len(names))] for slot, names in LENDERS.items() if rng.random() < 0.8}
     revise = [drawn.pop("revise")] if "revise" in drawn else []
+    drawn.setdefault("order", "smallest-first" if revise else "user-request")
     check_invariants(tmp_path, {"name": "greedy", "revise": revise} | drawn, seed)
 
 
@@ -115,17 +115,72 @@ def test_easy_reserves_only_for_a_job_that_has_waited(tmp_path):
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_a_presets_listed_parts_are_those_that_it_has(name):
-    plain, preset = sim.Greedy, parse_spec("scheduler", name).build()
+    preset = parse_spec("scheduler", name).build()
+    assert {*preset.decides()} - {"revise"} == preset.parts.keys() - {"revise"}
 
-    def has(*methods):
-        return any(overrides(preset, method) for method in methods)
 
-    own = {
-        "order": has(plain.order),
-        "reserve": has(plain.reserve, plain.serve) or not preset.skipping,
-        "size": has(plain.size, plain.size_job),
-        "place": has(plain.allowed, plain.score, plain.place, plain.match),
-    }
-    assert isinstance(preset, Combined) or {slot for slot in own if own[slot]} == preset.parts.keys() - {
-        "revise"
-    }
+@pytest.mark.parametrize(
+    ("parts", "message"),
+    [
+        ({"size": "drf"}, "Drf has no `size` to lend, only `order`"),
+        ({"revise": ["best-fit"]}, "BestFit has no `revise`"),
+        ({"revise": ["priority"]}, "preempts by the policy's `order`"),
+        ({"order": type("Mine", (sim.Greedy,), {"preemtive": True})}, "Did you mean 'preemptive'"),
+    ],
+)
+def test_a_part_that_would_be_ignored_is_refused(tmp_path, parts, message):
+    with pytest.raises(sim.ContinuumError, match=message):
+        play(tmp_path, [{}], policy={"name": "greedy"} | parts)
+
+
+def test_reorder_ranks_the_like_jobs_of_one_user(tmp_path):
+    class LeastLaxity(sim.Greedy):
+        reorder = True
+
+        def order(self, job, cluster):
+            return job.deadline_s - cluster.now
+
+    jobs = timed(*[(at, 100, WIDE | {"deadline_s": due}) for at, due in enumerate([5000, 4000, 250])])
+    assert play(tmp_path, jobs, policy=LeastLaxity).ends == {"a": 100, "c": 200, "b": 300}
+
+
+def test_a_backfilled_job_goes_where_the_placing_part_wants(tmp_path):
+    pools = {name: BOX | {"carbon": grams} for name, grams in (("clean", 10), ("coal", 900), ("fair", 20))}
+    pools["clean"] |= {"cores": 8}
+    jobs = timed((0, 100, WIDE), (1, 100, {"cpu_request": 8}), (2, 500, {}))
+    run = play(tmp_path, jobs, pools, {"name": "greedy", "reserve": "easy-backfill", "place": "carbon-aware"})
+    assert run.jobs["device"].tolist() == ["clean/0", "clean/0", "fair/0"]
+
+
+def test_a_job_that_is_turned_away_does_not_preempt_again(tmp_path):
+    class NotBefore50(sim.Greedy):
+        def place(self, job, sizes, cluster):
+            return None if job.priority and cluster.now < 50 else super().place(job, sizes, cluster)
+
+    jobs = timed((0, 100, WIDE), (10, 10, WIDE | {"priority": 1}))
+    run = play(tmp_path, jobs, policy={"name": "greedy", "order": "priority", "place": NotBefore50})
+    assert run.summary["preemptions"] == 1 and run.ends == {"a": 105, "b": 115}
+
+
+def test_a_brought_part_has_its_wants_met(tmp_path):
+    class Inner(sim.Greedy):
+        oracle = monitors_jobs = True
+
+        def before_round(self, queue, cluster):
+            cluster.job_use(list(queue))
+
+    class Outer(sim.Scheduler):
+        def __init__(self):
+            self.brings = [Inner()]
+
+        def schedule(self, queue, cluster):
+            return self.brings[0].schedule(queue, cluster)
+
+    assert play(tmp_path, [{}], policy=Outer).summary["oracle"]
+
+
+def test_easy_expects_a_job_under_way_to_end_when_it_will(tmp_path):
+    """The window opens at 90 s, 10 s before `a` ends. `c` takes 50 s, so it would delay `b`."""
+    jobs = timed((0, 100, {"cpu_request": 2}), (91, 10, WIDE), (92, 50, {}))
+    run = play(tmp_path, jobs, policy="easy-backfill", windows=[90])
+    assert run.ends == {"b": 20, "c": 70}

@@ -157,3 +157,32 @@ def test_putting_the_warm_ups_jobs_last_gains_nothing(tmp_path):
     results, said = compared(tmp_path, rows, WarmUpLast, workload={"deadline": 200}, time={"warmup": 50})
     assert means(results, "wait_mean_s") == approx([140 + 50, 40 + 150])
     assert means(results, "deadline_miss_share") == approx([1 / 3, 1 / 3]) and "leads" not in said
+
+
+@pytest.mark.parametrize(
+    ("rival", "pools"),
+    [
+        ({"name": "fixed-overcommit", "factor": 10, "resources": "cpu"}, None),
+        (OnTheLast, {"fast": BOX, "slow": BOX | {"speed": 0.1}}),
+    ],
+)
+def test_running_slower_moves_no_bill_out_of_the_window(tmp_path, rival, pools):
+    rows = [{"duration_s": 1000, "cpu_request": 4}]
+    whole, cut = (
+        compared(tmp_path, rows, rival, pools, enforcement="strict", time=time)[0]
+        for time in ({}, {"measure": 2000, "drain": "10 h"})
+    )
+    for bill in ("cost", "energy_kwh"):
+        assert cut.workloads[bill].tolist() == approx(whole.workloads[bill].tolist())
+
+
+def test_putting_the_warm_ups_jobs_last_lowers_no_tail(tmp_path):
+    rows = [{"submit_s": at, "cpu_request": 4} for at in (0, 10, 60)]
+    base, rival = means(compared(tmp_path, rows, WarmUpLast, time={"warmup": 50})[0], "completion_p99_s")
+    assert (base, rival) == approx((240, 140 + 0.99 * 150))
+
+
+def test_a_scheduler_that_could_time_the_copies_is_named(tmp_path):
+    rows = [{"submit_s": 60 * i, "duration_s": 30} for i in range(50)]
+    results, _ = compared(tmp_path, rows, Memorises, workload={"load": 0.5}, time={"measure": "1 h"})
+    assert any("rival may learn a job's run time" in warning for warning in results.warnings)

@@ -68,7 +68,9 @@ class Execution:
         state, attempt.instances = attempt.state, []
         for hold, row in dealt:
             device, speed = self.devices[hold.device], state.job.tasks[hold.task].speeds.item(hold.device)
-            each = Instances(attempt, device, hold, row, speed, speed, attempt.phase_since_s)
+            each = Instances(
+                attempt, device, hold, row, speed, speed, attempt.phase_since_s, attempt.progress
+            )
             attempt.instances.append(each)
             device.instances.append(each)
         state.device = dealt[0][0].device
@@ -233,16 +235,17 @@ class Execution:
         ):
             device.reshuffled, device.changed_cards = False, 0
             return None  # the quiet path: everybody gets what they ask for
+        # Rates change only when instances start or stop, or an owner moves. Only then may a card be short, too.
         reshuffled, device.reshuffled = device.reshuffled or device.has_owner, False
-        doubtful = reshuffled and (device.overreaching or device.overcommitted)
+        cards_in_doubt = reshuffled and (device.overreaching or device.overcommitted)
         if self.strict and (victim := memory.past_its_limit(device)):
             return victim
         room, cores = self._watch.supply(device)
         if used > room + EPS:
             return memory.out_of_memory(device, used)
-        if doubtful and (victim := memory.out_of_gpu_memory(device)):
+        if cards_in_doubt and (victim := memory.out_of_gpu_memory(device)):
             return victim
-        if reshuffled and (doubtful or cores is not None or device.slowed):
+        if reshuffled and (cards_in_doubt or cores is not None or device.slowed):
             for each in contention.share_out(device, cores):
                 if each.attempt.milestones:
                     self._unpaced[each.attempt], each.attempt.paced = None, False

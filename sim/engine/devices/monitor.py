@@ -24,7 +24,7 @@ class Monitor:
         devices, owners, self._world, self._spells = world.devices, world.owners, world, Bookmark(spells)
         self.step_s = owners.step_s
         self.next_step_s = 0.0
-        """Until then, which errs on the early side, `tick` has nothing to do."""
+        """`tick` has nothing to do before this time, which lies just before the next step."""
         self.asked: Asked = {}
         """What the steady jobs now ask of the devices that have changed in this step. `Execution` fills it in."""
         self._capacity, self._room, self._owners, self._outlooks = devices.capacity, room, owners, outlooks
@@ -53,7 +53,7 @@ class Monitor:
     def saw_eviction(
         self, state: JobState, device: DeviceState, card: int, gb: float, by_owner: bool
     ) -> None:
-        """It shows at once how short the memory is, so that the job, which used `gb`, is not sent straight back."""
+        """Reduce the device's free memory at once, so that the evicted job, which used `gb`, is not sent back."""
         if device.overcommitted:
             self._pressure.add(state, device, card, gb)
         if by_owner:

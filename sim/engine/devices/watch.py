@@ -35,7 +35,7 @@ class Watch:
         self.deferred: list[DeviceState] = []
         """The devices whose next such sample begins now, once the scheduler has had its turn."""
         self.settled_s, self.early = -math.inf, True
-        """When the devices last settled, and whether that was for the first time in that instant."""
+        """`early` is true during an instant's first settling, before the scheduler has been asked."""
 
     def reach(self, each: Instances, early: bool = True) -> int:
         """Move instances on to the sample that holds now. If `early`, not to one that begins just now."""
