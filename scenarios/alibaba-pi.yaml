@@ -6,13 +6,13 @@ recordings:
   pi: {source: raspberry-pi}
 
 workloads:
-  gpu-jobs: {source: alibaba-2020, load: 1, pools: cloud}
+  gpu-jobs: {source: alibaba-2020, load: 1, pools: cloud, moving_use: true}
   edge:
     {source: edge-tasks, origin: pis, pools: [pis, fog, cloud], rate: 1000 / h, duration: 2 min, cores: 2,
-     input: 250 MB, output: 10 MB, slack: 10}
+     input: 250 MB, output: 10 MB, slack: 10, monitor: 1 min}
   local:  # like `edge`, but its data must stay on the Pis
-    {source: edge-tasks, origin: pis, pools: pis, rate: 1500 / h, duration: 2 min, cores: 2, slack: 10}
+    {source: edge-tasks, origin: pis, pools: pis, rate: 1500 / h, duration: 2 min, cores: 2, slack: 10, monitor: 1 min}
   offload:
     {source: edge-tasks, origin: pis, pools: [fog, cloud, pis], rate: 1500 / h, duration: 5 min, cores: 4, memory: 2 GB,
-     input: 250 MB, output: 10 MB, slack: 3}
-  workflows: {source: workflows, workflows: road-sign, origin: pis, pools: [fog, cloud, pis], rate: 100 / h, deadline: 10 min}
+     input: 250 MB, output: 10 MB, slack: 3, monitor: 1 min}
+  workflows: {source: workflows, workflows: road-sign, origin: pis, pools: [fog, cloud, pis], rate: 100 / h, deadline: 10 min, monitor: 1 min}

@@ -16,22 +16,23 @@ links:  # as measured in C3-MATCH's testbed
 
 # The loads are round figures. An input is two minutes of HD video, and the cloud's link can carry half of those that may leave.
 workloads:
-  gpu-jobs: {source: synthetic-alibaba, seed: 1, days: 8, rate: 250 / h, load: 1, pools: cloud}
+  gpu-jobs: {source: synthetic-alibaba, seed: 1, days: 8, rate: 250 / h, load: 1, pools: cloud, moving_use: true}
   edge:  # with `local`, half of what the Pis could do. A Pi takes five times as long, and the deadline allows ten
     {source: edge-tasks, origin: pis, pools: [pis, fog, cloud], rate: 1000 / h, duration: 2 min, cores: 2,
-     input: 250 MB, output: 10 MB, slack: 10}
+     input: 250 MB, output: 10 MB, slack: 10, monitor: 1 min}
   local:  # like `edge`, but its data must stay on the Pis
-    {source: edge-tasks, origin: pis, pools: pis, rate: 1500 / h, duration: 2 min, cores: 2, slack: 10}
+    {source: edge-tasks, origin: pis, pools: pis, rate: 1500 / h, duration: 2 min, cores: 2, slack: 10, monitor: 1 min}
   offload:  # about what the fog could do, and too urgent for a Pi
     {source: edge-tasks, origin: pis, pools: [fog, cloud, pis], rate: 1500 / h, duration: 5 min, cores: 4, memory: 2 GB,
-     input: 250 MB, output: 10 MB, slack: 3}
-  workflows: {source: workflows, workflows: road-sign, origin: pis, pools: [fog, cloud, pis], rate: 100 / h, deadline: 10 min}
+     input: 250 MB, output: 10 MB, slack: 3, monitor: 1 min}
+  workflows: {source: workflows, workflows: road-sign, origin: pis, pools: [fog, cloud, pis], rate: 100 / h, deadline: 10 min, monitor: 1 min}
 
 policies:
   requests: {scheduler: user-request}
   matching: {scheduler: {name: c3-match, quantile: 0.8}, predictor: utilml}
   forecast:
-    scheduler: {name: forecast-driven, risk: 0.01, weights: {cost: 1}}
+    scheduler: {name: forecast-driven, risk: 0.01, resize: true, weights: {cost: 1}}
     predictor: {name: gradient-boosting, refit_share: null}
     forecaster: rump
+    job_forecaster: recent-peak
 baseline: requests

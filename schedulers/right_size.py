@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterator
 
+from schedulers.shared.emptying import Emptying
+from schedulers.shared.measures import expected_s
 from schedulers.shared.resizing import Rounds, elsewhere, growth, lacks_memory, with_forecast
 from sim import EPS, Cluster, Floats, Greedy, Job, Migrate, Preempt, Queue, Resize, Resources, Running
 
 
 class RightSize(Greedy):
-    """First fit, and then cores and memory follow the forecaster's quantile, with a dead band."""
+    """First fit, and then cores, memory and shares of a GPU follow the forecaster's quantile, with a dead band."""
 
     parts = {"size": "as forecast", "revise": "follow the use"}
 
@@ -34,21 +36,25 @@ class RightSize(Greedy):
 
     def setup(self, cluster: Cluster) -> None:
         self._rounds = Rounds(cluster, self.period_s)
+        self._emptying = Emptying(lambda job: max(map(expected_s, job.tasks)), self._rounds, cluster)
 
     def size_job(self, job: Job, cluster: Cluster) -> list[Resources]:
         """As predicted or requested, unless monitoring has seen the job before."""
-        return with_forecast([task.predicted().size for task in job.tasks], self._wanted([job], cluster))
+        predicted = [task.predicted().size for task in job.tasks]
+        return with_forecast(job, predicted, self._wanted([job], cluster), cluster)
 
     def revise(self, queue: Queue, cluster: Cluster) -> Iterator[Resize | Migrate | Preempt]:
-        for _, tasks in self._rounds.due(cluster):
+        for _, tasks in self._rounds.due(queue, cluster):
             wanted = tasks.bounded(self._wanted(tasks.jobs, cluster), cluster)
             outside = abs(wanted - tasks.allocation) > (self.dead_band + EPS) * tasks.allocation
-            for running, _, sizes in tasks.changes(wanted, outside[:, 0] | outside[:, 1]):
+            for running, _, sizes in tasks.changes(wanted, outside.any(axis=1)):
                 yield self._give(running, sizes, cluster)
+        if self.migrate:
+            yield from self._emptying.gpus(queue, cluster)
 
     def _wanted(self, jobs: list[Job], cluster: Cluster) -> Floats:
         horizon_s = self._rounds.left_s(jobs[0].workload, cluster)
-        return cluster.forecast(jobs, self.quantile, horizon_s)[:, :2] * (1 + self.margin)
+        return cluster.forecast(jobs, self.quantile, horizon_s) * (1 + self.margin)
 
     def _give(self, running: Running, sizes: list[Resources], cluster: Cluster) -> Resize | Migrate | Preempt:
         job, (sizes, fitting) = running.job, growth(running, sizes, cluster)

@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Literal
 
+import numpy as np
+
 from schedulers.c3_match.matching import Suitor, match_by_room
 from schedulers.c3_match.plan import Plan, level, rank_by_transfer
 from schedulers.c3_match.queues import DeviceQueues
 from schedulers.predicted_size import PredictedSize
 from schedulers.shared.measures import expected_s, there_and_back_s
-from schedulers.shared.run_times import UNKNOWN_S, Hosts
+from schedulers.shared.run_times import SEAT, UNKNOWN_S, Ahead, new_seats, prospects
 from sim import (
     Cluster,
     Floats,
@@ -75,10 +77,12 @@ class C3Match(PredictedSize):
             if job.inputs or self._busy_links
             else 0.0
         )
-        allowed_s = job.deadline_s - cluster.now - sent_s
+        deadline_s = job.deadline_s - sent_s
         if work_s == math.inf:
-            work_s, allowed_s = UNKNOWN_S, math.inf
-        run_s, late = Hosts(size, job.tasks[0].speeds, devices, cluster).prospects(work_s, allowed_s)
+            work_s, deadline_s = UNKNOWN_S, math.inf
+        own = new_seats(work_s, job.tasks[0].speeds[devices], cluster.now, deadline_s)
+        nobody = np.zeros((len(devices), 0, SEAT))  # a stage minds only its own deadline
+        run_s, late = prospects(Ahead.of(devices, cluster), own, nobody, size.cpu, size.memory)
         return -run_s - LATE_S * late - (sent_s if self._busy_links else 0.0)
 
     def before_round(self, queue: Queue, cluster: Cluster) -> None:

@@ -3,19 +3,18 @@
 A scheduler cannot see progress. It is estimated from the cores that the owner has left the jobs.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from schedulers.forecast_driven import lateness
-from schedulers.forecast_driven.lateness import DEADLINE, DONE, JOB, SINCE, WORK, Ahead, pace
-from sim import Cluster, Floats, Ints, Job, Resources, kernel
+from schedulers.shared.run_times import DEADLINE, DONE, JOB, SEAT, SINCE, WORK, Ahead, chances_late, pace
+from schedulers.shared.resizing import as_it_runs
+from sim import Cluster, Floats, Ints, Job, Part, Placement, Running, kernel
 
 LOOK_BACK = 120
 """The most monitoring steps that are read at a time. The oldest of them stands for any before it."""
-PRIOR = 100.0
-"""Jobs are first taken to use all their cores. That counts as much as seeing so many cores for one step."""
 
 
 class Progress(NamedTuple):
@@ -25,22 +24,41 @@ class Progress(NamedTuple):
     done_s: float = 0.0
 
 
-class Deadlines:
+class Deadlines(Part):
     """Has a table of seats for each device, and gives one to each instance of such a job."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, work_s: Callable[[Job], float]) -> None:
+        self._work_s = work_s
+
+    def setup(self, cluster: Cluster) -> None:
         self._cluster, self._step = cluster, cluster.step
-        self._table = np.zeros((len(cluster), 1, DEADLINE + 1))
+        self.table = np.zeros((len(cluster), 1, SEAT))
         self._seats: dict[int, list[tuple[int, int, float]]] = {}
         """The device, the seat and the speed of each instance."""
         self._just_left = False
-        self._used = self._allocated = PRIOR
-        """Sums of the jobs' cores, where the owner left them enough."""
+        self._used = self._allocated = float(cluster.capacity[cluster.has_owner, 0].sum()) or 1.0
+        """Sums of the jobs' cores, where the owner left them enough. They start as if all had been used for a step."""
 
-    def __len__(self) -> int:
-        return len(self._seats)
+    @property
+    def watching(self) -> bool:
+        return bool(self._seats)
 
-    def remove(self, job_id: int) -> None:
+    def on_start(self, placement: Placement, cluster: Cluster) -> None:
+        if placement.job.deadline_s < math.inf:
+            self._watch(placement.job, list(placement.devices))
+
+    def on_move(self, running: Running, cluster: Cluster) -> None:
+        if running.job.deadline_s < math.inf:
+            self._watch(*as_it_runs(running))
+
+    def _watch(self, job: Job, devices: list[int]) -> None:
+        cluster = self._cluster
+        if progress := self.progress(job):
+            self.add(job, devices, progress, cluster.now)
+        elif cluster.has_owner[devices].any() and not math.isnan(work_s := self._work_s(job)):
+            self.add(job, devices, Progress(work_s), cluster.now + cluster.transfer_s(job.inputs)[devices].max())
+
+    def on_stop(self, job_id: int, cluster: Cluster) -> None:
         if seats := self._seats.pop(job_id, None):
             self._vacate(seats)
             self._just_left = True
@@ -57,7 +75,7 @@ class Deadlines:
             self._used += float((use - load[:, -1, 0]) @ unslowed)
             self._allocated += float(allocated @ unslowed)
             demand = allocated * self._used / self._allocated
-            _advance(self._table, load, cores, demand, self._step - steps, cluster.step_s)
+            _advance(self.table, load, cores, demand, self._step - steps, cluster.step_s)
 
     def add(self, job: Job, devices: Sequence[int], progress: Progress, start_s: float) -> None:
         """A job that runs on these devices from `start_s`, and no longer on any that it had."""
@@ -69,44 +87,33 @@ class Deadlines:
             if self._cluster.has_owner[device]:
                 seat, speed = self._free_seat(device), task.speeds[device]
                 times = progress.work_s / speed, progress.done_s / speed, start_s, job.deadline_s
-                self._table[device, seat] = job.id, *times
+                self.table[device, seat] = job.id, *times
                 self._seats.setdefault(job.id, []).append((device, seat, speed))
 
     def progress(self, job: Job) -> Progress | None:
         """That of its slowest instance. None for a job that has no seat."""
         seats = self._seats.get(job.id, [])
-        each = (Progress(*self._table[device, seat, [WORK, DONE]] * speed) for device, seat, speed in seats)
+        each = (Progress(*self.table[device, seat, [WORK, DONE]] * speed) for device, seat, speed in seats)
         return min(each, key=lambda progress: progress.done_s, default=None)
-
-    def added_misses(
-        self, job: Job, size: Resources, progress: Progress, devices: Ints, start_s: Floats, deadline_s: float
-    ) -> Floats:
-        """How many more misses to expect if an instance runs on each of `devices` from `start_s`."""
-        own, speeds = np.empty((len(devices), DEADLINE + 1)), job.tasks[0].speeds[devices]
-        own[:, WORK], own[:, DONE] = progress.work_s / speeds, progress.done_s / speeds
-        own[:, SINCE], own[:, DEADLINE] = start_s, deadline_s
-        return lateness.added_misses(self._ahead(devices), self._table, devices, own, size.cpu, size.memory)
 
     def in_danger(self, least: float, after_s: float) -> list[tuple[float, int]]:
         """The chance of being late and the id of each job with at least this chance, and a deadline after that time."""
         devices = self._cluster.has_owner.nonzero()[0]
-        late, seats = lateness.chances_late(self._ahead(devices), self._table, devices), self._table[devices]
+        late = chances_late(self.ahead(devices), seats := self.table[devices])
         found = (late >= least) & (seats[:, :, DEADLINE] > after_s)
         return list(zip(late[found].tolist(), seats[found, JOB].astype(int).tolist(), strict=True))
 
-    def _ahead(self, devices: Ints) -> Ahead:
-        cluster = self._cluster
-        held = cluster.capacity.take(devices, axis=0), cluster.allocated_on(devices)
-        return Ahead(*cluster.outlook(devices), *held, self._used / self._allocated, cluster.now)
+    def ahead(self, devices: Ints) -> Ahead:
+        return Ahead.of(devices, self._cluster, self._used / self._allocated)
 
     def _free_seat(self, device: int) -> int:
-        if self._table[device, :, WORK].all():
-            self._table = np.concatenate([self._table, np.zeros_like(self._table)], axis=1)
-        return int(self._table[device, :, WORK].argmin())
+        if self.table[device, :, WORK].all():
+            self.table = np.concatenate([self.table, np.zeros_like(self.table)], axis=1)
+        return int(self.table[device, :, WORK].argmin())
 
     def _vacate(self, seats: list[tuple[int, int, float]]) -> None:
         for device, seat, _ in seats:
-            self._table[device, seat] = 0.0
+            self.table[device, seat] = 0.0
 
 
 @kernel
@@ -115,7 +122,7 @@ def _advance(table: Floats, load: Floats, cores: Floats, demand: Floats, first: 
     for device in range(len(table)):
         for step in range(load.shape[1]):
             until_s = (first + step + 1) * step_s
-            share = pace(cores[device] - load[device, step, 0], demand[device])
+            share = pace(load[device, step, 0], demand[device], cores[device])
             for seat in range(table.shape[1]):
                 if table[device, seat, WORK] > 0 and table[device, seat, SINCE] < until_s:
                     table[device, seat, DONE] += share * (until_s - table[device, seat, SINCE])

@@ -1,114 +1,112 @@
-"""With `resize`: allocations that follow each job's forecast, within the risk."""
+"""With `resize`: allocations that follow each job's forecast. The price is now on the use that exceeds them."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from functools import partial
+
 import numpy as np
 
 from schedulers.forecast_driven.pooling import STILL_UNSURE, Margin
-from schedulers.forecast_driven.risk import TYPICAL
-from schedulers.shared.resizing import Rounds, Tasks, with_forecast
-from sim import EPS, Cluster, Floats, Job, Mask, Resources, Running
+from schedulers.forecast_driven.price import Price
+from schedulers.forecast_driven.sizing import TYPICAL
+from schedulers.shared.resizing import MEMORIES, Rounds, Tasks, is_share, with_forecast
+from sim import EPS, Cluster, Floats, Job, Mask, Part, Queue, Resources, Running
 
+GAIN = 0.7
+"""How much the price's logarithm rises if a round's whole use is missed."""
 HIGH = 0.95
-POINT_SPREAD = 0.2
-"""Where a forecaster gives one figure for every quantile, the high one counts as this share above it."""
-AIM = 0.9
-"""The shortfall is steered to this part of the risk."""
-PATIENCE = 200
-"""Caution changes e-fold once the shortfall is off by what this many rounds may have."""
-MOST_LOG_CAUTION = 3.0
-HEADROOM, YOUTH_S = 0.25, 300.0
-"""A hard limit on memory lies above the job's peak so far by `HEADROOM` + `YOUTH_S` ÷ its age, as a share."""
+"""The forecast's second quantile. The distance from `TYPICAL` to it is the forecast's *spread*."""
+HEADROOM = 0.25
+"""The spread, as a share of the use, where no quantile gives one: for a point forecast, and above a job's peak."""
+YOUTH_S = 300.0
+"""A hard limit on memory is not lowered to within `YOUTH_S` ÷ the job's age of the job's peak, as a share."""
 
 
-class Steering:
-    """Learns from the shortfall of one workload how cautious to be, for cores and for memory."""
-
-    def __init__(self, risks: Floats) -> None:
-        self._aims, self._log_caution, self._rounds = AIM * risks, np.zeros(2), 0
-        self._use = np.zeros(2)
-
-    @property
-    def caution(self) -> Floats:
-        return np.asarray(np.exp(self._log_caution))
-
-    def learn(self, use: Floats, missed: Floats) -> None:
-        """From the workload's totals in one round."""
-        self._rounds += 1
-        self._use += (use - self._use) / min(self._rounds, PATIENCE)
-        excess = (missed - self._aims * use) / np.maximum(self._aims * self._use, 1e-12)
-        self._log_caution = (self._log_caution + excess / PATIENCE).clip(-MOST_LOG_CAUTION, MOST_LOG_CAUTION)
-
-
-class Following:
+class Following(Part):
     """Says which running jobs should get which allocation."""
 
-    def __init__(self, cluster: Cluster, risks: tuple[float, float], dead_band: float) -> None:
-        self.rounds, self._cluster, self._dead_band = Rounds(cluster, None), cluster, dead_band
-        self._strict = cluster.enforcement == "strict"
-        self._steering: dict[str, Steering] = defaultdict(lambda: Steering(np.array(risks)))
+    monitors_jobs = True
+
+    def __init__(self, risks: tuple[float, float], dead_band: float, kills: Price) -> None:
+        """`risks` are for time and for memory. Memory is kept the dearer by the price of `kills`, once that has risen."""
+        self._dead_band, self._kills = dead_band, kills
+        self._prices: dict[str, list[Price]] = defaultdict(partial(_prices, risks))
+        """By workload."""
         self._spreads: dict[int, Floats] = {}
-        """By job, as they were when it was last sized."""
-        self._peaks: dict[int, float] = {}
-        """Under strict enforcement, the most memory that each task has been seen to use."""
+        """By job, of cores and memory, as they were when it was last sized."""
+
+    def setup(self, cluster: Cluster) -> None:
+        self.rounds, self._cluster, self._strict = Rounds(cluster, None), cluster, cluster.enforcement == "strict"
 
     def first_sizes(self, job: Job, predicted: Sequence[Resources]) -> Sequence[Resources]:
         """A job that monitoring has seen before starts as forecast, though never with a lower hard limit."""
-        requests = np.array([task.request[:2] for task in job.tasks])
-        wanted, spread = self._forecast([job], requests, self._cluster.job_use([job])[:, 0, :2])
-        if self._strict:
-            wanted = np.fmax(wanted * (1 + HEADROOM), [size[:2] for size in predicted])
+        self._spreads.pop(job.id, None)
+        if not (job.service or self._cluster.ran_s(job)):
+            return predicted
+        requests = np.array([task.request for task in job.tasks])
+        wanted, spread = self._forecast([job], requests, self._cluster.job_use([job])[:, 0])
         self._spreads[job.id] = np.nan_to_num(spread)
-        return with_forecast(predicted, wanted)
+        sizes = with_forecast(job, predicted, wanted * (1 + HEADROOM * self._strict), self._cluster)
+        return [Resources(*map(max, *both)) for both in zip(sizes, predicted, strict=True)] if self._strict else sizes
 
-    def changes(self) -> Iterator[tuple[Running, list[Resources]]]:
-        for workload, tasks in self.rounds.due(self._cluster):
-            use = np.nan_to_num(self._cluster.job_use(tasks.jobs)[:, 0, :2])
-            self._steering[workload].learn(tasks.instances @ use, tasks.instances @ self._missed(tasks, use))
+    def changes(self, queue: Queue) -> Iterator[tuple[Running, list[Resources]]]:
+        for workload, tasks in self.rounds.due(queue, self._cluster):
+            use = tasks.use
+            totals = zip(tasks.instances @ self._missed(tasks, use), tasks.instances @ use, strict=True)
+            for price, (missed, used) in zip(self._prices[workload], totals, strict=True):
+                price.steer(missed / (used or 1), used > 0)
             wanted, spread = self._forecast(tasks.jobs, tasks.request, use)
             if self._strict:
-                wanted[:, 1] = self._memory_limits(tasks, use[:, 1], wanted[:, 1])
+                wanted[:, MEMORIES] = self._memory_limits(tasks, wanted[:, MEMORIES])
             spread, wanted = np.nan_to_num(spread), tasks.bounded(wanted, self._cluster)
             for running, rows, sizes in tasks.changes(wanted, self._worth_it(tasks, wanted)):
                 self._spreads[running.job.id] = spread[rows].copy()
                 yield running, sizes
 
-    def margins(self, job: Job, predicted: Sequence[Margin]) -> list[Margin]:
+    def margins(self, job: Job, predicted: Sequence[Margin]) -> Sequence[Margin]:
         """At least the `predicted` ones. Its use goes on moving, so all of its spread is kept once it has been seen."""
-        own = (
-            self._spreads[job.id] / STILL_UNSURE if job.id in self._spreads else np.zeros((len(job.tasks), 2))
-        )
-        return [(cpu, memory) for cpu, memory in (np.maximum(own, predicted) if predicted else own).tolist()]
+        if self._strict:
+            return []
+        none = [(0.0, 0.0)] * len(job.tasks)
+        own = self._spreads[job.id].tolist() if job.id in self._spreads else none
+        return [
+            (max(cpu / STILL_UNSURE, cores), max(memory / STILL_UNSURE, gb))
+            for (cpu, memory), (cores, gb) in zip(own, predicted or none, strict=True)
+        ]
 
     def _forecast(self, jobs: list[Job], requests: Floats, use: Floats) -> tuple[Floats, Floats]:
-        """Each task's allocation, and how far its high quantile lies above its typical one."""
+        """What to allocate for, and the spread of cores and memory.
+
+        If use has an exponential tail, then waste + price × shortfall is least at a level that rises with the price's
+        logarithm.
+        """
         horizon_s = self.rounds.left_s(workload := jobs[0].workload, self._cluster)
-        typical, high = (self._cluster.forecast(jobs, level, horizon_s)[:, :2] for level in (TYPICAL, HIGH))
-        spread = np.maximum(high - typical, 0) if (high > typical).any() else POINT_SPREAD * typical
-        wanted = typical + self._steering[workload].caution * spread
-        # Caution alone does not take a task past a request that it keeps to.
-        return np.minimum(wanted, np.where(use > requests, np.inf, np.maximum(requests, high))), spread
+        typical, high = (self._cluster.forecast(jobs, level, horizon_s) for level in (TYPICAL, HIGH))
+        spread = np.maximum(high - typical, 0) if (high > typical).any() else HEADROOM * typical
+        logs = np.array([price.log for price in self._prices[workload]])
+        logs[MEMORIES] += max(self._kills.log, 0.0)
+        wanted = typical + spread * logs
+        # The price alone does not take a task past a request that it keeps to.
+        most = np.where(use[:, :3] > requests, np.inf, np.maximum(requests, high[:, :3]))
+        wanted[:, :3] = np.minimum(wanted[:, :3], most)
+        return wanted, spread[:, :2]
 
     def _missed(self, tasks: Tasks, use: Floats) -> Floats:
         """A hard limit hides what is missed, so all that a throttled task used counts in its place."""
-        if not self._strict:
-            return np.asarray(np.maximum(use - tasks.allocation, 0))
-        return np.column_stack([use[:, 0] * self._cluster.throttled(tasks.jobs), 0 * use[:, 1]])
+        if self._strict:
+            return np.asarray(use * np.outer(self._cluster.throttled(tasks.jobs), [1, 0, 0, 0]))
+        missed = np.maximum(use - _with_gpu_memory(tasks.allocation, tasks), 0)
+        missed[:, 2:] *= is_share(tasks.allocation[:, 2:])
+        return np.asarray(missed)
 
-    def _memory_limits(self, tasks: Tasks, use: Floats, forecast: Floats) -> Floats:
+    def _memory_limits(self, tasks: Tasks, forecast: Floats) -> Floats:
         """One sample over the limit kills, and no quantile of a step is safe for a whole life."""
-        ids = [job.id + index for job in tasks.jobs for index in range(len(job.tasks))]
-        peaks = np.maximum(use, [self._peaks.get(each, 0.0) for each in ids])
-        self._peaks.update(zip(ids, peaks.tolist(), strict=True))
-        ages_s = np.array([self._cluster.ran_s(job) for job in tasks.jobs])[tasks.owner]
-        needed, requests = np.maximum(peaks, forecast), tasks.request[:, 1]
-        grown = np.where(
-            peaks <= requests, np.minimum((1 + HEADROOM) * needed, requests), (1 + HEADROOM) * needed
-        )
-        young = np.minimum(
-            (1 + HEADROOM + YOUTH_S / np.maximum(ages_s, 1e-9)) * needed, tasks.allocation[:, 1]
-        )
+        ages_s = np.array([self._cluster.ran_s(job) for job in tasks.jobs])[tasks.owner, None]
+        requests, held = (_with_gpu_memory(it, tasks)[:, MEMORIES] for it in (tasks.request, tasks.allocation))
+        needed = np.maximum(tasks.peaks, forecast)
+        grown = np.minimum((1 + HEADROOM) * needed, np.where(tasks.peaks <= requests, requests, np.inf))
+        young = np.minimum((1 + HEADROOM + YOUTH_S / np.maximum(ages_s, 1e-9)) * needed, held)
         return np.asarray(np.maximum(grown, young))
 
     def _worth_it(self, tasks: Tasks, wanted: Floats) -> Mask:
@@ -116,5 +114,15 @@ class Following:
         change = wanted - tasks.allocation
         mean = np.maximum(tasks.allocation.mean(axis=0), 1e-12)
         worth = (abs(change) / mean).sum(axis=1) > self._dead_band + EPS
-        at_risk = (change > HEADROOM / 5 * tasks.allocation).any(axis=1) & self._strict
+        at_risk = (change > HEADROOM * self._dead_band * tasks.allocation).any(axis=1) & self._strict
         return np.asarray(worth | at_risk)
+
+
+def _prices(risks: tuple[float, float]) -> list[Price]:
+    """One for each of monitoring's columns. Too little time only slows a job, so time may go below the forecast."""
+    return [Price(risk, GAIN, falls) for risk, falls in 2 * list(zip(risks, (True, False), strict=True))]
+
+
+def _with_gpu_memory(sizes: Floats, tasks: Tasks) -> Floats:
+    """Cores, GB and GPUs in the four columns of monitoring."""
+    return np.column_stack([sizes, sizes[:, 2] * np.nan_to_num(tasks.gpu_gb, posinf=0)])

@@ -5,13 +5,14 @@ and the sum is kept free on the device without being allocated to anyone.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from sim import EPS, Cluster, Floats, Ints, Job, Mask, Resources, Space, kernel
+from schedulers.shared.resizing import as_it_runs, held_sizes
+from sim import EPS, Cluster, Floats, Ints, Job, Mask, Part, Placement, Resources, Running, Space, kernel
 
 Margin = tuple[float, float]
 """The cores and GB for one instance."""
@@ -31,10 +32,14 @@ class Booked(NamedTuple):
     margin: Margin
 
 
-class Margins:
-    """Of cores and memory, on every device."""
+class Margins(Part):
+    """Keeps the margins of cores and memory on every device."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, of: Callable[[Job, Sequence[Resources]], Sequence[Margin]]) -> None:
+        """`of` gives a margin for each task of a job of some sizes, or none if the job shares no risk with others."""
+        self._of = of
+
+    def setup(self, cluster: Cluster) -> None:
         self._cluster, self._room = cluster, cluster.plan()
         self._room.cards = cluster.cards
         self._everywhere, self._table = np.arange(len(cluster)), np.zeros((len(cluster), 8))
@@ -46,13 +51,20 @@ class Margins:
             self._running[job.id] = [Booked(devices, holds[0].size, (0.0, 0.0))]
             _count(self._table, devices, (0.0, 0.0), (0.0, 0.0), -1, 1)
 
-    def __contains__(self, job: Job) -> bool:
-        return job.id in self._running
+    def on_start(self, placement: Placement, cluster: Cluster) -> None:
+        job, devices, sizes, _ = placement
+        if sizes and (margins := self._of(job, sizes)):
+            self._add(job, devices, sizes, margins)
 
-    def remove(self, job_id: int) -> None:
+    def on_stop(self, job_id: int, cluster: Cluster) -> None:
         self._remove(self._running.pop(job_id, []))
 
-    def add(
+    def on_move(self, running: Running, cluster: Cluster) -> None:
+        (job, devices), sizes = as_it_runs(running), held_sizes(running)
+        if job.id in self._running:
+            self._add(job, devices, sizes, self._of(job, sizes))
+
+    def _add(
         self, job: Job, devices: Sequence[int], sizes: Sequence[Resources], margins: Sequence[Margin]
     ) -> None:
         """A job that has started or moved. Monitoring has yet to see it on these devices."""
@@ -63,9 +75,12 @@ class Margins:
             _count(self._table, booked[-1].devices, margin, size[:2], self._cluster.step, 1)
         self._running[job.id] = booked
 
-    def resize(self, job: Job, sizes: Sequence[Resources], margins: Sequence[Margin]) -> None:
+    def on_resize(self, running: Running, cluster: Cluster) -> None:
         """Monitoring has seen the job, so only its growth is added to what the device uses."""
-        self._remove(booked := self._running[job.id])
+        if not (booked := self._running.get(running.job.id)):
+            return
+        self._remove(booked)
+        margins = self._of(running.job, sizes := held_sizes(running))
         for index, ((devices, old, _), size, margin) in enumerate(zip(booked, sizes, margins, strict=True)):
             booked[index] = Booked(devices, size, margin)
             growth = max(size.cpu - old.cpu, 0.0), max(size.memory - old.memory, 0.0)
@@ -87,15 +102,14 @@ class Margins:
             for r in (0, 1)
         )
 
-    def room(self, job: Job, sizes: Sequence[Resources], margins: Sequence[Margin], caution: float) -> Space:
+    def room(self, job: Job, sizes: Sequence[Resources]) -> Space | Cluster:
         """What this job may be allocated on each of its devices, so that the shared margin stays free.
 
         The rows of other devices are left from earlier calls.
         """
         cluster, room = self._cluster, self._room
-        if not self._running:
-            room.free[:] = cluster.free
-            return room  # waiting could not make it any safer
+        if not (self._running and (margins := self._of(job, sizes))):
+            return cluster  # waiting could not make it any safer
         ratios = _ratio(job, sizes, margins, 0), _ratio(job, sizes, margins, 1)
         if len(sizes) == 1:
             devices, largest, cards = job.tasks[0].devices, sizes[0][:2], sizes[0].gpu
@@ -103,7 +117,7 @@ class Margins:
             cores, memory, gpus = zip(*sizes, strict=True)
             devices, largest, cards = self._everywhere, (max(cores), max(memory)), min(gpus)
         seen = cluster.free, cluster.capacity, cluster.use, cluster.has_owner
-        _limit(room.free, *seen, self._table, self._cluster.step, devices, ratios, largest, cards, caution)
+        _limit(room.free, *seen, self._table, self._cluster.step, devices, ratios, largest, cards)
         return room
 
 
@@ -150,7 +164,6 @@ def _limit(
     ratios: tuple[float, float],
     largest: tuple[float, float],
     cards: float,
-    caution: float,
 ) -> None:
     """Set `room` to the largest x for which x + √(others' squared margins + (ratio × x)²) is free.
 
@@ -163,18 +176,18 @@ def _limit(
         unseen = table[device, STEP] == step
         for resource in range(2):
             slack = room[device, resource] = free[device, resource]
-            ratio, instance, factor = ratios[resource], largest[resource], caution if resource else 1.0
+            ratio, instance = ratios[resource], largest[resource]
             if math.isnan(ratio) or slack < instance / 100 or (resource == 0 and has_owner[device]):
                 continue  # an owner's cores are a matter for the forecast
             if table[device, JOBS] == 0:  # one instance is as safe here as it will ever be
-                room[device, resource] = min(slack, max(slack / (1 + factor * ratio), instance))
+                room[device, resource] = min(slack, max(slack / (1 + ratio), instance))
                 continue
             unused = capacity[device, resource] - use[device, resource]
             slack, kept = min(slack, unused - unseen * table[device, UNSEEN_USE + resource]), STILL_UNSURE**2
             others = kept * max(table[device, SQUARES + resource], 0.0)
-            others = (others + (1 - kept) * unseen * table[device, UNSEEN_SQUARES + resource]) * factor**2
+            others += (1 - kept) * unseen * table[device, UNSEEN_SQUARES + resource]
             spare = slack**2 - others
             if slack <= 0 or spare <= 0:
                 room[device, resource] = 0
             else:
-                room[device, resource] = spare / (slack + math.sqrt((factor * ratio) ** 2 * spare + others))
+                room[device, resource] = spare / (slack + math.sqrt(ratio**2 * spare + others))

@@ -6,11 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from schedulers.forecast_driven.deadlines import Deadlines, Progress
-from schedulers.forecast_driven.lateness import needs_more
+from schedulers.forecast_driven.placing import WORTH
+from schedulers.shared.run_times import DONE, chance_late, new_seats, prospects
 from sim import SLIVER_S, Cluster, Floats, Hold, Ints, Job, Migrate, Resources, Space
-
-WORTH_MOVING = 0.7
-"""A move must be expected to prevent this many misses. It holds room at both ends, and takes it from later jobs."""
 
 
 class Move(NamedTuple):
@@ -39,12 +37,12 @@ class Rescue:
     def moves(self, cluster: Cluster) -> Iterator[Migrate]:
         """Jobs are looked at once a monitoring step, the most endangered first."""
         self._follow(cluster)
-        if self._deadlines or self._under_way:
+        if self._deadlines.watching or self._under_way:
             cluster.call_again(cluster.next_step_s())
-        if not self._deadlines or self._step == cluster.step:
+        if not self._deadlines.watching or self._step == cluster.step:
             return
         self._step = cluster.step
-        found = self._deadlines.in_danger(WORTH_MOVING, cluster.now + self._overhead_s)
+        found = self._deadlines.in_danger(WORTH, cluster.now + self._overhead_s)
         running = {each.job.id: each for each in cluster.running()} if found else {}
         for late, key in sorted(found, reverse=True):
             if key in running and sum(task.instances for task in running[key].job.tasks) == 1:
@@ -60,14 +58,15 @@ class Rescue:
         sent_s = cluster.now + np.maximum(cluster.transfer_s(memory), among_moves_s)
         start_s, task = np.maximum(sent_s + self._overhead_s, cluster.now), job.tasks[0]
         most_s = ((job.deadline_s - start_s[task.devices]) * task.speeds[task.devices]).max()
-        if late - needs_more(*progress, most_s) < WORTH_MOVING:
+        if late - chance_late(*progress, most_s) < WORTH:
             return  # not even an idle device would save it
 
         def gain(size: Resources, devices: Ints) -> Floats:
-            there = self._deadlines.added_misses(
-                job, size, progress, devices, start_s[devices], job.deadline_s
-            )
-            return np.where((late - there >= WORTH_MOVING) & (devices != hold.device), late - there, -np.inf)
+            own = new_seats(progress.work_s, task.speeds[devices], start_s[devices], job.deadline_s)
+            own[:, DONE] = progress.done_s / task.speeds[devices]
+            beside = self._deadlines.table[devices]
+            _, there = prospects(self._deadlines.ahead(devices), own, beside, size.cpu, size.memory)
+            return np.where((late - there >= WORTH) & (devices != hold.device), late - there, -np.inf)
 
         if target := self._room(job, [hold.size]).pack(job, [hold.size], gain):
             [device] = target.devices

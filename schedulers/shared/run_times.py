@@ -1,6 +1,7 @@
-"""Usage-aware run times, as RUMP calls for: a worker is characterised by a task's speed in each usage state.
+"""How long a job will take beside a device's owner, and the chance that it will be late, as RUMP calls for.
 
-An owner comes first, so a task's speed is the device's, times the share of the jobs' demand that the owner leaves.
+An owner comes first. So under each case of the owner's forecast, the jobs on a device advance at the share of their
+demand that the owner leaves. That demand is taken to stay as it is, since new jobs replace those that end.
 """
 
 from typing import NamedTuple
@@ -8,98 +9,141 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sim import Cluster, Floats, Ints, Mask, Resources, kernel
+from sim import Cluster, Floats, Ints, Mask, kernel
 
 UNKNOWN_S = 300.0
 """The work to reckon with where nothing predicts or requests a duration."""
 SLOWEST = 0.01
+"""The least pace, which keeps an expected time finite."""
+JOB, WORK, DONE, SINCE, DEADLINE, SEAT = range(6)
+"""The columns of a seat, which holds one instance. `WORK` and `DONE` are in seconds on its device when that is idle.
+`DONE` is true at the time `SINCE`, which lies ahead while the job waits for its data. A free seat has no `WORK`."""
 
 
-class Prospects(NamedTuple):
-    run_s: Floats
-    """The expected run time on each device."""
-    late: Floats
-    """The chance that it takes longer than it may."""
+class Ahead(NamedTuple):
+    """What is known of some devices, with a row for each. It begins with the fields of their `Outlook`."""
+
+    owner_cpu: NDArray[np.float32]
+    owner_memory: NDArray[np.float32]
+    chances: Floats
+    period_s: float
+    capacity: Floats
+    allocated: Floats
+    has_owner: Mask
+    used_share: float
+    """Of the allocated cores."""
+    now: float
+
+    @classmethod
+    def of(cls, devices: Ints, cluster: Cluster, used_share: float = 1.0) -> "Ahead":
+        held = cluster.capacity.take(devices, axis=0), cluster.allocated_on(devices), cluster.has_owner[devices]
+        return cls(*cluster.outlook(devices), *held, used_share, cluster.now)
 
 
-def without_owners(
-    work_s: float, allowed_s: Floats, speeds: Floats, devices: Ints, cluster: Cluster
-) -> Prospects:
-    """The best that each device could offer: its prospects if its owner used nothing."""
-    return Prospects(*_when_idle(work_s, allowed_s, speeds, devices, cluster.has_owner))
-
-
-class Hosts:
-    """Some devices, as one more instance of this size would find them beside what they already hold."""
-
-    def __init__(self, size: Resources, speeds: Floats, devices: Ints, cluster: Cluster) -> None:
-        self.devices = devices
-        self.owned = cluster.has_owner[devices]
-        self._speeds = speeds
-        self._cluster = cluster
-        self._rows = self.owned.nonzero()[0]
-        if len(self._rows):
-            hosts = devices[self._rows]
-            self._outlook, self._demand = cluster.outlook(hosts), cluster.allocated_on(hosts) + size
-            self._capacity = cluster.capacity.take(hosts, axis=0)
-
-    def prospects(self, work_s: float, allowed_s: Floats | float) -> Prospects:
-        if not isinstance(allowed_s, np.ndarray):
-            allowed_s = np.full(len(self.devices), allowed_s)
-        prospects = without_owners(work_s, allowed_s, self._speeds, self.devices, self._cluster)
-        if len(self._rows):
-            _weigh_owners(*self._outlook, self._capacity, self._demand, self._rows, allowed_s, *prospects)
-        return prospects
+def new_seats(work_s: float, speeds: Floats, start_s: Floats | float, deadline_s: Floats | float) -> Floats:
+    """The seat that an instance would have on each of some devices with these `speeds`."""
+    seats = np.zeros((len(speeds), SEAT))
+    seats[:, WORK], seats[:, SINCE], seats[:, DEADLINE] = work_s / speeds, start_s, deadline_s
+    return seats
 
 
 @kernel
-def chance_late(run_s: float, allowed_s: float) -> float:
-    """Durations and demands are only predicted, so a run time is taken as log-logistic, good to about a tenth."""
-    return 1 / (1 + min(max(allowed_s, 0.0) / max(run_s, 1e-9), 20.0) ** 16)
+def chance_late(work_s: float, done_s: float, more_s: float) -> float:
+    """That a job which has not ended needs over `more_s` of work. Its work is log-logistic, good to about a tenth."""
+    so_far, by_then = done_s / max(work_s, 1e-9), (done_s + max(more_s, 0.0)) / max(work_s, 1e-9)
+    return (1 + min(so_far, 20.0) ** 16) / (1 + min(by_then, 20.0) ** 16)
 
 
 @kernel
-def _when_idle(
-    work_s: float, allowed_s: Floats, speeds: Floats, devices: Ints, has_owner: Mask
-) -> tuple[Floats, Floats]:
-    run_s, late = np.empty(len(devices)), np.empty(len(devices))
-    for i, device in enumerate(devices):
-        run_s[i] = work_s / speeds[device]
-        late[i] = chance_late(run_s[i], allowed_s[i]) if has_owner[device] else run_s[i] > allowed_s[i]
-    return run_s, late
+def pace(owner: float, jobs: float, cores: float) -> float:
+    """That of the jobs on a device, if its owner and they want so many cores."""
+    return 1.0 if owner + jobs <= cores else max((cores - owner) / max(jobs, 1e-9), SLOWEST)
 
 
 @kernel
-def _weigh_owners(
-    owner_cpu: NDArray[np.float32],
-    owner_memory: NDArray[np.float32],
-    chances: Floats,
-    period_s: float,
-    capacity: Floats,
-    demand: Floats,
-    rows: Ints,
-    allowed_s: Floats,
-    run_s: Floats,
-    late: Floats,
-) -> None:
-    """Replace these `rows` of `run_s` and `late`, which hold for idle devices. The forecast's last period lasts."""
-    periods = owner_cpu.shape[2]
-    for host, row in enumerate(rows):
-        idle_s, run_s[row], late[row] = run_s[row], 0.0, 0.0
-        slowed, time_s, risk = True, 0.0, 0.0
-        for case in range(len(chances) - 1, -1, -1):
-            if slowed:  # if not, no lighter use would slow it either
-                left, time_s, slowed = idle_s, 0.0, False
-                for period in range(periods):
-                    spare, pace = capacity[host, 0] - owner_cpu[host, case, period], 1.0
-                    if spare < demand[host, 0]:
-                        pace, slowed = max(spare / max(demand[host, 0], 1e-9), SLOWEST), True
-                    if owner_memory[host, period] + demand[host, 1] > capacity[host, 1] + 1e-6:
-                        left, pace, slowed = idle_s, SLOWEST, True  # it would be evicted
-                    if left <= pace * period_s or period == periods - 1:
-                        time_s += left / pace
-                        break
-                    left, time_s = left - pace * period_s, time_s + period_s
-                risk = chance_late(time_s, allowed_s[row])
-            run_s[row] += chances[case] * time_s
-            late[row] += chances[case] * risk
+def _plan(done: Floats, ahead: Ahead, row: int, case: int, more_cores: float, more_gb: float) -> bool:
+    """Fill in the work `done` from now to the end of each period, after a first 0. False if nothing slows it.
+
+    Work all but stops once the owner may need the jobs' memory.
+    """
+    demand, slowed, evicted = (ahead.allocated[row, 0] + more_cores) * ahead.used_share, False, False
+    spare_gb = ahead.capacity[row, 1] - ahead.allocated[row, 1] - more_gb
+    for period in range(len(done) - 1):
+        evicted = evicted or ahead.owner_memory[row, period] > spare_gb + 1e-6
+        share = SLOWEST if evicted else pace(ahead.owner_cpu[row, case, period], demand, ahead.capacity[row, 0])
+        done[period + 1], slowed = done[period] + ahead.period_s * share, slowed or share < 1
+    return slowed
+
+
+@kernel
+def _done_by(done: Floats, ahead: Ahead, time_s: float) -> float:
+    """The forecast's first period reaches back, and its last one lasts."""
+    periods = (time_s - ahead.now) / ahead.period_s
+    period = int(min(max(periods, 0.0), len(done) - 2))
+    return float(done[period] + (done[period + 1] - done[period]) * (periods - period))
+
+
+@kernel
+def _run_s(seat: Floats, done: Floats, ahead: Ahead) -> float:
+    goal, period = _done_by(done, ahead, seat[SINCE]) + seat[WORK] - seat[DONE], 0
+    while period < len(done) - 2 and done[period + 1] < goal:
+        period += 1
+    periods = period + (goal - done[period]) / (done[period + 1] - done[period])
+    return float(ahead.now + periods * ahead.period_s - seat[SINCE])
+
+
+@kernel
+def _late(seat: Floats, done: Floats, ahead: Ahead) -> float:
+    if seat[WORK] == 0 or seat[DEADLINE] == np.inf:
+        return 0.0
+    return chance_late(seat[WORK], seat[DONE], _done_by(done, ahead, seat[DEADLINE]) - _done_by(done, ahead, seat[SINCE]))
+
+
+@kernel
+def when_idle(seat: Floats) -> tuple[float, float]:
+    """The best that a device can offer: the run time, and the chance of being late, if nothing slows the job."""
+    late = 0.0 if seat[DEADLINE] == np.inf else chance_late(seat[WORK], seat[DONE], seat[DEADLINE] - seat[SINCE])
+    return seat[WORK] - seat[DONE], late
+
+
+@kernel
+def prospect(ahead: Ahead, row: int, own: Floats, others: Floats, cpu: float, memory: float) -> tuple[float, float]:
+    """If an instance takes the seat `own` beside the `others`: its expected run time, and the *added misses*.
+
+    Those are its own chance of being late, plus the rise in that chance for each of the others.
+    """
+    idle_s, idle_late = when_idle(own)
+    run_s, misses, done = idle_s, idle_late, np.zeros(ahead.owner_cpu.shape[2] + 1)
+    for case in range(len(ahead.chances) * ahead.has_owner[row] - 1, -1, -1):
+        if not _plan(done, ahead, row, case, cpu, memory):
+            break  # no lighter use would slow it either
+        added = _late(own, done, ahead) - idle_late
+        run_s += ahead.chances[case] * (_run_s(own, done, ahead) - idle_s)
+        if others[:, WORK].any():
+            for sign, more_cores in ((1, cpu), (-1, 0.0)):
+                _plan(done, ahead, row, case, more_cores, -np.inf)  # the newest job is the one to be evicted
+                for seat in others:
+                    added += sign * _late(seat, done, ahead)
+        misses += ahead.chances[case] * added
+    return run_s, misses
+
+
+@kernel
+def prospects(ahead: Ahead, own: Floats, others: Floats, cpu: float, memory: float) -> tuple[Floats, Floats]:
+    """The `prospect` on every device."""
+    run_s, misses = np.empty(len(own)), np.empty(len(own))
+    for row in range(len(own)):
+        run_s[row], misses[row] = prospect(ahead, row, own[row], others[row], cpu, memory)
+    return run_s, misses
+
+
+@kernel
+def chances_late(ahead: Ahead, seats: Floats) -> Floats:
+    """For each seat of each device."""
+    late, done = np.zeros(seats.shape[:2]), np.zeros(ahead.owner_cpu.shape[2] + 1)
+    for row in range(len(seats)):
+        for case in range(len(ahead.chances) * seats[row, :, WORK].any()):
+            _plan(done, ahead, row, case, 0.0, 0.0)
+            for seat in range(seats.shape[1]):
+                late[row, seat] += ahead.chances[case] * _late(seats[row, seat], done, ahead)
+    return late

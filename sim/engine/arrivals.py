@@ -135,6 +135,7 @@ class Arrivals:
                 None,
                 0,
                 priority,
+                shared.service,
             )
             state = JobState(
                 job,

@@ -12,6 +12,7 @@ from sim.engine.spell_log import Bookmark, SpellLog
 from sim.model.arrays import Floats, Ints, Mask, ranges, read_only
 from sim.model.pasts import Pasts
 from sim.model.rounding import EPS, SLIVER_S, step_at
+from sim.model.usage import USED
 from sim.prediction.checked_forecaster import CheckedForecaster
 from sim.world import series, spells
 from sim.world.load import requests
@@ -55,7 +56,7 @@ class JobMonitor:
 
     def use(self, ids: Ints, now: float, steps: int) -> Floats:
         self._catch_up(now)
-        tasks, use = ids - self._first_id, np.zeros((len(ids), steps, 3))
+        tasks, use = ids - self._first_id, np.zeros((len(ids), steps, len(USED)))
         if len(self._samples.values):
             use[:, :, : len(self._features)] = self._pasts(tasks).last(steps)
         use[np.arange(steps) < steps - self._samples.lengths[tasks, None]] = np.nan
@@ -78,8 +79,8 @@ class JobMonitor:
             else self.use(ids, now, 1)[:, 0]
         )
         if self._caps is not None:
-            made = np.minimum(made, self._caps[tasks])
-        self.forecasts += [(ids[i], now, *made[i]) for i in self._plotted[tasks].nonzero()[0]]
+            made[:, :3] = np.minimum(made[:, :3], self._caps[tasks])
+        self.forecasts += [(ids[i], now, *made[i, :3]) for i in self._plotted[tasks].nonzero()[0]]
         return made
 
     def _forecast(self, tasks: Ints, now: float, quantile: float | None, horizon_s: float) -> Floats:
@@ -89,7 +90,7 @@ class JobMonitor:
         if oracle := self._forecaster.oracle:
             limits.check_ahead("the scheduler's period_s or horizon_s", self.step_s, horizon_s)
             self._show_future(tasks, now, steps)
-        made, seen = np.zeros((len(tasks), 3)), self._samples.lengths[tasks] > 0
+        made, seen = np.zeros((len(tasks), len(USED))), self._samples.lengths[tasks] > 0
         if seen.any():
             made[seen, : len(self._features)] = self._forecaster.peaks(
                 self._pasts(tasks[seen]), steps, quantile
@@ -127,11 +128,11 @@ class JobMonitor:
         position, pace = np.array([self._jobs.whereabouts(job, now) for job in self._job[tasks].tolist()]).T
         end_s = (self._step + steps) * self.step_s
         found, counts, samples = self._unhindered(tasks, np.full(len(tasks), now), position, pace, end_s)
-        future = np.zeros((len(tasks), steps, 3))
+        future = np.zeros((len(tasks), steps, len(USED)))
         rows = (counts.cumsum() - counts)[:, None] + np.minimum(np.arange(steps), counts[:, None] - 1)
         order = tasks.argsort()
         future[order[tasks[order].searchsorted(found)]] = samples[rows]
-        self._samples.append(tasks, np.full(len(tasks), steps), future.reshape(-1, 3))
+        self._samples.append(tasks, np.full(len(tasks), steps), future.reshape(-1, len(USED)))
 
     def _unhindered(
         self, tasks: Ints, start_s: Floats, position: Floats, pace: Floats, end_s: float

@@ -9,7 +9,9 @@ from sim.model.job import Hold, Job, Outcome, Running
 class Jobs:
     """The jobs that have been submitted and have not ended, by id and in the order they came."""
 
-    def __init__(self) -> None:
+    def __init__(self, batch_s: float) -> None:
+        """`batch_s` is how often a predictor learns."""
+        self._batch_s = batch_s
         self.waiting: dict[int, JobState] = {}
         self.queue: dict[int, Job] = {}
         """The same jobs as a scheduler sees them."""
@@ -70,6 +72,13 @@ class Jobs:
     def running_one(self, job: int) -> Running | None:
         """A job that migrates has the holds that it is moving to."""
         return (attempt.view or _new_view(attempt)) if (attempt := self.attempts.get(job)) else None
+
+    def predicted_again(self, job: Job, now: float) -> Job:
+        state = self.waiting.get(job.id)
+        if not (state and (predictions := state.workload.predictions)) or now < job.submit_s + self._batch_s:
+            return job
+        made = zip(job.tasks, predictions.again(state.tasks, now, self._batch_s), strict=True)
+        return job._replace(tasks=tuple(task._replace(predictions=new) for task, new in made))
 
     def is_leaving(self, job: int) -> bool:
         return job in self.leaving

@@ -39,7 +39,7 @@ class Predictions:
         self._truncated = tasks["done_s"].to_numpy() > 0
         self._shown: dict[int, int] = {}
         self._ids, self._number = ids, tasks["number"].to_numpy()
-        self._predicted = 0
+        self._predicted, self._told_s = 0, 0.0
         self._outcomes: list[tuple[int, float, float]] = []
 
     def started(self, tasks: range, now: float) -> None:
@@ -65,14 +65,30 @@ class Predictions:
 
     def batch(self, start: int, stop: int) -> list[dict[float | None, Prediction]]:
         """Predict the tasks in this range, with the model as it stands after all that has ended so far."""
-        if self._outcomes:
-            self.predictor.observe(self._news())
-            self._outcomes = []
+        self._observe()
         if stop > self._predicted:
             first = max(start, self._predicted)
             self._predicted = last = stop if self.learns else min(stop + AHEAD, len(self.made))
             tasks = self.tasks.take(np.arange(first, last))
             self.made[first:last], self.own[first:last] = self.predictor.predict(tasks)
+        return self._as_asked(start, stop)
+
+    def again(self, tasks: range, now: float, batch_s: float) -> list[dict[float | None, Prediction]]:
+        """Predict some waiting tasks anew. The model still learns at most once in a batch's time."""
+        if now >= self._told_s + batch_s:
+            self._observe()
+        # Where `load` repeats a job, the model may by now have been shown the outcome of another copy.
+        if self.learns and self._source.item(tasks.start) not in self._shown:
+            rows = np.array(tasks)
+            self.made[rows], self.own[rows] = self.predictor.predict(self.tasks.take(rows))
+        return self._as_asked(tasks.start, tasks.stop)
+
+    def _observe(self) -> None:
+        if self._outcomes:
+            self.predictor.observe(self._news())
+            self._told_s, self._outcomes = self._outcomes[-1][1], []
+
+    def _as_asked(self, start: int, stop: int) -> list[dict[float | None, Prediction]]:
         return [
             dict(zip(self.asked, map(Prediction._make, task), strict=True))
             for task in self.made[start:stop].tolist()

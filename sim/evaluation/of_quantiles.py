@@ -13,13 +13,13 @@ from sim.model.draws import keys, stream
 from sim.model.pasts import Pasts
 from sim.model.recording import Recording
 from sim.model.trace import Trace
+from sim.model.usage import USED
 from sim.prediction.checked_forecaster import CheckedForecaster
 from sim.scenario.policies import Evaluate
 from sim.scenario.schema import Time
 from sim.scenario.sources import AnyWorkload
 from sim.world import replay, series
 
-SCORED = ("cpu", "memory", "gpu")
 
 
 class Series(NamedTuple):
@@ -57,7 +57,7 @@ class Series(NamedTuple):
 def score(forecaster: CheckedForecaster, data: Series, settings: Evaluate) -> list[dict[str, Any]]:
     """A row for each feature, quantile and horizon. Every series weighs the same."""
     levels, ahead = np.array(settings.quantiles), np.array(settings.horizons) - 1
-    columns = [i for i, name in enumerate(data.test[0].features) if name in SCORED]
+    columns = [i for i, name in enumerate(data.test[0].features) if name in USED]
     loss, covered, count = np.zeros((3, len(levels), len(ahead), len(columns)))
     for pasts, truth in _questions(data, max(settings.horizons), settings.origins, forecaster.oracle):
         for index, level in enumerate(settings.quantiles):

@@ -68,6 +68,9 @@ class Bound(NamedTuple):
     def running_one(self, job: int) -> Running | None:
         return None  # nothing is resized or moved here
 
+    def predicted_again(self, job: Job, now: float) -> Job:
+        return job  # each round predicts afresh
+
     def is_leaving(self, job: int) -> bool:
         return False
 

@@ -16,7 +16,7 @@ from sim.model.arrays import Floats, Ints, Mask
 from sim.model.rounding import SLIVER_S
 from sim.model.signal import Signal
 from sim.world.load import mean_speed, requests
-from sim.world.spells import RUN
+from sim.world.spells import RUN, START
 from sim.world.world import World
 
 HOUR, JOULES_PER_KWH = 3600.0, 3.6e6
@@ -96,7 +96,7 @@ class Bills:
         for held in self._segments.chunks(*self._window_s, among):
             own, since, until, _, delivered = held.pieces
             weight = held.instances[own] * signal.integral(since, until)
-            np.add.at(used, (held.workload[own], held.device[own]), delivered * weight[:, None])
+            np.add.at(used, (held.workload[own], held.device[own]), delivered[:, :3] * weight[:, None])
         return self._watts(used)
 
     def _by_owner(self, levels: Floats, signal: Signal) -> Floats:
@@ -147,9 +147,8 @@ def _plan(world: World) -> tuple[Floats, Floats, Floats]:
     """By job id, were it never hindered: when its progress would be 0, its speed, and the most that any device has."""
     parts = []
     for workload in world.workloads:
-        submit_s, done_s = workload.trace.tasks[["submit_s", "done_s"]].to_numpy(float).T
         speed, fastest = mean_speed(world.devices, workload.fitting), world.devices.speed[workload.fitting]
-        parts.append(np.broadcast_arrays(submit_s - done_s / speed, speed, fastest.max(initial=speed)))
+        parts.append(np.broadcast_arrays(workload.trace.tasks["working_s"], speed, fastest.max(initial=speed)))
     zero_s, speeds, most = np.concatenate(parts, axis=1)
     return zero_s, speeds, most
 
@@ -164,6 +163,8 @@ def _billed_s(segments: Segments, jobs: pd.DataFrame) -> Floats:
     ahead, pace = (window_s - zero_s) * speed - rows["position"], rows["pace"] * (rows["phase"] == RUN)
     # A segment without progress, such as a transfer, is billed whole if the work after it is.
     reached_s = np.where(pace > 0, ahead / np.where(pace > 0, pace, 1), np.where(ahead > SLIVER_S, np.inf, 0))
+    starts = (rows["phase"] == START) & (rows["position"] == 0)  # the plan has that time just before the work
+    reached_s = np.where(starts, spans_s[1] - spans_s[0] + window_s - zero_s, reached_s)
     services = np.isin(rows["id"], jobs["id"][jobs["service"]])
     return np.asarray(np.where(services, spans_s.clip(*window_s), np.clip(spans_s[0] + reached_s, *spans_s)))
 

@@ -49,7 +49,7 @@ def _hours(world: World, some: spells.Spells, job: Ints, start_s: float, end_s: 
     totals = np.zeros((len(some), len(WANTED)))
     for part in spells.in_parts(world.usage, some, 10 * CHUNK):
         spell, since, until, _, delivered = spells.pieces(world.usage, some[part], start_s, end_s)
-        for column, level in enumerate((1.0, *delivered.T)):
+        for column, level in enumerate((1.0, *delivered.T[:3])):
             totals[part, column] = np.bincount(spell, (until - since) * level, part.stop - part.start)
     by_job = [np.bincount(job[some["task"]], some["instances"] * column, len(job)) for column in totals.T]
     return np.column_stack(by_job) / HOUR

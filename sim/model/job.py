@@ -104,6 +104,8 @@ class Job(NamedTuple):
     """How often it has been killed for memory."""
     priority: float = 0.0
     """From the trace. Higher is more important, and only a policy gives it any effect."""
+    service: bool = False
+    """Whether it follows the clock, so that any time for which it waits is lost."""
 
 
 class Hold(NamedTuple):

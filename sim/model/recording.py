@@ -18,7 +18,8 @@ class Recording:
     """One row a step and one column a feature."""
     features: tuple[str, ...] = ("cpu", "memory")
     """Always `cpu` (cores) and `memory` (GB) first. Raspberry Pi recordings go on with `cpu_user`,
-    `cpu_system`, `cpu_idle` (CPU-seconds per step) and `memory_percent`, and a GPU workload's with `gpu` (cards)."""
+    `cpu_system`, `cpu_idle` (CPU-seconds per step) and `memory_percent`, and a GPU workload's with `gpu`
+    (GPU time) and `gpu_memory` (GB)."""
     step_s: float = 5.0
     cores: float = 4.0
     """The size of the device that was recorded. For a job, the most cores that it could use."""

@@ -17,7 +17,8 @@ from sim.scheduling.greedy import Greedy
 def catalogue() -> pd.DataFrame:
     """The `kind`, `name` and `description` of each plugin, source, preset and bundled scenario, and a
     scheduler's `parts`."""
-    return pd.DataFrame(_entries(), columns=["kind", "name", "description", "parts"]).fillna("")
+    rows = [(*entry, "")[:4] for entry in _entries()]
+    return pd.DataFrame(rows, columns=["kind", "name", "description", "parts"])
 
 
 def _first_line(documented: object) -> str:

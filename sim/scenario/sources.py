@@ -60,6 +60,7 @@ USAGE_COLUMNS = {
     "cpu": "count",
     "memory": "size",
     "gpu": "count",
+    "gpu_memory": "size",
 }
 SAMPLE_COLUMNS = {"time_s": "time", "cpu": "count", "memory": "size", "state": "text"}
 OUTCOMES = (*TARGETS, *USES, "ended_s", "killed")
@@ -79,7 +80,7 @@ NEXTFLOW_OUTCOMES = (
 
 
 class UsageTable(TableFile):
-    """Use over time: `job`, `time_s` from its start, any of `cpu`, `memory` and `gpu`, and optionally `role`."""
+    """Use over time: `job`, `time_s` from its start, any of `cpu`, `memory`, `gpu` and `gpu_memory`, and perhaps `role`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -163,6 +164,14 @@ class PublicTrace(Workload):
     source: Literal["alibaba-2020", "alibaba-2023", "philly", "opendc"]
     path: Location | None = None
     """A file or folder. Default: `$CONTINUUM_DATA/<source>`, else where `continuum data fetch` puts it."""
+    moving_use: bool = False
+    """Let each task's use move around its mean while it runs. How it moves is assumed. For the Alibaba traces."""
+
+    @model_validator(mode="after")
+    def _has_means(self) -> Self:
+        if self.moving_use and not self.source.startswith("alibaba"):
+            raise problem("only the Alibaba traces have means for use to move around.", "moving_use")
+        return self
 
 
 class SwfLog(Workload):
@@ -300,6 +309,14 @@ class Bitbrains(Machines):
     Default: `$CONTINUUM_DATA/bitbrains-rnd` or `$CONTINUUM_DATA/bitbrains`."""
     count: int | None = Field(default=None, ge=1)
     """Read only this many machines, those with the lowest numbers. Default: all."""
+
+
+class GenaiPods(Machines):
+    """The pods of Alibaba's image service (GenTD26), with their GPU time and GPU memory. Each requests one GPU."""
+
+    source: Literal["alibaba-genai-pods"]
+    path: Location | None = None
+    """A folder with the two published tables, or one joined table. Default: `$CONTINUUM_DATA/alibaba-genai`."""
 
 
 class SyntheticServices(Machines):
@@ -500,6 +517,7 @@ AnyWorkload = Annotated[
     | Annotated[NextflowTrace, Tag("NextflowTrace")]
     | Annotated[PodHistory, Tag("PodHistory")]
     | Annotated[Bitbrains, Tag("Bitbrains")]
+    | Annotated[GenaiPods, Tag("GenaiPods")]
     | Annotated[PluginTrace, Tag("PluginTrace")]
     | Annotated[SyntheticServices, Tag("SyntheticServices")]
     | Annotated[SyntheticAlibaba, Tag("SyntheticAlibaba")]

@@ -20,6 +20,7 @@ from sim.model.rounding import step_after, step_at
 from sim.model.signal import Signal
 from sim.model.space import Score, Space
 from sim.model.topology import Topology
+from sim.model.usage import USED
 from sim.scheduling.notes import Notes
 from sim.scheduling.signal_view import Forecasting, SignalView
 
@@ -64,6 +65,7 @@ class Holders(Protocol):
     def running_one(self, job: int) -> Running | None: ...
     def vacating(self) -> list[Hold]: ...
     def is_leaving(self, job: int) -> bool: ...
+    def predicted_again(self, job: Job, now: float) -> Job: ...
     def ran_s(self, job: int, now: float) -> float: ...
 
 
@@ -254,12 +256,13 @@ class Cluster:
         return self._monitoring.outlook(devices)
 
     def job_use(self, jobs: Sequence[Job], steps: int = 1) -> Floats:
-        """What one instance of each task of these jobs was delivered in its last samples: tasks × steps × 3.
+        """What one instance of each task of these jobs was delivered in its last samples: tasks × steps × 4.
 
-        The oldest sample comes first, and those that a task does not have yet are NaN.
+        The columns are cores, GB, GPU time and GB on its GPUs. The oldest sample comes first, and those that a task
+        does not have yet are NaN.
         """
         ids = _task_ids(jobs)
-        use = np.full((len(ids), steps, 3), np.nan)
+        use = np.full((len(ids), steps, len(USED)), np.nan)
         for monitor, own in self._by_workload(ids):
             use[own] = monitor.use(ids[own], self.now, steps)
         return use
@@ -273,7 +276,7 @@ class Cluster:
         return throttled
 
     def forecast(self, jobs: Sequence[Job], quantile: float | None = None, horizon_s: float = 0.0) -> Floats:
-        """For one instance of each task of these jobs, the highest use that is forecast within the horizon: tasks × 3.
+        """For one instance of each task of these jobs, the highest use that is forecast within the horizon: tasks × 4.
 
         The horizon is at least the current step. A task without samples gets NaN. Without a forecaster, its use
         stays as last monitored.
@@ -283,7 +286,7 @@ class Cluster:
                 "a forecast takes a quantile between 0 and 1, or None, and a horizon of 0 s or more"
             )
         ids = _task_ids(jobs)
-        made = np.full((len(ids), 3), np.nan)
+        made = np.full((len(ids), len(USED)), np.nan)
         for monitor, own in self._by_workload(ids):
             made[own] = monitor.forecast(ids[own], self.now, quantile, horizon_s)
         return made
@@ -302,9 +305,17 @@ class Cluster:
         """
         return self._holders.running()
 
+    def holds(self, job: Job) -> Sequence[Hold]:
+        """What one job holds now. A job that migrates has the holds that it is moving to."""
+        return running.holds if (running := self._holders.running_one(job.id)) else ()
+
     def vacating(self) -> list[Hold]:
         """The room that will come free once the preemptions and migrations under way are over."""
         return self._holders.vacating()
+
+    def predicted_again(self, job: Job) -> Job:
+        """A waiting job with the predictions that it would get now, if it has waited for `time.batch` or longer."""
+        return self._holders.predicted_again(job, self.now)
 
     def ran_s(self, job: Job) -> float:
         """How long a job has run over all its attempts, without transfers and overheads."""
@@ -401,7 +412,7 @@ class Cluster:
 
 def _task_ids(jobs: Sequence[Job]) -> Ints:
     """A job's id is that of its first task."""
-    if sum(map(len, map(operator.attrgetter("tasks"), jobs))) == len(jobs):  # the usual case
+    if sum(map(len, map(operator.attrgetter("tasks"), jobs))) == len(jobs):  # one task each, which needs no Python loop
         return np.fromiter(map(operator.attrgetter("id"), jobs), np.int64, len(jobs))
     return np.array([job.id + task for job in jobs for task in range(len(job.tasks))], np.int64)
 

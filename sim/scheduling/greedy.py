@@ -91,12 +91,19 @@ class Greedy(Scheduler):
 
     def place(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> Placement | None:
         """Where the job starts now, or None. A job that has no room may be passed over without being asked for."""
-        placement = self.best_in(cluster._space, job, sizes, cluster)
+        placement = self.best_in(cluster, job, sizes, cluster)
         if placement and cluster.explaining:
             return placement._replace(
                 reason=_reason(placement, sizes[0], self._score(job, cluster), cluster.plan())
             )
         return placement
+
+    def place_within(self, room: Space, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> Placement | None:
+        """As `place`, for a job that must keep to a part of the free capacity, as beside a reservation."""
+        if not overrides(self, Greedy.place):
+            return self.best_in(room, job, sizes, cluster)
+        roomy = np.any([room.slots(size, np.arange(len(cluster))) for size in sizes], axis=0)
+        return self.place(self.loop.narrow(job, roomy), sizes, cluster)
 
     def best_in(
         self, room: Space | Cluster, job: Job, sizes: Sequence[Resources], cluster: Cluster
@@ -145,12 +152,12 @@ class Greedy(Scheduler):
             "reserve": [Greedy.reserve, Greedy.serve],
             "size": [Greedy.size, Greedy.size_job],
             "place": [Greedy.allowed, Greedy.score, Greedy.place, Greedy.match],
-            "revise": [Greedy.revise],
+            "revise": [],
         }
         flags = {
             "reserve": not self.skipping,
             "place": self.scatter,
-            "revise": self.preemptive or self.brings,
+            "revise": any(overrides(part, Part.revise) for part in with_brought([self])) or self.preemptive,
         }
         return [slot for slot in own if flags.get(slot) or any(overrides(self, it) for it in own[slot])]
 

@@ -14,16 +14,16 @@ class Holdback:
 
     def __init__(self) -> None:
         self.jobs: dict[int, Waiting] = {}
-        """By ticket. Pop one to take it back alone."""
+        """By the job's id."""
         self._ranked: list[tuple[float, Waiting]] = []
         self._due_s = math.inf
 
     def add(self, waiting: Waiting, rank: float = 0.0) -> None:
-        self.jobs[waiting.ticket] = waiting
+        self.jobs[waiting.job.id] = waiting
         heapq.heappush(self._ranked, (rank, waiting))
 
     def discard(self, job: Job) -> None:
-        self.jobs = {ticket: waiting for ticket, waiting in self.jobs.items() if waiting.job.id != job.id}
+        self.jobs.pop(job.id, None)
 
     def until(self, at_s: float, cluster: Cluster) -> None:
         """Have the scheduler called by this time, or by an earlier one that is still to come. Say so in each call."""
@@ -39,6 +39,7 @@ class Holdback:
         if most is None:
             taken, self.jobs, self._ranked = list(self.jobs.values()), {}, []
         while most and self.jobs and len(taken) < most:
-            if waiting := self.jobs.pop(heapq.heappop(self._ranked)[1].ticket, None):
-                taken.append(waiting)
+            _, waiting = heapq.heappop(self._ranked)
+            if self.jobs.get(waiting.job.id) is waiting:  # it may have been discarded
+                taken.append(self.jobs.pop(waiting.job.id))
         return taken

@@ -58,6 +58,11 @@ class Loop(Part):
         self.waitlist.discard(job)
         self.declined.discard(job)
 
+    def withdraw(self, job: Job) -> None:
+        """Take a job from wherever the loop or the placing part keeps it, to start it out of turn."""
+        self.on_withdraw(job, self._cluster)
+        self.slots.place.on_withdraw(job, self._cluster)
+
     def schedule(self, queue: Queue, cluster: Cluster) -> Iterator[Placement]:
         """One round."""
         for before in self._before:
@@ -87,7 +92,7 @@ class Loop(Part):
         """Narrow, size and rank a job that has arrived."""
         (order, _, size, place), cluster = self.slots, self._cluster
         if self._narrows and (allowed := place.allowed(job, cluster)) is not None:
-            job = self._narrow(job, allowed)
+            job = self.narrow(job, allowed)
         sizes = (
             cluster.legal(job, size.size_job(job, cluster))
             if self._sizes
@@ -124,19 +129,11 @@ class Loop(Part):
         if not self._preemption:
             return self.slots.place.place(job, sizes, self._cluster)
         if (open_ := self._preemption.open_to(job, self._cluster)) is not None:
-            job = self._narrow(job, open_)
+            job = self.narrow(job, open_)
         placement = self.slots.place.place(job, sizes, self._cluster)
         if placement is None and self._may_refuse and self._cluster.pack(job, sizes):
             self._preemption.refused.add(job.id)
         return placement
-
-    def place_within(self, room: Space, job: Job, sizes: tuple[Resources, ...]) -> Placement | None:
-        """Where the placing part starts a job that must keep to some part of the free `room`."""
-        place, cluster = self.slots.place, self._cluster
-        if not self._may_refuse:
-            return place.best_in(room, job, sizes, cluster)
-        roomy = np.any([room.slots(size, np.arange(len(cluster))) for size in sizes], axis=0)
-        return place.place(self._narrow(job, roomy), sizes, cluster)
 
     def place_or_retry(self, waiting: Waiting) -> Placement | None:
         """For a job that stays in its place if it is refused. If it has room, it is offered again a step later."""
@@ -184,7 +181,8 @@ class Loop(Part):
             if job.id not in cluster._notes.reasons:
                 cluster.explain(job, shortage(job, sizes, cluster.plan()) or held_back)
 
-    def _narrow(self, job: Job, allowed: Mask) -> Job:
+    def narrow(self, job: Job, allowed: Mask) -> Job:
+        """The job with only the `allowed` ones among its devices."""
         tasks = []
         for task in job.tasks:
             if (key := (key_of(task.devices), allowed.tobytes())) not in self._narrowed:

@@ -25,6 +25,7 @@ class Waiting(NamedTuple):
 
 
 Order = Callable[[Job], float]
+_NOWHERE = -1, None
 
 
 def shape_of(job: Job, sizes: tuple[Resources, ...]) -> Hashable:
@@ -43,6 +44,8 @@ class Waitlist:
         self._lines: dict[int, list[Waiting]] = {}
         self._shapes: dict[int, Hashable] = {}
         self._by_shape: dict[Hashable, int] = {}
+        self._places: dict[int, tuple[int, Waiting]] = {}
+        """By the job's id, its line and its entry. A discarded job's entry stays in the line until it is first."""
         self.tickets = count()
 
     def __len__(self) -> int:
@@ -55,10 +58,11 @@ class Waitlist:
         if (line := self._by_shape.get(shape)) is None:
             line = self._by_shape[shape] = self._index.open(_kind(waiting), waiting.order, waiting.ticket)
             self._lines[line], self._shapes[line] = [waiting], shape
-            return line
-        heapq.heappush(jobs := self._lines[line], waiting)
-        if jobs[0] is waiting:
-            self._index.set_head(line, waiting.order, waiting.ticket)
+        else:
+            heapq.heappush(jobs := self._lines[line], waiting)
+            if jobs[0] is waiting:
+                self._index.set_head(line, waiting.order, waiting.ticket)
+        self._places[waiting.job.id] = line, waiting
         return line
 
     def head(self, line: int) -> Waiting:
@@ -67,6 +71,9 @@ class Waitlist:
     def pop(self, line: int) -> Waiting:
         """Take the first job of a line."""
         waiting = heapq.heappop(jobs := self._lines[line])
+        del self._places[waiting.job.id]
+        while jobs and self._places.get(jobs[0].job.id, _NOWHERE)[1] is not jobs[0]:
+            heapq.heappop(jobs)
         if jobs:
             self._index.set_head(line, jobs[0].order, jobs[0].ticket)
         else:
@@ -80,14 +87,12 @@ class Waitlist:
             yield self.pop(self.first())
 
     def discard(self, job: Job) -> None:
-        """Take a job off, wherever it stands. This is slow."""
-        for line, jobs in list(self._lines.items()):
-            for index, waiting in enumerate(jobs):
-                if waiting.job.id == job.id:
-                    jobs[index] = waiting._replace(order=-math.inf, ticket=-1)
-                    heapq.heapify(jobs)
-                    self.pop(line)
-                    return
+        """Take a job off, wherever it stands."""
+        line, waiting = self._places.get(job.id, _NOWHERE)
+        if waiting and self.head(line) is waiting:
+            self.pop(line)
+        elif waiting:
+            del self._places[job.id]
 
     def first(self, order: Order | None = None) -> int:
         """The line of the job that is first, whether or not it fits. With `order`, lines are ranked afresh."""

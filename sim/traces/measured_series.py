@@ -11,7 +11,7 @@ from sim.model.arrays import Floats, Ints
 from sim.model.columns import MODELLED
 from sim.model.devices import RESOURCES
 from sim.model.trace import Trace
-from sim.model.usage import Usage
+from sim.model.usage import USED, Usage
 
 LONGEST_STEP_S = 300.0
 """Rows that lie further apart than this are taken to mark changes, and not to be a monitor's samples."""
@@ -21,7 +21,7 @@ FIGURES = {"cpu_use": "cpu", "memory_use": "memory", "memory_peak": "memory", "g
 def with_usage(
     trace: Trace, samples: pd.DataFrame, capped: bool = False, step_s: float | None = None
 ) -> Trace:
-    """`samples` has a `row` of the trace's instances, `time_s` and any of the resources, in order of the first two.
+    """`samples` has a `row` of the trace's instances, `time_s` and any of `USED`, in order of the first two.
 
     An empty cell holds the one before, and the first value also holds from 0. Samples from an instance's end on
     are left out. Means and peaks are replaced by those of the series. `step_s` is for a source that knows its step.
@@ -29,8 +29,8 @@ def with_usage(
     if samples.empty:
         return trace
     row, time_s = samples["row"].to_numpy(np.int64), samples["time_s"].to_numpy(float)
-    values = samples.reindex(columns=RESOURCES).astype(float)
-    if gappy := [name for name in RESOURCES if name in samples and values[name].hasnans]:
+    values = samples.reindex(columns=USED).astype(float)
+    if gappy := [name for name in USED if name in samples and values[name].hasnans]:
         values[gappy] = values[gappy].groupby(row).ffill().groupby(row).bfill()
     durations, begins = trace.instances["duration_s"].to_numpy(), np.diff(row, prepend=-1) > 0
     kept = begins | ~(time_s >= durations[row])
@@ -44,7 +44,8 @@ def with_usage(
     )
     rows = row[begins]
     figures = _figures(usage, durations[rows])
-    usage.values[:, 2] *= np.repeat(_requested(trace, rows)[:, 2] > 0, np.diff(usage.first))  # it has no card
+    has_gpu = _requested(trace, rows)[:, 2:] > 0
+    usage.values[:, 2:] *= np.repeat(has_gpu, np.diff(usage.first), axis=0)
     return _summarised(replace(trace, usage=usage), rows, figures)
 
 
@@ -66,12 +67,13 @@ def _figures(usage: Usage, durations: Floats) -> dict[str, Floats]:
     held_s[last] = np.fmax(durations - usage.time_s[last], 1e-9)
     means = {
         resource: np.add.reduceat(values * held_s, first) / np.add.reduceat(held_s, first)
-        for resource, values in zip(RESOURCES, usage.values.T, strict=True)
+        for resource, values in zip(RESOURCES, usage.values.T, strict=False)
     }
-    peak = np.maximum.reduceat(usage.values[:, 1], first)
+    peak, gpu_peak = np.maximum.reduceat(usage.values[:, 1::2], first).T
     return {name: means[resource] for name, resource in FIGURES.items()} | {
         "memory_use": np.minimum(means["memory"], peak),
         "memory_peak": peak,
+        "gpu_memory_peak": gpu_peak,
     }
 
 
@@ -81,7 +83,7 @@ def _summarised(trace: Trace, rows: Ints, figures: dict[str, Floats]) -> Trace:
     task, asked = instances["task"].to_numpy()[rows], _requested(trace, rows) > 0
     for name, values in figures.items():
         _put(tasks, name, task, values)
-        _put(instances, name, rows, values * asked[:, 2] if name == "gpu_use" else values)
+        _put(instances, name, rows, values * asked[:, 2] if name.startswith("gpu") else values)
     memory = tasks["memory_peak"].fillna(tasks["memory_use"])  # either figure stands for both
     unknown = asked & np.isnan(np.column_stack([tasks["cpu_use"], memory, tasks["gpu_use"]]))[task]
     for name, column in zip(MODELLED, unknown.T, strict=True):

@@ -40,6 +40,7 @@ from sim.scenario.surroundings import AnySignal, MoverTable, SignalTable
 from sim.storage import atomic, cache_folder, code_version, digest, download_folder, is_built_in, to_cache
 from sim.traces.download.fetch import DOWNLOADS
 from sim.traces.generators import surroundings, synthetic_alibaba, synthetic_pi, synthetic_services
+from sim.traces.generators.moving_use import with_moving_use
 from sim.traces.readers import (
     alibaba_2020,
     alibaba_2023,
@@ -53,7 +54,7 @@ from sim.traces.readers.alibaba_2020_tables import MACHINES, find_tables
 from sim.traces.spanning import spanned
 
 T = TypeVar("T")
-FOLDERS = {"bitbrains": ("bitbrains-rnd", "bitbrains")}
+FOLDERS = {"bitbrains": ("bitbrains-rnd", "bitbrains"), "alibaba-genai-pods": ("alibaba-genai",)}
 """Where a source is looked for, if not only under its own name."""
 
 
@@ -119,10 +120,19 @@ def _options(source: Workload | Recordings) -> dict[str, Any]:
 def trace_source(source: AnyWorkload, seed: int, to_replay: bool = True) -> Source[Trace]:
     """The trace of a workload that does not arrive at random. `to_replay` is False for scoring or inspecting."""
     found = _as_given(source, seed, to_replay)
-    if not (largest := source.span):
-        return found
-    options = found.options | {"span": dict(largest)}
-    return found._replace(options=options, parse=lambda: spanned(found.parse(), largest))
+    if getattr(source, "moving_use", False):
+        found = _then(found, partial(with_moving_use, seed=found.options.get("seed", 0)))
+    if largest := source.span:
+        found = _then(found, partial(spanned, largest=largest), span=dict(largest))
+    return found
+
+
+def _then(source: Source[Trace], change: Callable[[Trace], Trace], **options: Any) -> Source[Trace]:
+    return source._replace(options=source.options | options, parse=partial(_changed, source.parse, change))
+
+
+def _changed(parse: Callable[[], Trace], change: Callable[[Trace], Trace]) -> Trace:
+    return change(parse())
 
 
 def _as_given(source: AnyWorkload, seed: int, to_replay: bool) -> Source[Trace]:

@@ -124,7 +124,7 @@ def _of_series(trace: Trace) -> dict[str, float]:
         "samples": len(usage.time_s),
         "step in s": usage.step_s or np.nan,
     }
-    for resource, name, peak in zip(RESOURCES, ("CPU", "memory", "GPU"), peaks.T, strict=True):
+    for resource, name, peak in zip(RESOURCES, ("CPU", "memory", "GPU"), peaks.T, strict=False):
         counted = weight * ~np.isnan(peak)
         for of, size in (("requests", tasks[f"{resource}_request"]), ("peaks", np.nan_to_num(peak))):
             if held := counted @ size:

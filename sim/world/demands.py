@@ -21,7 +21,7 @@ DEMAND = (
     "peak_from_s",
 )
 """A row stands for `count` like instances, with figures for each. Times are seconds of work at speed 1."""
-DURATION, GPU_MEMORY = DEMAND.index("duration_s"), DEMAND.index("gpu_memory")
+DURATION = DEMAND.index("duration_s")
 
 
 class Demands:

@@ -167,6 +167,7 @@ def _copies(trace: Trace, alone: Unhindered, jobs: Ints, times: Floats, copy: In
         "arrived_s": times,
         "submit_s": np.maximum(times, 0),
         "head_start_s": np.maximum(-ready_s, 0),
+        "working_s": times + alone.running_s[jobs],
         "done_s": np.maximum(-times - alone.running_s[jobs], 0) * alone.speed,
     }
     if "after" in trace.tasks:

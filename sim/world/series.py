@@ -8,10 +8,9 @@ import numpy as np
 from sim import limits
 from sim.errors import ContinuumError
 from sim.model.arrays import Floats, Ints, Mask, kernel
-from sim.model.devices import RESOURCES
 from sim.model.recording import Recording
 from sim.model.trace import Trace
-from sim.model.usage import Usage
+from sim.model.usage import USED, Usage
 from sim.scenario.sources import AnyWorkload
 from sim.world import spells
 from sim.world.demands import DEMAND, demand_table
@@ -19,8 +18,8 @@ from sim.world.owners import DEFAULT_STEP_S
 
 MOST_TRAINING_SAMPLES = 10_000_000
 """A forecaster trains on the latest jobs that give about this many."""
-_NONE = Usage(np.zeros(0), np.zeros((0, len(RESOURCES))), np.zeros(1, np.int64))
-_STEADY = tuple(map(DEMAND.index, ("cpu_demand", "peak_memory", "gpu_demand")))
+_NONE = Usage(np.zeros(0), np.zeros((0, len(USED))), np.zeros(1, np.int64))
+_STEADY = tuple(map(DEMAND.index, ("cpu_demand", "peak_memory", "gpu_demand", "gpu_memory")))
 LOW, PEAK_FROM = DEMAND.index("low_memory"), DEMAND.index("peak_from_s")
 
 
@@ -47,14 +46,14 @@ def by_row(trace: Trace, demands: Floats) -> Usage:
 def _complete(
     times: Floats, values: Floats, firsts: Ints, series: Ints, demands: Floats, most: int
 ) -> tuple[Floats, Floats, Ints]:
-    new_times, new, first, n = np.empty(most), np.empty((most, 3)), np.zeros(len(series) + 1, np.int64), 0
+    new_times, new, first, n = np.empty(most), np.empty((most, 4)), np.zeros(len(series) + 1, np.int64), 0
     for row in range(len(series)):
         sample, stop = (firsts[series[row]], firsts[series[row] + 1]) if series[row] >= 0 else (0, 0)
         peak_from_s = demands[row, PEAK_FROM] if sample == stop or np.isnan(values[sample, 1]) else 0.0
         time_s = 0.0
         while time_s < np.inf:
             sample += sample + 1 < stop and times[sample + 1] <= time_s
-            for resource in range(3):
+            for resource in range(4):
                 known = sample < stop and not np.isnan(values[sample, resource])
                 new[n, resource] = values[sample, resource] if known else demands[row, _STEADY[resource]]
             if time_s < peak_from_s:
@@ -81,7 +80,7 @@ def monitor_s(source: AnyWorkload, trace: Trace) -> float:
 
 
 def features(trace: Trace) -> tuple[str, ...]:
-    return RESOURCES if trace.tasks["gpu_request"].any() else RESOURCES[:2]
+    return USED if trace.tasks["gpu_request"].any() else USED[:2]
 
 
 def most_cores(trace: Trace, largest: float) -> Floats:

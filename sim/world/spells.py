@@ -38,6 +38,7 @@ class Pieces(NamedTuple):
     until: Floats
     demand: Floats
     delivered: Floats
+    """Cores, GB and GPU time, like `demand`, and then GPU memory."""
 
 
 def unhindered(
@@ -96,7 +97,7 @@ def _pieces(
     spans = _spans(times, firsts, spells, start_s, end_s)
     count, n = (spans[:, 1] - spans[:, 0]).sum(), 0
     which, since, until = np.empty(count, np.int64), np.empty(count), np.empty(count)
-    demand, delivered = np.empty((count, 3)), np.empty((count, 3))
+    demand, delivered = np.empty((count, 3)), np.empty((count, 4))
     for i, spell in enumerate(spells):
         time_s, runs = max(spell.start_s, start_s), spell.phase == RUN
         for sample in range(spans[i, 0], spans[i, 1]):
@@ -106,7 +107,8 @@ def _pieces(
             cpu, memory, gpu = runs * values[sample, 0], runs * values[sample, 1], runs * values[sample, 2]
             until[n], demand[n, 0], demand[n, 1], demand[n, 2] = time_s, cpu, memory, gpu
             delivered[n, 0], delivered[n, 1] = min(cpu * spell.share, spell.cpu_cap), memory
-            delivered[n, 2], n = min(gpu * spell.share, spell.gpu_cap), n + 1
+            delivered[n, 2], delivered[n, 3] = min(gpu * spell.share, spell.gpu_cap), runs * values[sample, 3]
+            n += 1
     return which, since, until, demand, delivered
 
 
@@ -115,7 +117,7 @@ def monitored(
 ) -> tuple[Ints, Ints, Floats]:
     """What monitoring shows of the spells' `tasks` within a window: which tasks, how many samples each, and those.
 
-    A sample has an instance's mean cores and cards over the time that it ran in one step, and its peak memory.
+    A sample has an instance's mean cores and GPU time while it ran in one step, and its peaks of both memories.
     A step in which it did not run gives none.
     """
     order = tasks.argsort(kind="stable")
@@ -132,13 +134,13 @@ def _sampled(
 ) -> tuple[Ints, Ints, Floats]:
     first = np.floor((since + SLIVER_S) / step_s).astype(np.int64)
     stop = np.ceil((until - SLIVER_S) / step_s).astype(np.int64)
-    samples = np.empty((np.maximum(stop - first, 0).sum(), 3))
+    samples = np.empty((np.maximum(stop - first, 0).sum(), 4))
     tasks, counts, found, n, begin = np.empty_like(task), np.empty_like(task), 0, 0, 0
     for end in range(1, len(task) + 1):
         if end < len(task) and task[end] == task[begin]:
             continue
         earliest, before = first[begin:end].min(), n
-        sums = np.zeros((max(stop[begin:end].max() - earliest, 0), 4))
+        sums = np.zeros((max(stop[begin:end].max() - earliest, 0), 5))
         for i in range(begin, end):
             for step in range(first[i], stop[i]):
                 weight = instances[i] * (min(until[i], (step + 1) * step_s) - max(since[i], step * step_s))
@@ -146,9 +148,11 @@ def _sampled(
                 sums[row, 0] += weight * use[i, 0]
                 sums[row, 1] = max(sums[row, 1], use[i, 1])
                 sums[row, 2] += weight * use[i, 2]
-                sums[row, 3] += weight
-        for cpu, memory, gpu, weight in sums:
+                sums[row, 3] = max(sums[row, 3], use[i, 3])
+                sums[row, 4] += weight
+        for cpu, memory, gpu, gpu_memory, weight in sums:
             if weight > SLIVER_S:
-                samples[n, 0], samples[n, 1], samples[n, 2], n = cpu / weight, memory, gpu / weight, n + 1
+                samples[n, 0], samples[n, 1] = cpu / weight, memory
+                samples[n, 2], samples[n, 3], n = gpu / weight, gpu_memory, n + 1
         tasks[found], counts[found], found, begin = task[begin], n - before, found + (n > before), end
     return tasks[:found], counts[:found], samples[:n]

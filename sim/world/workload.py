@@ -36,7 +36,8 @@ class Workload:
     source: AnyWorkload
     trace: Trace
     """Its tasks also have their job's `number` in this run, its `source` job, its `key`, and whether it is `admitted`.
-    A job that `arrived_s` before 0 has held its devices for `head_start_s`, and has some work `done_s`."""
+    A job that `arrived_s` before 0 has held its devices for `head_start_s`, and has some work `done_s`.
+    If nothing hindered a job, it would be `working_s` from that time on."""
     devices: Ints
     """Those of its pools, in first-fit order."""
     fitting: Ints

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from worlds import play
 
-from schedulers.easy_backfill.calendar import Calendar
+from schedulers.shared.calendar import Calendar
 
 TRUE = {"scheduler": "easy-backfill", "predictor": "oracle"}
 
@@ -145,9 +145,9 @@ def test_with_true_durations_later_jobs_never_delay_the_head(tmp_path, seed):
 def test_every_head_of_several_tasks_starts_by_the_time_first_promised(tmp_path, monkeypatch):
     promised, reserve = {}, Calendar.reserve
 
-    def noting(calendar, head, sizes):
-        reservation = reserve(calendar, head, sizes)
-        promised.setdefault(head.id, reservation.start_s)
+    def noting(calendar, head):
+        reservation = reserve(calendar, head)
+        promised.setdefault(head.job.id, reservation.start_s)
         return reservation
 
     monkeypatch.setattr(Calendar, "reserve", noting)

@@ -21,7 +21,7 @@ from sim.model.allocations import Allocations
 from sim.model.arrays import Floats
 from sim.model.job import Hold
 from sim.model.rounding import EPS
-from sim.world.demands import DURATION, GPU_MEMORY
+from sim.world.demands import DURATION
 from sim.world.spells import RUN
 from sim.world.world import World
 
@@ -88,7 +88,6 @@ class Execution:
         for each in attempt.instances:
             row, each.position = workload.first_row + each.row, progress
             each.sample, each.stop = first[row], first[row + 1]
-            each.gpu_memory = demands.item(each.row, GPU_MEMORY)
             if progress:
                 self._watch.reach(each, early=False)
             self._take_sample(each)
@@ -175,7 +174,7 @@ class Execution:
     def _take_sample(self, each: Instances) -> None:
         """The instances demand what their current sample says."""
         values, sample, number, cards = self._values, each.sample, each.hold.number, each.hold.size.gpu
-        cpu, gpu = values[sample, 0], values[sample, 2]
+        cpu, gpu, each.gpu_memory = values[sample, 0], values[sample, 2], values[sample, 3]
         each.overreaches = gpu > cards or each.gpu_memory > cards * each.device.gpu_memory
         each.cpu = each.cpu_demand = number * cpu
         each.gpu = each.gpu_demand = number * gpu
@@ -192,10 +191,11 @@ class Execution:
         device.recount()
 
     def memory_in_use(self, each: Instances) -> float:
-        """By one of these instances."""
+        """The GB that one of these instances uses, on its host and its GPUs."""
         if each in each.device.moving:
-            return float(self._values[self._watch.reach(each), 1])
-        return memory.use(each)
+            sample = self._watch.reach(each)
+            return float(self._values[sample, 1] + self._values[sample, 3])
+        return memory.use(each) + each.gpu_memory
 
     # The end of an instant
 

@@ -7,9 +7,9 @@ import numpy as np
 from sim.model.arrays import Floats, Ints, inlined, kernel
 from sim.model.rounding import EPS
 
-SAMPLE, STOP, POSITION, PACE, NUMBER, SERVICE, CPU_LIMIT, MEMORY_LIMIT, CARDS, COLUMNS = range(10)
-"""The columns of a device's moving instances. Limits are those of strict enforcement. Up to `CARDS`, a change in an
-instance's demand for cards affects nobody."""
+SAMPLE, STOP, POSITION, PACE, NUMBER, SERVICE, CPU_LIMIT, MEMORY_LIMIT, GPUS, GPU_MEMORY, COLUMNS = range(11)
+"""The columns of a device's moving instances. Limits are those of strict enforcement. Up to `GPUS` and
+`GPU_MEMORY`, a change in an instance's demand on its GPUs affects nobody."""
 FURTHEST = 1000
 """The kernel looks through this many moments of change at a time, since a job's arrival or end voids the rest."""
 
@@ -75,12 +75,13 @@ def _asked(values: Floats, moving: Floats, samples: Ints) -> tuple[float, float]
 @inlined
 def _disturbs(values: Floats, moving: Floats, i: int, sample: int) -> bool:
     """Whether a sample needs an event, whatever the others on the device demand."""
-    cpu, cpu_before, gpu, gpu_before = (
-        values[sample, 0],
-        values[sample - 1, 0],
-        values[sample, 2],
-        values[sample - 1, 2],
-    )
     killed = values[sample, 1] > moving[i, MEMORY_LIMIT] + EPS
-    throttled = cpu != cpu_before and max(cpu, cpu_before) > moving[i, CPU_LIMIT] and not moving[i, SERVICE]
-    return bool(killed or throttled or (gpu != gpu_before and max(gpu, gpu_before) > moving[i, CARDS]))
+    throttled = _moves_above(values, sample, 0, moving[i, CPU_LIMIT]) and not moving[i, SERVICE]
+    on_gpus = _moves_above(values, sample, 2, moving[i, GPUS]) or _moves_above(values, sample, 3, moving[i, GPU_MEMORY])
+    return bool(killed or throttled or on_gpus)
+
+
+@inlined
+def _moves_above(values: Floats, sample: int, column: int, level: float) -> bool:
+    new, old = values[sample, column], values[sample - 1, column]
+    return bool(new != old and max(new, old) > level)

@@ -92,7 +92,7 @@ class Watch:
         cpu, memory, _ = limits(size, self._strict)
         cards = 0.0 if device.overreaching or device.overcommitted else size.gpu
         where = self.reach(each), each.stop, attempt.position(now), attempt.pace
-        return *where, each.hold.number, attempt.state.service, cpu, memory, cards
+        return *where, each.hold.number, attempt.state.service, cpu, memory, cards, cards * device.gpu_memory
 
     def look_after_scheduler(self) -> None:
         while self.deferred:

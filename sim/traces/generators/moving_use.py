@@ -1,10 +1,14 @@
 """Assumed movement for tasks of which only means and a peak are known. It keeps those figures."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from sim import limits
 from sim.model.arrays import Floats, Ints
+from sim.model.columns import MODELLED
+from sim.model.draws import stream
 from sim.model.trace import Trace
 from sim.traces.generators.noise import drift
 from sim.traces.measured_series import with_usage
@@ -16,7 +20,8 @@ SWING, MEMORY_SWING, CORRELATION = 0.3, 0.1, 0.7
 """The noise's standard deviation as a share of the mean, and its correlation from phase to phase."""
 
 
-def with_moving_use(trace: Trace, rng: np.random.Generator) -> Trace:
+def with_moving_use(trace: Trace, seed: int) -> Trace:
+    rng = stream(seed, "moving use")
     rows, tasks = trace.instances, trace.tasks.iloc[trace.instances["task"]]
     duration, mean, peak = (rows[name].to_numpy() for name in ("duration_s", "memory_use", "memory_peak"))
     phases = np.clip(duration // STEP_S, 2, min(MOST_PHASES, limits.SAMPLES // len(rows))).astype(np.int64)
@@ -38,7 +43,10 @@ def with_moving_use(trace: Trace, rng: np.random.Generator) -> Trace:
     trace.ledger.notes.append(
         "How use moves while a task runs is assumed. Its means and peak memory are kept."
     )
-    return with_usage(trace, pd.DataFrame(samples | use), step_s=STEP_S)
+    moving = with_usage(trace, pd.DataFrame(samples | use), step_s=STEP_S)
+    # A series that is assumed is no measurement, even if its mean is one.
+    requested = {name: tasks[name.replace("modelled", "request")].to_numpy() > 0 for name in MODELLED}
+    return replace(moving, tasks=trace.tasks, instances=moving.instances.assign(**requested))
 
 
 def _around(

@@ -11,7 +11,6 @@ from sim.model.arrays import Floats, Ints, ranges
 from sim.model.draws import stream
 from sim.model.trace import Ledger, Trace, in_order, with_defaults
 from sim.scenario.sources import SyntheticAlibaba
-from sim.traces.generators.moving_use import with_moving_use
 from sim.traces.unmeasured import Spread, alike, modelled_use
 
 DAY = 86_400.0
@@ -67,7 +66,7 @@ def generate(source: SyntheticAlibaba, seed: int) -> Trace:
     use = modelled_use(tasks, normal)
     tasks[use.columns] = use
     trace = in_order(Trace(tasks, alike(tasks, use), Ledger(), synthetic=True))
-    return with_moving_use(trace, stream(seed, "moving use")) if source.moving_use else trace
+    return trace
 
 
 def _pick(shares: dict[float, float], level: Floats) -> Floats:

@@ -7,6 +7,7 @@ from sim import limits
 from sim.errors import ContinuumError
 from sim.model.devices import RESOURCES
 from sim.model.trace import Ledger, Trace
+from sim.model.usage import PEAKS, USED
 from sim.scenario.sources import USAGE_COLUMNS
 from sim.scenario.table_file import TableFile
 from sim.traces.measured_series import usual_step, with_usage
@@ -42,10 +43,10 @@ def _read(source: TableFile, table: str, ledger: Ledger) -> tuple[pd.DataFrame, 
     rows = read_columns(source, USAGE_COLUMNS, ("job", "time_s"), own, rounding=ROUNDING)
     if unused := own.unused.get(source.path.name):
         ledger.unused[table] = unused
-    resources = [name for name in RESOURCES if name in rows]
+    resources = [name for name in USED if name in rows]
     if not resources:
         advice = f" `columns` can map one of these onto ours: {', '.join(unused)}." if unused else ""
-        raise ContinuumError(f"{source.path} has no column 'cpu', 'memory' or 'gpu'.{advice}")
+        raise ContinuumError(f"{source.path} has no column 'cpu', 'memory', 'gpu' or 'gpu_memory'.{advice}")
     if count := (rows[resources] < 0).sum().sum():
         ledger.notes.append(f"{count:,} values of use lie just below 0, as from rounding, and count as 0.")
         rows[resources] = rows[resources].clip(lower=0)
@@ -118,7 +119,7 @@ def _one_a_time(rows: pd.DataFrame, table: str, ledger: Ledger) -> pd.DataFrame:
         return rows
     groups = rows.groupby(["series", "time_s"])
     joined = {
-        name: groups[name].transform("max" if name == "memory" else "mean") for name in rows.columns[2:]
+        name: groups[name].transform("max" if name in PEAKS else "mean") for name in rows.columns[2:]
     }
     ledger.notes.append(
         f"{again.sum():,} rows of use have the job and time of another row, but other values. "
@@ -188,10 +189,10 @@ def _note_changes(before: Trace, after: Trace, resources: list[str]) -> None:
     notes, tasks, moves = after.ledger.notes, after.tasks, after.instances["series"] >= 0
     if not moves.all():
         notes.append(f"{(~moves).sum():,} tasks have no series, so their use does not move.")
-    for name in ("cpu_use", "memory_use", "memory_peak", "gpu_use"):
+    for name in ("cpu_use", "memory_use", "memory_peak", "gpu_use", "gpu_memory_peak"):
         if count := (abs(tasks[name] - before.tasks[name]) > before.tasks[name] / 100).sum():
             notes.append(f"{count:,} tasks have a {name} that differs from their series. The series counts.")
-    for name in resources:
+    for name in (name for name in RESOURCES if name in resources):
         asked = tasks[moves & (tasks[f"{name}_request"] > 0)]
         if (asked[f"{name}_use"] > SUSPECT * asked[f"{name}_request"]).mean() > 0.5:
             notes.append(

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from typing import Literal
 
-from schedulers.easy_backfill.backlog import Backlog
-from schedulers.easy_backfill.calendar import CORRECTIONS, Calendar
-from schedulers.easy_backfill.reservation import Reservation
+from schedulers.shared.backlog import Backlog
+from schedulers.shared.calendar import CORRECTIONS, Calendar
+from schedulers.shared.reservation import Reservation
 from sim import Cluster, Greedy, Job, Placement, Queue, Running, Waiting, Waitlist
 
 
@@ -32,27 +32,14 @@ class EasyBackfill(Greedy):
         if not 0 <= (after_s or 0) < math.inf:
             raise ValueError("after_s must be 0 or more")
         self.backfill_order, self.correction, self.after_s = backfill_order, correction, after_s
+        self._calendar = Calendar(correction)
+        self.brings = [self._calendar]
 
     def setup(self, cluster: Cluster) -> None:
-        self._calendar = Calendar(cluster, self.correction)
         self._backlog = Backlog(self.backfill_order == "shortest", self.after_s, self.loop.fresh_order)
-
-    def on_start(self, placement: Placement, cluster: Cluster) -> None:
-        self._calendar.add(placement)
-
-    def on_stop(self, job_id: int, cluster: Cluster) -> None:
-        self._calendar.remove(job_id)
-
-    def on_resize(self, running: Running, cluster: Cluster) -> None:
-        self._calendar.change(running)
-
-    on_move = on_resize
 
     def on_withdraw(self, job: Job, cluster: Cluster) -> None:
         self._backlog.discard(job)
-
-    def before_round(self, queue: Queue, cluster: Cluster) -> None:
-        self._calendar.correct()
 
     def enlist(self, waiting: Waiting) -> None:
         self._backlog.add(waiting)
@@ -68,23 +55,11 @@ class EasyBackfill(Greedy):
         backlog = self._backlog
         if not len(rows := backlog.with_room(head, cluster)):
             return
-        reservation = (
-            self._calendar.reserve(head, *backlog.largest_task(head))
-            if head
-            else Reservation.of_nothing(cluster)
-        )
+        reservation = self._calendar.reserve(head) if head else Reservation.of_nothing(cluster)
         for waiting in backlog.jobs(rows) if cluster.explaining and head else ():
             cluster.explain(waiting.job, f"it might delay job {head and head.job.id}, the head of the queue")
         for waiting in backlog.hopeful(rows, reservation, cluster):
             wanted = self.loop.place_or_retry(waiting)
-            if wanted and (harmless := self._beside(reservation, wanted, cluster)):
+            if wanted and (harmless := self._calendar.beside(reservation, wanted, self.loop)):
                 backlog.remove(waiting)
                 yield harmless._replace(reason=f"backfilled ahead of job {head.job.id}") if head else harmless
-
-    def _beside(self, reservation: Reservation, wanted: Placement, cluster: Cluster) -> Placement | None:
-        """The wanted placement if it leaves the reservation whole, else one in the spare room."""
-        if reservation.admit(self._calendar.bookings(wanted)):
-            return wanted
-        other = self.loop.place_within(reservation.spare(cluster), wanted.job, tuple(wanted.sizes or ()))
-        fits = other and cluster.plan().try_hold(other)  # its shares may fall on other cards there
-        return other if other and fits and reservation.admit(self._calendar.bookings(other)) else None

@@ -6,8 +6,9 @@ from collections.abc import Callable, Hashable, Iterator
 
 import numpy as np
 
-from schedulers.easy_backfill.reservation import Reservation
-from schedulers.easy_backfill.rows import Rows
+from schedulers.shared.reservation import Reservation
+from schedulers.shared.rows import Rows
+from schedulers.shared.calendar import allowed_speeds, best_speed, largest_task
 from schedulers.shared.measures import expected_s
 from sim import EPS, SLIVER_S, Cluster, Floats, Ints, Job, Resources, Task, Waiting, kernel
 
@@ -21,14 +22,20 @@ class Backlog:
     """Knows the head of the queue, and which other jobs are worth a try."""
 
     def __init__(
-        self, shortest_first: bool, after_s: float | None, rank: Callable[[Job], float] | None
+        self,
+        shortest_first: bool,
+        after_s: float | None,
+        rank: Callable[[Job], float] | None,
+        duration_s: Callable[[Task], float] = expected_s,
     ) -> None:
         """`rank` is given for an order that changes while jobs wait."""
         self._shortest_first, self._after_s, self._rank = shortest_first, after_s, rank
+        self._duration_s = duration_s
         self._queue: list[tuple[float, int]] = []
         """A heap of the candidates for the head, by their tickets. A job that has left stays until it is on top."""
         self._row_of: dict[int, int] = {}
         """By ticket."""
+        self._by_id: dict[int, Waiting] = {}
         self._clear()
 
     def _clear(self) -> None:
@@ -38,49 +45,45 @@ class Backlog:
         self._speeds = np.zeros((0, 0))
         """For each kind of task, its speed on each device. It is 0 where the task may not run."""
 
+    def __len__(self) -> int:
+        return len(self._row_of)
+
     def discard(self, job: Job) -> None:
-        for waiting in self.jobs(np.array([*self._row_of.values()], np.int64)):
-            if waiting.job.id == job.id:
-                self.remove(waiting)
+        if waiting := self._by_id.get(job.id):
+            self.remove(waiting)
 
     def add(self, waiting: Waiting) -> None:
         if not self._row_of and len(self._shapes) > MOST_SHAPES:
             self._clear()
-        order, ticket, job, sizes = waiting
-        size, task = (
-            max(zip(sizes, job.tasks, strict=True), key=_total) if sizes[1:] else (sizes[0], job.tasks[0])
-        )
+        order, ticket, job, _ = waiting
+        size, task = largest_task(waiting)
         kind = self._kinds.setdefault((task.devices.tobytes(), task.speeds.tobytes()), len(self._kinds))
         if kind == len(self._speeds):
-            allowed = np.isin(np.arange(len(task.speeds)), task.devices)
-            self._speeds = np.array([*self._speeds, task.speeds * allowed])
+            self._speeds = np.array([*self._speeds, allowed_speeds(task)])
         shape = self._shapes.setdefault((size, task.instances, kind), len(self._shapes))
         rank = max(map(expected_s, job.tasks)) if self._shortest_first else 0.0
-        row = self._rows.add((*size, task.instances, expected_s(task), kind, shape, rank, order, ticket))
-        self._jobs[row], self._row_of[ticket] = waiting, row
+        row = self._rows.add((*size, task.instances, self._duration_s(task), kind, shape, rank, order, ticket))
+        self._jobs[row], self._row_of[ticket], self._by_id[job.id] = waiting, row, waiting
         heapq.heappush(self._queue, (order if self._after_s is None else job.submit_s, ticket))
 
     def remove(self, waiting: Waiting) -> None:
         self._rows.remove(self._row_of.pop(waiting.ticket))
+        del self._by_id[waiting.job.id]
 
     def head(self, now: float) -> Waiting | None:
-        if self._rank:
-            self._rank_afresh(self._rank)
+        self.rank_afresh()
         while self._queue and self._queue[0][1] not in self._row_of:
             heapq.heappop(self._queue)
         first = self._jobs[self._row_of[self._queue[0][1]]] if self._queue else None
         return first if first and now - first.job.submit_s >= (self._after_s or -math.inf) else None
 
-    def _rank_afresh(self, rank: Callable[[Job], float]) -> None:
+    def rank_afresh(self) -> None:
+        if not (rank := self._rank):
+            return
         rows = list(self._row_of.values())
         orders = self._rows.table[rows, ORDER] = [rank(self._jobs[row].job) for row in rows]
         if self._after_s is None:
             self._queue = sorted(zip(orders, self._row_of, strict=True))
-
-    def largest_task(self, waiting: Waiting) -> tuple[Floats, Floats]:
-        """A job's row, and that task's speed on each device."""
-        task = self._rows.table[self._row_of[waiting.ticket]]
-        return task, self._speeds[int(task[SPEEDS])]
 
     def jobs(self, rows: Ints) -> list[Waiting]:
         return [self._jobs[row] for row in rows.tolist()]
@@ -94,14 +97,17 @@ class Backlog:
             rows[self._row_of[head.ticket]] = -1
         return self._sift(rows, cluster, math.inf, cluster.free)
 
+    def in_order(self, rows: Ints) -> Ints:
+        return rows[np.lexsort(self._rows.table[rows, RANK:].T[::-1])]
+
     def hopeful(self, rows: Ints, reservation: Reservation, cluster: Cluster) -> Iterator[Waiting]:
         """In backfill order, those that may also end before the reservation or fit beside it."""
-        left_s, waiting, table = reservation.start_s - cluster.now, None, self._rows.table
+        left_s, waiting = reservation.start_s - cluster.now, None
         while len(rows):
             if waiting is None or waiting.ticket not in self._row_of:  # the last one has taken room
                 rows = self._sift(rows, cluster, left_s, reservation.spare(cluster).free)
             if waiting is None and len(rows) > 1:
-                rows = rows[np.lexsort(table[rows, RANK:].T[::-1])]
+                rows = self.in_order(rows)
             if len(rows):
                 yield (waiting := self._jobs[rows.item(0)])
                 rows = rows[1:]
@@ -109,11 +115,6 @@ class Backlog:
     def _sift(self, rows: Ints, cluster: Cluster, left_s: float, spare: Floats) -> Ints:
         table, shapes = self._rows.table, len(self._shapes)
         return _sift(table, rows, self._speeds, shapes, cluster.free, cluster.cards, left_s, spare)
-
-
-def _total(sized: tuple[Resources, Task]) -> tuple[float, ...]:
-    """Cards count first, then memory."""
-    return sized[0].scaled(sized[1].instances)[::-1]
 
 
 @kernel
@@ -143,22 +144,3 @@ def _sift(
         if in_time or beside[shape] > 0:
             kept[found], found = row, found + 1
     return kept[:found]
-
-
-@kernel
-def best_speed(task: Floats, speeds: Floats, free: Floats, cards: Floats) -> float:
-    """That of the fastest device with room for an instance. It is 0 unless there is room for them all."""
-    room = best = 0.0
-    for device in range(len(free)):
-        slots = task[INSTANCES] if speeds[device] > 0 and free[device, 0] >= -EPS else 0.0
-        for resource in (GPU, CPU, MEMORY):
-            if slots and task[resource] > 0:
-                slots = min(slots, np.floor((free[device, resource] + EPS) / task[resource]))
-        if slots > 0 and task[GPU] > 0:
-            places = 0.0
-            for card in cards[device]:
-                places += np.floor((card + EPS) / min(task[GPU], 1.0))
-            slots = min(slots, np.floor(places / max(task[GPU], 1.0)))
-        if slots > 0:
-            room, best = room + slots, max(best, speeds[device])
-    return best if room >= task[INSTANCES] else 0.0

@@ -1,0 +1,236 @@
+"""When the running jobs are expected to end, and so when a waiting one will fit."""
+
+import heapq
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+from itertools import count, groupby
+
+import numpy as np
+
+from schedulers.shared.reservation import Booking, Reservation
+from schedulers.shared.rows import Rows
+from schedulers.shared.measures import expected_s
+from sim import EPS, Cluster, Floats, Hold, Ints, Job, Loop, Part, Placement, Resources, Running, Space, Task, Waiting, kernel
+
+INCREMENTS_S = (60, 300, 900, 1800, 3600, 7200, 18_000, 36_000, 72_000, 180_000, 360_000, math.inf)
+CORRECTIONS: dict[str, Callable[[float, float, int], float]] = {
+    "none": lambda first_s, requested_s, times: first_s,
+    "increments": lambda first_s, requested_s, times: min(first_s + INCREMENTS_S[times - 1], requested_s),
+    "requested": lambda first_s, requested_s, times: requested_s,
+    "doubling": lambda first_s, requested_s, times: max(first_s, 1.0) * 2.0**times,
+}
+"""A task's estimate once it has been outrun so many `times`."""
+UNKNOWN_S = 1e15
+"""Tasks of unknown duration count as ending from here on, oldest first."""
+END, DEVICE, CPU, MEMORY, CARDS = range(5)
+"""The columns of a hold. Its share of each card comes last."""
+
+
+class Calendar(Part):
+    """A table of what the running tasks hold, and until when. It is brought up to date only for a reservation."""
+
+    def __init__(
+        self,
+        correction: str,
+        running_s: Callable[[Task], float] = expected_s,
+        overtaking_s: Callable[[Task], float] = expected_s,
+    ) -> None:
+        """The last two estimate the duration of a task that runs, and of one that asks to overtake."""
+        self._correct, self._running_s, self._overtaking_s = CORRECTIONS[correction], running_s, overtaking_s
+
+    def setup(self, cluster: Cluster) -> None:
+        self._cluster, self._all_cards = cluster, cluster.vacant().cards
+        self._holds, self._serials = Rows(CARDS + cluster.cards.shape[1], -math.inf), count()
+        self._rows_of: dict[int, dict[int, list[int]]] = {}
+        """By job and task."""
+        self._ends: list[tuple[float, int, int, list[int], Booking]] = []
+        """A heap of expected ends, each with a serial number, the times that it was corrected, and its rows."""
+        self._started: dict[int, tuple[Job, float, float]] = {}
+        """The jobs that are not in the table yet, each with its start and its speed."""
+        self._changed: dict[int, Running] = {}
+        self._head: tuple[Waiting, Floats, Floats] | None = None
+
+    def on_start(self, placement: Placement, cluster: Cluster) -> None:
+        self._started[placement.job.id] = placement.job, *self._start_and_speed(placement)
+
+    def on_stop(self, job_id: int, cluster: Cluster) -> None:
+        self._started.pop(job_id, None)
+        self._changed.pop(job_id, None)
+        for rows in self._rows_of.pop(job_id, {}).values():
+            self._vacate(rows)
+
+    def on_resize(self, running: Running, cluster: Cluster) -> None:
+        if running.job.id in self._rows_of:
+            self._changed[running.job.id] = running
+
+    on_move = on_resize
+
+    def _start_and_speed(self, placement: Placement) -> tuple[float, float]:
+        cluster, job, devices = self._cluster, placement.job, placement.devices
+        start_s = cluster.now + (cluster.transfer_s(job.inputs)[devices].max() if job.inputs else 0.0)
+        start_s -= 0.0 if cluster.now else cluster.ran_s(job)  # it may have been under way before the run
+        return start_s, min(map(job.tasks[0].speeds.item, set(devices)))  # a gang goes at its slowest's pace
+
+    def _catch_up(self) -> None:
+        for job, start_s, speed in self._started.values():
+            self._rows_of[job.id] = rows = {}
+            for booking in _bookings(job, start_s, speed, self._cluster.holds(job), self._running_s):
+                rows[booking.holds[0].task] = own = list(map(self._add_row, booking.holds))
+                self._expect(booking.end_s, 0, own, booking)
+        for running in self._changed.values():
+            self._change(running)
+        self._started, self._changed = {}, {}
+        self._put_off()
+
+    def _add_row(self, hold: Hold, end_s: float = 0.0) -> int:
+        _, device, number, size, on = hold
+        shares = [number * min(size.gpu, 1.0) * (on >> card & 1) for card in range(self._all_cards.shape[1])]
+        return self._holds.add((end_s, device, number * size.cpu, number * size.memory, *shares))
+
+    def _vacate(self, rows: list[int]) -> None:
+        while rows:
+            self._holds.remove(rows.pop())
+
+    def _change(self, running: Running) -> None:
+        """A job holds other capacity now, and is expected to end when it was."""
+        for task, rows in self._rows_of[running.job.id].items():
+            end_s = self._holds.table[rows[0], END] if rows else 0.0
+            self._vacate(rows)
+            rows += [self._add_row(hold, end_s) for hold in running.holds if hold.task == task]
+
+    def _expect(self, end_s: float, times: int, rows: list[int], booking: Booking) -> None:
+        serial = next(self._serials)
+        for row in rows:
+            self._holds.table[row, END] = min(end_s, UNKNOWN_S + serial)
+        if end_s < math.inf and self._correct is not CORRECTIONS["none"]:
+            heapq.heappush(self._ends, (end_s, serial, times, rows, booking))
+
+    def _put_off(self) -> None:
+        """Put off the ends that have been outrun."""
+        while self._ends and self._ends[0][0] <= self._cluster.now:
+            end_s, _, times, rows, booking = heapq.heappop(self._ends)
+            _, start_s, speed, task, _ = booking
+            requested_s = math.inf if math.isnan(task.duration_request) else task.duration_request
+            later_s = start_s + self._correct(self._running_s(task), requested_s, times + 1) / speed
+            if rows and later_s > end_s:
+                self._expect(later_s, times + 1, rows, booking)
+
+    def reserve(self, head: Waiting, score: Callable[[Resources, Ints], Floats] | None = None) -> Reservation:
+        """For the job's earliest start, on the devices with the best `score`, or else the first.
+
+        A job that lacks devices even once all have ended reserves nothing.
+        """
+        self._catch_up()
+        if not self._head or self._head[0] is not head:
+            size, task = largest_task(head)
+            self._head = head, np.array([*size, task.instances]), allowed_speeds(task)
+        cluster, ((_, _, job, sizes), largest, speeds) = self._cluster, self._head
+        holds, free = self._holds.table, cluster.free
+        state = holds, free + cluster.allocated, self._all_cards, free, cluster.cards
+        ends_s = np.sort(holds[:, END])
+
+        def room(time_s: float) -> Space:
+            return Space(*_room_at(time_s + EPS, *state))
+
+        def fits(index: int) -> bool:
+            return room(ends_s.item(index)).pack(job, sizes) is not None
+
+        first = _first_with_room(ends_s, largest, speeds, *state)
+        start_s = ends_s.item(
+            bisect_left(range(len(ends_s) - 1), True, first, key=fits) if sizes[1:] else first
+        )
+        left = room(start_s)
+        placement = (score and left.pack(job, sizes, score)) or left.pack(job, sizes)
+        return Reservation(start_s if placement and start_s < UNKNOWN_S else -math.inf, left, placement)
+
+    def beside(self, reservation: Reservation, wanted: Placement, loop: Loop) -> Placement | None:
+        """The wanted placement if it leaves the reservation whole, else one in the spare capacity."""
+        if self._admits(reservation, wanted):
+            return wanted
+        spare, sizes = reservation.spare(self._cluster), tuple(wanted.sizes or ())
+        other = loop.slots.place.place_within(spare, wanted.job, sizes, self._cluster)
+        return other if other and self._admits(reservation, other) else None
+
+    def _admits(self, reservation: Reservation, placement: Placement) -> bool:
+        holds = self._cluster.plan().try_hold(placement)  # shares may fall on other GPUs than in the spare capacity
+        when = self._start_and_speed(placement)
+        return holds is not None and reservation.admit(_bookings(placement.job, *when, holds, self._overtaking_s))
+
+
+def _bookings(
+    job: Job, start_s: float, speed: float, holds: Iterable[Hold], duration_s: Callable[[Task], float]
+) -> list[Booking]:
+    return [
+        Booking(start_s + duration_s(job.tasks[task]) / speed, start_s, speed, job.tasks[task], list(own))
+        for task, own in groupby(holds, lambda hold: hold.task)
+    ]
+
+
+def largest_task(waiting: Waiting) -> tuple[Resources, Task]:
+    """With its size. GPUs count first, then memory."""
+    sized = zip(waiting.sizes, waiting.job.tasks, strict=True)
+    return max(sized, key=lambda it: it[0].scaled(it[1].instances)[::-1]) if waiting.sizes[1:] else next(sized)
+
+
+def allowed_speeds(task: Task) -> Floats:
+    """Its speed on each device, and 0 where it may not run."""
+    speeds = np.zeros(len(task.speeds))
+    speeds[task.devices] = task.speeds[task.devices]
+    return speeds
+
+
+@kernel
+def _room_at(
+    time_s: float, holds: Floats, whole: Floats, all_cards: Floats, free_now: Floats, cards_now: Floats
+) -> tuple[Floats, Floats]:
+    """No less than is free now, since some instances of a task may have ended already."""
+    free, cards = whole.copy(), all_cards.copy()
+    for row in range(len(holds)):
+        if holds[row, END] > time_s:
+            device = int(holds[row, DEVICE])
+            free[device, 0] -= holds[row, CPU]
+            free[device, 1] -= holds[row, MEMORY]
+            for card in range(cards.shape[1]):
+                cards[device, card] -= holds[row, CARDS + card]
+    free, cards = np.maximum(free, free_now), np.maximum(cards, cards_now)
+    free[:, 2] = cards.sum(axis=1)
+    return free, cards
+
+
+@kernel
+def _first_with_room(
+    ends_s: Floats, task: Floats, speeds: Floats,
+    holds: Floats, whole: Floats, all_cards: Floats, free_now: Floats, cards_now: Floats,
+) -> int:  # fmt: skip
+    """Which of the rising `ends_s` is the first after which a task fits. The last, if none is."""
+    low, high = 0, len(ends_s) - 1
+    while low < high and ends_s[low + 1] == -np.inf:  # vacant rows, of which the last stands for now
+        low += 1
+    while low < high:
+        middle = (low + high) // 2
+        free, cards = _room_at(ends_s[middle] + EPS, holds, whole, all_cards, free_now, cards_now)
+        if best_speed(task, speeds, free, cards) > 0:
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
+@kernel
+def best_speed(task: Floats, speeds: Floats, free: Floats, cards: Floats) -> float:
+    """That of the fastest device that fits an instance, or 0 unless all fit. `task` begins with a size and a count."""
+    gpu, instances, room, best = task[2], task[3], 0.0, 0.0
+    for device in range(len(free)):
+        slots = instances if speeds[device] > 0 and free[device, 0] >= -EPS else 0.0
+        for resource in (2, 0, 1):
+            if slots and task[resource] > 0:
+                slots = min(slots, np.floor((free[device, resource] + EPS) / task[resource]))
+        if slots > 0 and gpu > 0:
+            places = 0.0
+            for card in cards[device]:
+                places += np.floor((card + EPS) / min(gpu, 1.0))
+            slots = min(slots, np.floor(places / max(gpu, 1.0)))
+        if slots > 0:
+            room, best = room + slots, max(best, speeds[device])
+    return best if room >= instances else 0.0
