@@ -241,7 +241,11 @@ def evaluate(
 def init(
     trace: str | Path, out: str | Path | None = None, *, source: str | None = None, **options: Any
 ) -> Path:
-    """Write a first scenario for a trace, and return its path. `options` are keys of the workload."""
+    """Write a first scenario for a trace, and return its path. `options` are keys of the workload.
+
+    The file opens with what was understood of the trace. If a table leaves a column or a unit open, the error
+    lists the options to choose from.
+    """
     return write_scenario(Path(trace), None if out is None else Path(out), source, options)
 
 

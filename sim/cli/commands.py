@@ -59,10 +59,11 @@ def init(
     ] = None,
 ) -> None:
     """Write a first scenario for a trace, with a cluster on which its jobs queue."""
+    from sim.starter.first_scenario import to_check
+
     written = sim.init(trace, out, source=source, **settings_from(settings))
-    typer.echo(
-        f"Wrote {written}. Check the lines marked GUESS, then: continuum run {shlex.quote(str(written))}"
-    )
+    typer.echo("\n".join(to_check(written)))
+    typer.echo(f"Wrote {written}. If all that is right: continuum run {shlex.quote(str(written))}")
 
 
 @app.command()

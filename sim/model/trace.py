@@ -35,6 +35,8 @@ class Ledger:
     notes: list[str] = field(default_factory=list)
     unused: dict[str, list[str]] = field(default_factory=dict)
     """The columns of each file that nothing reads."""
+    dropped_work: dict[str, float] = field(default_factory=dict)
+    """The share of the requested `core` and `GPU` time that is in dropped rows, if the reader has weighed them."""
 
     def drop(self, table: str, rows: Rows, unusable: ArrayLike, reason: str) -> Rows:
         """`rows` without the unusable ones, which are counted."""
@@ -46,6 +48,13 @@ class Ledger:
             rows = rows.loc[~unusable]
         self.kept[table] = len(rows)
         return rows
+
+    def weigh(self, seconds: pd.Series, cores: ArrayLike, gpus: ArrayLike, kept: pd.Index) -> None:
+        """Set `dropped_work` from the run time and requests of all jobs' rows. Unknown work counts as none."""
+        for name, amount in (("core", cores), ("GPU", gpus)):
+            work = (seconds * np.asarray(amount, float)).clip(lower=0)
+            if total := work.sum():
+                self.dropped_work[name] = float(work[~work.index.isin(kept)].sum() / total)
 
 
 @dataclass(frozen=True, eq=False)

@@ -181,6 +181,8 @@ class Network(Section):
     """A file of sites and links, whose edges have `bandwidth` and `latency`, written as in `links`.
     A file of the Internet Topology Zoo works as it is."""
     bandwidth: Bandwidth | None = None
-    """For the file's edges that have none. Default, assumed: 10 Gbit/s if its nodes have coordinates."""
+    """For the file's edges that have none. Default, assumed: 10 Gbit/s in a map or a file of the Zoo."""
+    latency: Seconds | None = None
+    """For the file's edges that have none, and no coordinates at their ends. Default: 0, but a map must set it."""
     sharing: bool = True
     """Transfers share links max-min fairly. If false, each gets its route's whole bandwidth."""

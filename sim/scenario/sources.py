@@ -160,9 +160,19 @@ class Workload(Section):
 class PublicTrace(Workload):
     """A published trace in its official layout."""
 
-    source: Literal["alibaba-2020", "alibaba-2023", "philly", "opendc"]
+    source: Literal["alibaba-2020", "alibaba-2023", "philly"]
     path: Location | None = None
     """A file or folder. Default: `$CONTINUUM_DATA/<source>`, else where `continuum data fetch` puts it."""
+
+
+class OpenDc(Workload):
+    """A workload of the OpenDC simulator."""
+
+    source: Literal["opendc"]
+    path: Location | None = None
+    """The folder of its two files. Default: `$CONTINUUM_DATA/opendc`."""
+    gpu_cores: int | None = Field(default=None, ge=1)
+    """The cores of one GPU, which is what `gpu_count` counts. Default, assumed: the largest `gpu_count`."""
 
 
 class SwfLog(Workload):
@@ -202,12 +212,15 @@ class TaskTable(OwnTrace, TableFile):
     source: Literal["table"]
     usage: UsageTable | None = None
     """A second table, with each job's use over time. A bare path stands for `{path: ...}`."""
+    clip: bool = False
+    """A row without `submit_s` began before the trace, and one without `end_s` outlasts it. Replay the part
+    within the trace. Otherwise such rows are dropped."""
 
     @model_validator(mode="after")
     def _columns(self) -> Self:
         mapped = [
             column.name or ours
-            for ours, column in self.columns.items()
+            for ours, column in self.mapped.items()
             if ours in (*OUTCOMES, *RECORDED_TIMES)
         ]
         return self._check_columns(TASK_COLUMNS)._check_features(mapped)
@@ -455,7 +468,7 @@ class SampleTable(Recordings, TableFile):
 
     @model_validator(mode="after")
     def _columns(self) -> Self:
-        if "cpu" in self.columns and (self.columns["cpu"].unit or "").strip().lower() in ("%", "percent"):
+        if "cpu" in self.mapped and (self.mapped["cpu"].unit or "").strip().lower() in ("%", "percent"):
             choice = (
                 f"Write '{self.cores / 100:g} cores' if 100 is the device, or '0.01 cores' if it is a core."
             )
@@ -495,6 +508,7 @@ def _section_name(given: Any) -> str | None:
 
 AnyWorkload = Annotated[
     Annotated[PublicTrace, Tag("PublicTrace")]
+    | Annotated[OpenDc, Tag("OpenDc")]
     | Annotated[SwfLog, Tag("SwfLog")]
     | Annotated[TaskTable, Tag("TaskTable")]
     | Annotated[NextflowTrace, Tag("NextflowTrace")]

@@ -100,7 +100,7 @@ class SignalTable(SignalKeys, Timed):
 
     @property
     def given_unit(self) -> str | None:
-        return self.unit or ("value" in self.columns and self.columns["value"].unit) or None
+        return self.unit or ("value" in self.mapped and self.mapped["value"].unit) or None
 
 
 class DailySignal(SignalKeys):

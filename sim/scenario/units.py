@@ -26,7 +26,7 @@ def _named(sizes: dict[str, float]) -> dict[str, float]:
 
 
 _SECONDS = _named({"us µs μs microsecond": 1e-6, "ms msec millisecond": 1e-3, "s sec second": 1})
-_SECONDS |= _named({"m min minute": 60, "h hr hour": 3600, "d day": 86_400, "w week": 604_800})
+_SECONDS |= _named({"ns": 1e-9, "m min minute": 60, "h hr hour": 3600, "d day": 86_400, "w week": 604_800})
 _GB = _named(
     {"b byte": 2**-30} | {f"{p} {p}b {p}i {p}ib": 1024**power for power, p in enumerate("kmgtp", start=-2)}
 )

@@ -29,17 +29,22 @@ class SizedPool(NamedTuple):
     """The mean share of the scarcest resource that is requested."""
     peak_load: float
     """The highest share, if nothing queued."""
+    recorded: bool = False
+    """Whether the trace gives the number of cores."""
 
 
-def size_pools(trace: Trace, service: bool) -> list[SizedPool]:
-    """A pool for each type of GPU that jobs ask for first, and one for all other jobs."""
+def size_pools(trace: Trace, service: bool, cores: int | None = None) -> list[SizedPool]:
+    """A pool for each type of GPU that jobs ask for first, and one for all other jobs.
+
+    `cores` is the size of the machine, in a trace whose instances have one core each.
+    """
     tasks = trace.tasks.assign(**trace.outcomes()[["duration_s", "memory_peak"]])
     wanted = tasks["gpu_types"].where(tasks["gpu_request"] > 0, "")
     first = wanted.map({types: gpu_types(types)[0] if types else "" for types in wanted.unique()})
-    return [_pool(own, str(gpu_type), service) for gpu_type, own in tasks.groupby(first)]
+    return [_pool(own, str(gpu_type), service, cores) for gpu_type, own in tasks.groupby(first)]
 
 
-def _pool(tasks: pd.DataFrame, gpu_type: str, service: bool) -> SizedPool:
+def _pool(tasks: pd.DataFrame, gpu_type: str, service: bool, cores: int | None) -> SizedPool:
     each = requests(tasks)
     needed = each.max(axis=0)
     needed[1] = max(
@@ -47,13 +52,14 @@ def _pool(tasks: pd.DataFrame, gpu_type: str, service: bool) -> SizedPool:
     )
     device = np.maximum(np.ceil(needed - EPS), [1, 1, 0])
     mean, peak = _demand(tasks, each * tasks[["instances"]].to_numpy())
+    recorded = cores if cores and cores >= tasks["instances"].max() else 0
     while True:
         mean_n, peak_n = (float((total[device > 0] / device[device > 0]).max()) for total in (mean, peak))
         # A service that waits is down, so services get room for their peak.
         wanted = math.ceil(peak_n / LOAD) if service else min(math.ceil(mean_n / LOAD), math.ceil(peak_n) - 1)
-        count = max(wanted, _for_largest_job(tasks, each, device), 1)
-        if count < 2 * FEWEST or (2 * device > USUAL_DEVICE).any():
-            return SizedPool(count, device, gpu_type, mean_n / count, peak_n / count)
+        count = int(recorded / device[0]) or max(wanted, _for_largest_job(tasks, each, device), 1)
+        if count < 2 * FEWEST or (2 * device > USUAL_DEVICE).any() or (recorded and count % 2):
+            return SizedPool(count, device, gpu_type, mean_n / count, peak_n / count, bool(recorded))
         device = 2 * device
 
 

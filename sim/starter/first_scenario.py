@@ -1,24 +1,29 @@
-"""A first scenario for a trace, with every guess written into it."""
+"""A first scenario for a trace. It opens with what was understood, and marks each doubt."""
 
-import math
 import os
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-import yaml
+import numpy as np
 
 from sim.errors import ContinuumError
 from sim.model.trace import Trace
-from sim.scenario.sources import LargestInstance
+from sim.scenario.sources import LargestInstance, TaskTable
 from sim.starter.first_pools import USUAL_DEVICE, SizedPool, size_pools
+from sim.starter.summary import summary
+from sim.starter.table import table_keys
+from sim.starter.yaml_text import comment, inline
 from sim.traces.inspect import section
-from sim.traces.recognising import Guess, guess_columns, source_of
+from sim.traces.readers import swf
+from sim.traces.recognising import source_of
 from sim.traces.sources import locate, trace_source
 from sim.traces.spanning import spanned
 
-_SPAN = "  # GUESS: a larger job runs on several nodes"
+MOST_CORES, MOST_GB = 256, 2**14
+"""No ordinary node has more."""
 
 
 def write_scenario(path: Path, out: Path | None, source: str | None, keys: dict[str, Any]) -> Path:
@@ -27,35 +32,28 @@ def write_scenario(path: Path, out: Path | None, source: str | None, keys: dict[
     out = out or Path(f"{path.resolve().name.partition('.')[0] or 'scenario'}.yaml")
     if out.exists():
         raise ContinuumError(f"{out} exists already. Delete it, or choose another name with --out.")
-    recognised, source = source is None, source or source_of(path)
-    guesses = guess_columns(path) if source == "table" else {}
-    if guesses and isinstance(columns := keys.get("columns"), dict):  # they add to the guesses
-        keys = {key: value for key, value in keys.items() if key != "columns"}
-        keys = {f"columns.{ours}": column for ours, column in columns.items()} | keys
-    workload = section("workloads", source, path, _column_keys(guesses, keys) | keys)
+    source = source or source_of(path)
+    workload = section("workloads", source, path, keys)
+    found, doubts = table_keys(workload) if isinstance(workload, TaskTable) else ({}, {})
+    workload = section("workloads", source, path, keys | found)
     trace = trace_source(workload, 1).load()
-    given = workload.model_dump(mode="json", exclude_unset=True, exclude={"source", "path", "columns"})
-    if usage := given.get("usage"):
-        usage["path"] = _relative(Path(usage["path"]), out)
-    if not workload.span and trace.tasks["gpu_request"].max() > (cards := int(USUAL_DEVICE[2])):
-        trace, given["span"] = spanned(trace, LargestInstance(gpus=cards)), {"gpus": cards}
+    understood = list(summary(trace))
+    given = workload.model_dump(mode="json", exclude_unset=True) | {"source": _from(out, source)}
+    for table in filter(None, (given, given.get("usage"))):
+        table["path"] = _relative(Path(table["path"]), out)
+    if not workload.span and (node := _usual_node(trace)):
+        trace, given["span"] = spanned(trace, LargestInstance(**node)), node
+        doubts["span"] = "the trace gives no size of a node, so larger jobs run on several of this size"
+    if trace.tasks["memory_request"].max() > MOST_GB:
+        doubts["path"] = "no node has as much memory as the largest job asks for. Check its unit"
+    pools = size_pools(trace, workload.service, swf.max_procs(path) if source == "swf" else None)
     lines = [
-        f"# A first scenario for {_comment(path.name)}. Check each line marked GUESS, then `continuum run` it.",
+        comment(f"What `continuum init` understood of {path.name}:"),
+        *(comment(f"  {line}") for line in (*understood, _cluster(pools))),
         "",
-        "workloads:",
-        "  jobs:",
-        f"    source: {_value(_from(out, source))}" + "  # GUESS, from the file's content" * recognised,
-        f"    path: {_value(_relative(path, out))}",
-        *(
-            f"    {key}: {_value(value)}" + _SPAN * (key == "span" and not workload.span)
-            for key, value in given.items()
-        ),
-        *_columns(workload, guesses),
-        "    # load: 0.9  # overlays or thins the trace until it asks for this share of the cluster",
-        *(f"    # {_comment(note)}" for note in trace.ledger.notes),
-        *(f"    # Columns not used: {_comment(', '.join(names))}" for names in trace.ledger.unused.values()),
+        *_workload(given, doubts, trace),
         "",
-        *_pools(size_pools(trace, workload.service), workload.service),
+        *_pools(pools, workload.service),
         "",
         "# time: {train: 0.3}  # predictors learn as jobs end. This would train them first, on 30% of the jobs",
         "",
@@ -64,6 +62,20 @@ def write_scenario(path: Path, out: Path | None, source: str | None, keys: dict[
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_text("\n".join(lines) + "\n", encoding="utf-8")
     return out
+
+
+def to_check(scenario: Path) -> list[str]:
+    """The figures with which a first scenario opens, and then its doubtful lines."""
+    lines = scenario.read_text(encoding="utf-8").splitlines()
+    doubtful = [f"  {line.strip()}" for line in lines if "  # GUESS: " in line]
+    return [line[2:] for line in takewhile(bool, lines)] + ["Check these lines:"] * bool(doubtful) + doubtful
+
+
+def _usual_node(trace: Trace) -> dict[str, int]:
+    """Its size in each resource of which some instance asks for more than a node has."""
+    cores, _, gpus = map(int, USUAL_DEVICE)
+    node = {"cores": cores} if trace.tasks["cpu_request"].max() > MOST_CORES else {}
+    return node | ({"gpus": gpus} if trace.tasks["gpu_request"].max() > gpus else {})
 
 
 def _relative(path: Path, scenario: Path) -> str:
@@ -75,27 +87,33 @@ def _from(scenario: Path, reader: str) -> str:
     return f"{_relative(Path(file), scenario)}:{function}" if file.endswith(".py") else reader
 
 
-def _column_keys(guesses: dict[str, Guess], keys: dict[str, Any]) -> dict[str, Any]:
-    return {
-        f"columns.{ours}": guess.column.model_dump(exclude_none=True)
-        for ours, guess in guesses.items()
-        if f"columns.{ours}" not in keys
-    }
+def _workload(keys: dict[str, Any], doubts: dict[str, str], trace: Trace) -> Iterator[str]:
+    def line(key: str, value: Any) -> str:
+        return f"{key}: {inline(value)}" + (f"  {comment(f'GUESS: {doubts[key]}')}" if key in doubts else "")
 
-
-def _columns(workload: Any, guesses: dict[str, Guess]) -> Iterator[str]:
-    if workload.source == "table" and workload.columns:
+    yield from ("workloads:", "  jobs:")
+    yield from (
+        f"    {line(key, keys[key])}" for key in dict.fromkeys(("source", "path", *keys)) if key != "columns"
+    )
+    if "columns" in keys:
         yield "    columns:  # our name: the file's name and unit"
-        for ours, column in workload.columns.items():
-            guess, why = guesses.get(ours), ""
-            if guess and guess.column == column:
-                why = "  # GUESS, from its name" + "; the file does not give the unit" * guess.unit_assumed
-            yield f"      {ours}: {_value(column.model_dump(exclude_none=True))}{why}"
+        yield from (f"      {line(ours, column)}" for ours, column in keys["columns"].items())
+    yield "    # load: 0.9  # overlays or thins the trace until it asks for this share of the cluster"
+    unused = [f"Columns not used: {', '.join(names)}" for names in trace.ledger.unused.values()]
+    yield from (f"    {comment(note)}" for note in (*trace.ledger.notes, *unused))
+
+
+def _cluster(pools: list[SizedPool]) -> str:
+    cores, gb, gpus = np.sum([pool.devices * pool.device for pool in pools], axis=0)
+    origin = "from the header's MaxProcs" if pools[0].recorded else "made up to fit"
+    nodes = sum(pool.devices for pool in pools)
+    return f"Cluster, {origin}: nodes {nodes:,}, cores {cores:,.0f}, GPUs {gpus:,.0f}, memory {gb:,.0f} GB"
 
 
 def _pools(pools: list[SizedPool], service: bool) -> Iterator[str]:
-    aim = "services have room at their peak" if service else "jobs queue at the busiest times"
-    yield f"# GUESS: a trace does not say what it ran on. These devices are sized so that {aim}."
+    if not pools[0].recorded:
+        aim = "services have free capacity at their peak" if service else "jobs queue at the busiest times"
+        yield f"# These devices are sized so that {aim}. Put your own cluster in their place."
     yield "pools:"
     for pool in pools:
         cores, memory, gpus = map(int, pool.device)
@@ -107,10 +125,10 @@ def _pools(pools: list[SizedPool], service: bool) -> Iterator[str]:
             "gpu_type": pool.gpu_type,
         }
         yield f"  # Jobs ask for {pool.load:.0%} of its scarcest resource on average, and {pool.peak_load:.0%} at most."
-        if pool.peak_load <= 1 and not service:
+        if pool.peak_load <= 1 and not (service or pool.recorded):
             yield "  # So they may never queue, but a smaller pool would not hold the largest job. Set a `load`."
         name = re.sub(r"\W+", "-", f"nodes {pool.gpu_type.lower()}".strip())
-        yield f"  {name}: {_value({key: value for key, value in keys.items() if value})}"
+        yield f"  {name}: {inline({key: value for key, value in keys.items() if value})}"
 
 
 def _policies(trace: Trace, service: bool) -> Iterator[str]:
@@ -123,20 +141,3 @@ def _policies(trace: Trace, service: bool) -> Iterator[str]:
     if not service:
         yield "  shortest: {scheduler: shortest-first, predictor: history}  # by predicted duration"
     yield "baseline: requests"
-
-
-def _value(value: Any) -> str:
-    """In YAML, on one line. A text is quoted unless it can be nothing else."""
-    if isinstance(value, dict):
-        return f"{{{', '.join(f'{_value(key)}: {_value(each)}' for key, each in value.items())}}}"
-    return yaml.safe_dump(
-        [value], default_flow_style=True, width=math.inf, default_style=_style(value)
-    ).strip()[1:-1]
-
-
-def _style(value: Any) -> str | None:
-    return '"' if isinstance(value, str) and not re.fullmatch(r"[A-Za-z_][\w./-]*|\d+ GB", value) else None
-
-
-def _comment(text: str) -> str:
-    return "".join(letter if letter.isprintable() else " " for letter in text)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from sim.errors import ContinuumError
 from sim.model.trace import Trace
-from sim.traces.tables.table_reader import EMPTY
+from sim.traces.tables.table_reader import NO_NAME
 
 
 def with_dependencies(trace: Trace, rows: pd.DataFrame, listed: pd.Series, path: Path) -> Trace:
@@ -56,7 +56,9 @@ def _names(cell: str, jobs: set[str]) -> list[str]:
             return [name for part in parts for name in _names(part.strip(), jobs)]
     # Spreadsheets and pandas write ['a'] for a list, and 7.0 for 7 in a column with empty cells.
     bare = re.sub(r"^(\d+)\.0$", r"\1", cell.strip("[]()'\""))
-    return [name for name in (bare, f"{bare}.0") if name in jobs][:1] or [bare] * (bare.lower() not in EMPTY)
+    return [name for name in (bare, f"{bare}.0") if name in jobs][:1] or [bare] * (
+        bare.lower() not in NO_NAME
+    )
 
 
 def _lags(

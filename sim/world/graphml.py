@@ -11,27 +11,31 @@ import numpy as np
 
 from sim.errors import ContinuumError
 from sim.model.geography import FIBRE_M_PER_S, distance_m
+from sim.scenario.pools import Network
 from sim.scenario.units import quantity
+from sim.world.link_labels import labelled_speed
 
 ZOO_BANDWIDTH = 10e9
 """Assumed, for the links of a map that gives no speed."""
 PLACE = ("latitude", "longitude")
 
 
-def read_graphml(file: Path, bandwidth: float | None, named: Collection[str]) -> "nx.DiGraph[str]":
-    """`bandwidth` is for the edges that have none, and `named` are the sites that the scenario speaks of."""
+def read_graphml(file: Path, network: Network, named: Collection[str]) -> "nx.DiGraph[str]":
+    """`network` has the defaults for the edges, and `named` are the sites that the scenario speaks of."""
     try:
         drawn = nx.read_graphml(file)
     except (OSError, ParseError, ValueError, KeyError, nx.NetworkXError) as error:
         raise ContinuumError(f"{file} cannot be read as GraphML: {error}") from error
     graph: nx.DiGraph[str] = nx.DiGraph()
     graph.add_nodes_from((node, _place(file, node, _lower(own))) for node, own in drawn.nodes(data=True))
-    is_map = any(graph.nodes[node] for node in graph)
+    is_map = any(graph.nodes[node] for node in graph) or "GeoLocation" in drawn.graph  # as in all the Zoo's
+    bandwidth = network.bandwidth or (ZOO_BANDWIDTH if is_map else None)
+    unplaced_s = network.latency if is_map else network.latency or 0.0
     _place_junctions(graph, drawn.to_undirected())
     for a, b, own in drawn.to_directed().edges(data=True):
         given = _lower(drawn.graph.get("edge_default", {}) | own)
         try:
-            link = _link(given, bandwidth or (ZOO_BANDWIDTH if is_map else None), latency_s(graph, a, b))
+            link = _link(given, bandwidth, latency_s(graph, a, b) if graph.nodes[a] else unplaced_s)
         except ValueError as error:
             raise ContinuumError(f"{file}, the edge from '{a}' to '{b}': {error}") from error
         if other := graph.get_edge_data(a, b):  # parallel edges are one wider link
@@ -77,13 +81,17 @@ def _place_junctions(graph: "nx.DiGraph[str]", drawn: "nx.Graph[str]") -> None:
         )
 
 
-def _link(given: dict[str, Any], default: float | None, by_distance_s: float) -> dict[str, float]:
-    if (written := given.get("bandwidth", given.get("linkspeedraw") or default)) is None:
+def _link(given: dict[str, Any], bandwidth: float | None, latency: float | None) -> dict[str, float]:
+    """`bandwidth` and `latency` are for an edge that gives none."""
+    stated = f"{given.get('linkspeed', '')} {given.get('linkspeedunits', '')}bps"
+    zoo = given.get("linkspeedraw") or labelled_speed(stated) or labelled_speed(str(given.get("linklabel")))
+    if (speed := given.get("bandwidth", zoo or bandwidth)) is None:
         raise ValueError("it has no 'bandwidth'. Give it one, or set `network.bandwidth`.")
-    link = {
-        "bandwidth": quantity("bandwidth", written),
-        "latency": quantity("duration", given.get("latency", by_distance_s)),
-    }
+    if (delay := given.get("latency", latency)) is None:
+        raise ValueError(
+            "the map has no coordinates to give its latency. Set `network.latency`, such as 2 ms."
+        )
+    link = {"bandwidth": quantity("bandwidth", speed), "latency": quantity("duration", delay)}
     if link["bandwidth"] <= 0 or link["latency"] < 0:
         raise ValueError("its bandwidth must be above 0, and its latency not below.")
     return link

@@ -21,7 +21,7 @@ def build_topology(scenario: Scenario) -> Topology:
     if file := scenario.network.graphml:
         linked = {site for link in scenario.links for end in link.between for site in places.get(end, (end,))}
         origins = [workload.origin for workload in scenario.workloads.values() if workload.origin]
-        drawn = read_graphml(file, scenario.network.bandwidth, {*graph, *linked, *origins})
+        drawn = read_graphml(file, scenario.network, {*graph, *linked, *origins})
         for site in graph:
             if site not in drawn and site not in linked:
                 raise ContinuumError(

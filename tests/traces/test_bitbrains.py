@@ -84,3 +84,16 @@ def test_the_real_month_reads_alike_from_both_forms(real):
     for vm in ("1", "265"):
         alone = read(source="bitbrains", path=real(f"bitbrains-rnd/{vm}.csv"))
         np.testing.assert_allclose(series(alone, vm), series(whole, vm), rtol=1e-6)
+
+
+def test_maternas_files_have_dates_and_their_use_in_percent(tmp_path):
+    lines = [
+        ["Timestamp", *list(COLUMNS.values())[1:], "CPU usage [%]"],
+        ["05.11.2015 23:55:00", "2", "0", "460", "4194304", "1048576", "10,00"],
+        ["06.11.2015 00:00:00", "2", "0", "1380", "4194304", "1048576", "30,00"],
+    ]
+    (file := tmp_path / "01.csv").write_text(
+        "\n".join(";".join(f'"{cell}"' for cell in line) for line in lines)
+    )
+    columns = ["duration_s", "cpu_request", "memory_request", "cpu_use", "memory_peak"]
+    assert sim.read_tasks(str(file))[columns].to_numpy().tolist() == [pytest.approx([600, 2, 4, 0.4, 1])]

@@ -44,12 +44,15 @@ class Handler(BaseHTTPRequestHandler):
         if start and start >= len(content):
             self.send_error(416)
             return
-        self.send_response(206 if start else 200)
-        span = {"Content-Range": f"bytes {start}-{len(content) - 1}/{len(content)}"} if start else {}
-        for header in (server.headers | span | {"Content-Length": len(content) - start}).items():
+        end = min(start + server.most, len(content))
+        span = (
+            {"Content-Range": f"bytes {start}-{end - 1}/{len(content)}"} if end - start < len(content) else {}
+        )
+        self.send_response(206 if span else 200)
+        for header in (server.headers | span | {"Content-Length": end - start}).items():
             self.send_header(*header)
         self.end_headers()
-        self.wfile.write(content[start:][plan])
+        self.wfile.write(content[start:end][plan])
 
     def log_message(self, *_):
         pass
@@ -64,7 +67,7 @@ def server(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.plans, server.asked, server.starts = dict(FILES), {}, [], []
-        server.headers, server.ranges = {"ETag": '"1"'}, True
+        server.headers, server.ranges, server.most = {"ETag": '"1"'}, True, 2**40
         server.mirror = f"http://127.0.0.1:{server.server_port}/"
         server.fetch = lambda source, **options: sim.fetch(
             source, tmp_path / "data", mirror=server.mirror, **options
@@ -128,6 +131,19 @@ def test_a_download_goes_on_from_each_break_however_many(server, headers):
     server.plan(*[slice(500)] * 8, 503, 429)
     assert contents(server.fetch("unchecked")) == {"second.tar.gz": FILES["second.tar.gz"]}
     assert server.starts == [0, 500, 1000, 1500, 2000, 2500, 3000, 3500, 4000]
+
+
+def test_a_partial_answer_that_is_shorter_than_the_rest_is_continued(server):
+    server.most = 1500
+    server.plan(slice(500))
+    assert contents(server.fetch("unchecked")) == {"second.tar.gz": FILES["second.tar.gz"]}
+    assert server.starts == [0, 500, 2000, 3500]
+
+
+def test_a_partial_answer_that_cannot_be_continued_is_not_kept(server):
+    server.most, server.headers = 1500, {}
+    with pytest.raises(sim.ContinuumError, match="only a part of the file"):
+        server.fetch("unchecked")
 
 
 def break_off(server):

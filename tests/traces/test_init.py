@@ -46,10 +46,11 @@ def test_a_table_with_other_names_runs_and_its_jobs_queue(tmp_path, separator):
         "Jobs of March\n\n" + table.to_csv(sep=separator, index=False)
     )
     text, found = started(path)
-    assert (
-        "memory_request: {name: mem, unit: MB}  # GUESS, from its name; the file does not give the unit"
-        in text
-    )
+    assert [line.split(":")[0].strip() for line in text.splitlines() if "GUESS" in line] == [
+        "span",
+        "memory_request",
+    ]
+    assert "memory_request: {name: mem, unit: MB}" in text
     assert yaml.safe_load(text)["workloads"]["jobs"]["span"] == {"gpus": 8}
     jobs = first_jobs(found)
     assert jobs["state"].value_counts().to_dict() == {"completed": 200}
@@ -73,35 +74,32 @@ def test_nothing_is_overwritten_and_what_lacks_is_named(tmp_path):
     (path := tmp_path / "jobs.csv").write_text("arrival,how long,cores\n0,5,1\n")
     with pytest.raises(sim.ContinuumError, match="exists already"):
         sim.init(path, path)
-    with pytest.raises(sim.ContinuumError, match="no column 'duration_s'"):
+    with pytest.raises(
+        sim.ContinuumError, match=r"other columns are: how long. .* --set columns.duration_s=NAME"
+    ):
         sim.init(path, tmp_path / "first.yaml")
     assert not (tmp_path / "first.yaml").exists()
     assert first_jobs(started(path, **{"columns.duration_s": "how long"})[1])["end_s"].max() == 5
 
 
-def test_a_column_that_is_not_recognised_can_be_picked_from_the_error(tmp_path):
+def test_a_run_guesses_nothing_and_points_to_init(tmp_path):
     (path := tmp_path / "jobs.csv").write_text("arrival,took_hours,cores\n0,5,1\n")
-    with pytest.raises(sim.ContinuumError, match=r'\(took_hours\) holds it.*--set "columns.duration_s='):
-        sim.init(path, tmp_path / "first.yaml")
     with pytest.raises(sim.ContinuumError, match="`continuum init` guesses them"):
         sim.inspect("table", path)
+    columns = {"submit_s": "arrival", "duration_s": "took_hours", "cpu_request": "cores"}
+    assert sim.read_tasks("table", path, columns=columns)["duration_s"].tolist() == [5]
 
 
 @pytest.mark.parametrize(
-    ("name", "cell", "unit", "noted"),
-    [
-        ("took_hours", "5", None, True),
-        ("took_hours", "5", "h", False),
-        ("took_hours", "5", "s", False),
-        ("took_hours", "05:00:00", None, False),
-        ("took_seconds", "5", None, False),
-        ("took_mb", "5", None, False),
-    ],
+    ("cell", "unit", "seconds"), [("5", None, 18_000), ("5", "s", 5), ("00:05:00", None, 300)]
 )
-def test_a_unit_in_a_name_is_not_ignored_silently(tmp_path, name, cell, unit, noted):
-    (path := tmp_path / "jobs.csv").write_text(f"arrival,{name},cores\n0,{cell},1\n")
-    written = sim.init(path, tmp_path / "first.yaml", **{"columns.duration_s": {"name": name, "unit": unit}})
-    assert (f"{name} is read in s, though its name says" in written.read_text()) == noted
+def test_a_named_column_takes_its_unit_from_the_cells_the_user_or_its_name(tmp_path, cell, unit, seconds):
+    (path := tmp_path / "jobs.csv").write_text(f"arrival,took_hours,cores\n0,{cell},1\n")
+    written = sim.init(
+        path, tmp_path / "first.yaml", **{"columns.duration_s": {"name": "took_hours", "unit": unit}}
+    )
+    columns = yaml.safe_load(written.read_text())["workloads"]["jobs"]["columns"]
+    assert sim.read_tasks("table", path, columns=columns)["duration_s"].tolist() == [seconds]
 
 
 def test_columns_that_are_set_add_to_the_guesses(tmp_path):
@@ -154,6 +152,17 @@ def test_a_table_that_a_spreadsheet_has_rewritten(tmp_path):
         "JobID,Submitted,Runtime,CPUs,after\n1.0,45364.5,9,1,\n2.0,45364.75,9,1,1"
     )
     assert first_jobs(started(path)[1])["start_s"].tolist() == [0, 6 * 3600]
+
+
+@pytest.mark.parametrize(("header", "cores"), [("; MaxProcs: 100\n", 100), ("; MaxProcs: 2\n", 8), ("", 8)])
+def test_a_log_runs_on_the_processors_of_its_header_if_its_jobs_fit(tmp_path, header, cores):
+    (path := tmp_path / "log.swf").write_text(
+        f"{header}1 0 0 3600 8{' -1' * 13}\n2 5 0 3600 -1{' -1' * 13}\n"
+    )
+    text = sim.init(path, tmp_path / "first.yaml").read_text()
+    pool = yaml.safe_load(text)["pools"]["nodes"]
+    assert (pool["count"] * pool["cores"], "MaxProcs" in text) == (cores, cores == 100)
+    assert "Work: 8 core-hours" in text and "Dropped: 1 of 2 rows" in text
 
 
 @pytest.mark.parametrize(

@@ -178,3 +178,23 @@ def test_the_real_traces(real, name, kept, processes):
     assert (len(tasks), tasks["job"].nunique(), tasks["group"].nunique()) == (kept, kept, processes)
     assert (tasks["ended_s"] >= tasks["submit_s"] + tasks["duration_s"]).all()
     assert not (tasks["memory_peak"] > tasks["memory_request"]).any()
+
+
+def test_an_accelerator_is_a_gpu(tmp_path):
+    (file := tmp_path / "trace.txt").write_text(
+        "name\tsubmit\trealtime\tcpus\tmemory\taccelerator\taccelerator_type\n"
+        "FOLD (a)\t1709283600000\t60000\t4\t8589934592\t2\tnvidia-tesla-v100\n"
+        "TRIM (a)\t1709283600000\t60000\t4\t8589934592\t-\t-\n"
+    )
+    assert sim.read_tasks("nextflow", file)["gpu_request"].tolist() == [2, 0]
+
+
+@pytest.mark.parametrize(("column", "groups"), [("Task", ["align", "trim"]), ("Step", ["", ""])])
+def test_a_trace_without_processes_has_its_tasks_as_groups_or_a_note(tmp_path, column, groups):
+    (file := tmp_path / "trace.csv").write_text(
+        f"{column},Realtime,%cpu\nalign,60000,190.0\ntrim,5000,95.0\n"
+    )
+    assert sim.read_tasks("nextflow", file)["group"].tolist() == groups
+    assert any("no process or name" in note for note in sim.inspect("nextflow", file).notes) == (
+        column == "Step"
+    )

@@ -1,7 +1,5 @@
 """OpenDC's tasks and fragments, in its older and newer schemas."""
 
-from collections import Counter
-
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
@@ -58,18 +56,26 @@ def test_each_task_takes_its_own_fragments_in_the_order_of_the_file(tmp_path):
     assert makespan(tmp_path, 8, enforcement="strict") == pytest.approx(60 + 80)
 
 
-def test_gpu_use_is_in_cards(tmp_path):
-    tasks = [{"id": 1, "gpu_count": 2, "gpu_capacity": 3000.0}, {"id": 2, "cpu_capacity": 0.0}]
+@pytest.mark.parametrize(("keys", "gpus"), [({}, 1), ({"gpu_cores": 200}, 0.25), ({"gpu_cores": 25}, 2)])
+def test_gpu_count_counts_the_cores_of_a_gpu(tmp_path, keys, gpus):
+    tasks = [{"id": 1, "gpu_count": 50, "gpu_capacity": 3000.0}, {"id": 2, "cpu_capacity": 0.0}]
     workload(tmp_path, tasks, [{"id": 1, "gpu_usage": 750.0}, {"id": 2, "cpu_usage": 0.0}])
-    found = sim.read_tasks("opendc", tmp_path)[["gpu_request", "gpu_use", "cpu_use"]]
-    assert found.to_numpy().tolist() == [[2, 0.5, 1], [0, 0, 0]]
+    found = sim.read_tasks("opendc", tmp_path, **keys)[["gpu_request", "gpu_use", "cpu_use"]]
+    assert found.to_numpy().tolist() == [[gpus, gpus / 4, 1], [0, 0, 0]]
+    assert any("Set `gpu_cores`" in note for note in sim.inspect("opendc", tmp_path, **keys).notes) == (
+        not keys
+    )
+
+
+def test_opendcs_own_task_lasts_as_long_as_its_fragments(real):
+    assert sim.read_tasks("opendc", real("opendc-small/single_task"))["duration_s"].tolist() == [3000]
 
 
 def test_what_is_left_out_is_counted(tmp_path):
     tasks = [{"id": 1, "deadline": -1}, {"id": 2}]
     found = sim.inspect("opendc", workload(tmp_path, tasks, [{"id": 1, "duration": 10_000}, {"id": 3}]))
     assert found.ledger["count"].tolist() == [2, 1, 1, 2, 1, 1]
-    for note in ("deadlines are not read", "1 tasks' fragments miss their duration"):
+    for note in ("deadlines are not read", "1 tasks' fragments are far from their duration"):
         assert any(note in each for each in found.notes)
 
 
@@ -118,17 +124,11 @@ def test_other_files_are_refused_with_what_to_do(tmp_path):
 
 @pytest.mark.release
 def test_the_real_week_has_the_work_that_its_fragments_add_up_to(real):
-    listed = pq.read_table(real("opendc/tasks.parquet"), columns=["id", "duration"]).to_pydict()
-    duration_ms = dict(zip(listed["id"], listed["duration"], strict=True))
-    fragments = pq.read_table(real("opendc/fragments.parquet"), columns=["id", "cpu_usage"]).to_pydict()
-    seen, last, mhz_ms = Counter(), {}, 0.0
-    for name, mhz in zip(fragments["id"], fragments["cpu_usage"], strict=True):
-        if (left_ms := duration_ms[name] - 30_000 * seen[name]) > 0:
-            mhz_ms += mhz * min(left_ms, 30_000)
-            last[name] = mhz * max(left_ms - 30_000, 0)  # the last fragment holds to the end
-        seen[name] += 1
+    fragments = pq.read_table(real("opendc/fragments.parquet"), columns=["cpu_usage"])[
+        "cpu_usage"
+    ].to_pylist()
     tasks = sim.read_tasks("opendc", real("opendc"))
-    assert (len(tasks), len(seen)) == (6295, 6295)
-    assert tasks["duration_s"].sum() == sum(duration_ms[name] for name in seen) / 1000
-    core_s = (mhz_ms + sum(last.values())) / 2100 / 1000
-    assert (tasks["cpu_use"] * tasks["duration_s"]).sum() == pytest.approx(core_s, rel=1e-9)
+    assert (len(tasks), tasks["duration_s"].sum()) == (6295, 30 * len(fragments))
+    assert (tasks["cpu_use"] * tasks["duration_s"]).sum() == pytest.approx(
+        30 * sum(fragments) / 2100, rel=1e-9
+    )

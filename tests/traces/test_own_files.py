@@ -103,13 +103,47 @@ def test_a_job_that_ends_before_it_starts_is_refused(table):
         sim.read_tasks("table", table("start_s,end_s,cpu_request", "9,5,1"))
 
 
+@pytest.mark.parametrize(
+    ("submit", "unknown"), [(0, "-1"), (0, "4294967295"), (1_700_000_000, "0"), (1_700_000_000, "Unknown")]
+)
+def test_a_placeholder_is_no_time_and_no_amount(table, submit, unknown):
+    rows = [f"{submit},{submit + 1},{submit + 11},2,-1,-1,-1", f"{submit},{unknown},{submit + 50},2,1,ann,60"]
+    path = table("submit_s,start_s,end_s,cpu_request,gpu_request,user,duration_request", *rows)
+    tasks = sim.read_tasks("table", path)[["duration_s", "gpu_request", "user", "duration_request"]]
+    assert tasks.fillna("?").to_numpy().tolist() == [[10, 0, "", "?"], ["?", 1, "ann", 60]]
+
+
+def test_a_column_can_be_left_out_or_multiplied_by_another(table):
+    path = table(HEADER + ",per_core", "a,0,5,4,nonsense,512", "a,0,5,2,,256")
+    tasks = sim.read_tasks("table", path, columns={"job": None, "memory_request": None})
+    assert tasks[["job", "memory_request"]].to_numpy().tolist() == [["1", 0], ["2", 0]]
+    columns = {"memory_request": {"name": "per_core", "unit": "MB", "times": "cpu_request"}}
+    assert sim.read_tasks("table", path, columns=columns)["memory_request"].tolist() == [2, 0.5]
+
+
+def test_clipping_begins_with_the_first_date_and_drops_what_never_started(table):
+    day = "2024-03-01 "
+    rows = [
+        f"a,,,{day}10:00,1",
+        f"b,{day}09:00,{day}09:30,,1",
+        f"c,{day}09:00,,,1",
+        f"d,,{day}09:15,{day}09:20,1",
+    ]
+    path = table("job,submit_s,start_s,end_s,cpu_request", *rows)
+    tasks = sim.read_tasks("table", path, clip=True).dropna(subset="duration_s")
+    assert tasks[["job", "duration_s"]].to_numpy().tolist() == [["a", 3600], ["b", 1800], ["d", 300]]
+    assert tasks["submit_s"].nunique() == 1
+    with pytest.raises(sim.ContinuumError, match="`clip` needs the columns start_s and end_s"):
+        sim.read_tasks("table", table(HEADER, "a,0,1,1,1"), clip=True)
+
+
 def test_start_and_end_are_not_read_beside_a_duration(table):
     assert (
         sim.read_tasks("table", table(HEADER + ",start_s,end_s", "a,0,5,1,1,Unknown,x"))["duration_s"][0] == 5
     )
 
 
-def test_without_a_request_a_job_asks_for_its_use_and_a_likely_column_is_named(table):
+def test_without_a_request_a_job_asks_for_its_use(table):
     found = run(
         table("submit_s,duration_s,cpus,memory_peak,gpu_request", "0,9,4,3,1"),
         {"cores": 1, "memory": 4, "gpus": 1},
@@ -117,7 +151,6 @@ def test_without_a_request_a_job_asks_for_its_use_and_a_likely_column_is_named(t
     assert first_jobs(found)[["state", "memory_kills"]].to_numpy().tolist() == [["completed", 0]]
     notes = " ".join(next(iter(found.records.values()))["sources"]["workloads"]["jobs"]["ledger"]["notes"])
     assert "asks for its memory_peak" in notes
-    assert "If 'cpus' holds it" in notes
     assert "Columns not used" not in notes
 
 

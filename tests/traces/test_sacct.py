@@ -170,7 +170,7 @@ def test_joined_exports_give_each_job_once(tmp_path):
     earlier = EXPORT.replace("17|ada|cpu|COMPLETED", "17|ada|cpu|RUNNING").replace("|512M|mpi", "||mpi")
     (file := tmp_path / "jobs.txt.gz").write_bytes(gzip.compress((earlier + EXPORT).encode()))
     check(sim.read_tasks("sacct", tmp_path), **RIGHT)
-    assert counts(file)["dropped: repeats a job"] == 1
+    assert counts(file)["dropped: repeats a job"] == 5
 
 
 @pytest.mark.parametrize("body", [BODY, BODY.replace("\n", "|\n"), BODY.replace("|", "@@")])
@@ -192,7 +192,7 @@ def test_the_allocation_counts_before_the_request(jobs):
 
 def test_each_gpu_counts_once(jobs):
     lists = ["gres/gpu=2,gres/gpu:a100=2", "gres/gpu:a100=1,gres/gpu:1g.5gb=2", "cpu=4,gres/gpumem=8G"]
-    check(jobs(AllocTRES=lists), gpu_request=[2, 3, 0])
+    check(jobs(AllocTRES=lists), gpu_request=[2, 1 + 2 / 7, 0])
 
 
 def test_gpus_that_do_not_divide_among_the_nodes_stay_whole(jobs):
@@ -240,6 +240,83 @@ def test_each_run_of_a_requeued_job_is_a_job_with_its_own_steps(jobs):
         MaxRSS=["", "1G", "", "2G"],
     )
     check(tasks, job=["5", "5 #2"], memory_peak=[1, 2], submit_s=[MIDNIGHT, MIDNIGHT + 300])
+
+
+def test_a_job_arrives_when_it_became_eligible(save, tmp_path):
+    rows = [
+        f"{job}|COMPLETED|{DAY}09:00:00|{DAY}{hour:02}:00:00|{DAY}{hour:02}:00:00|01:00:00|1|64|4G"
+        for job, hour in (("10_1", 9), ("10_2", 10), ("10_3", 11), ("11", 12))
+    ]
+    file = save("\n".join(["JobID|State|Submit|Eligible|Start|Elapsed|NNodes|AllocCPUS|ReqMem", *rows]))
+    one_node = scenario(file) | {"pools": {"node": {"cores": 64, "memory": 16}}}
+    summary = sim.run(one_node, tmp_path / "out", figures=False).summary
+    assert summary[["wait_mean_s", "makespan_s"]].to_numpy().tolist() == [[0, 4 * 3600]]
+
+
+def test_an_eligible_time_that_cannot_be_right_gives_way(jobs):
+    eligible = ["Unknown", "2023-12-31T00:00:00", f"{DAY}00:05:00"]
+    check(jobs(Eligible=eligible, Start=[f"{DAY}00:01:00"] * 3), submit_s=[MIDNIGHT, MIDNIGHT, MIDNIGHT + 60])
+
+
+def test_a_job_that_ran_out_of_memory_peaks_at_its_request_or_above(jobs):
+    ids, peaks = ["20", "20.batch", "21", "21.batch"], ["", "1200K", "", "9G"]
+    check(
+        jobs(JobID=ids, State=["OUT_OF_MEMORY"] * 4, ReqMem=["8G", ""] * 2, MaxRSS=peaks), memory_peak=[8, 9]
+    )
+
+
+@pytest.mark.parametrize(
+    ("last", "nodes", "right"),
+    [
+        ("COMPLETED", [3, 1], {"job": ["21"] * 2, "instances": [2, 1], "duration_s": [3600, 4200]}),
+        ("COMPLETED", [1, 3], {"job": ["21"], "instances": [3], "duration_s": [4200]}),
+        ("RUNNING", [3, 1], {"job": []}),
+    ],
+)
+def test_a_resized_job_is_one_job_whose_nodes_end_at_different_times(jobs, last, nodes, right):
+    tasks = jobs(
+        JobID=[21, 21, 22],
+        State=["RESIZING", last, "COMPLETED"],
+        Submit=[f"{DAY}00:00:00", f"{DAY}01:00:00", f"{DAY}02:00:00"],
+        Elapsed=["01:00:00", "00:10:00", "00:01:00"],
+        NNodes=[*nodes, 1],
+        AllocCPUS=[4 * each for each in (*nodes, 1)],
+        TotalCPU=["00:00:00", "01:10:00", ""],
+    )[:-1]
+    check(tasks, **right, submit_s=[MIDNIGHT] * len(tasks), cpu_request=[4] * len(tasks))
+    cpu_s = (tasks["cpu_use"] * tasks["instances"] * tasks["duration_s"]).sum()
+    assert cpu_s == pytest.approx(4200 * (last == "COMPLETED"))
+
+
+def test_mig_slices_and_shards_are_shares_of_a_gpu(save):
+    lists = [
+        "gres/shard=2",
+        "gres/gpu:1g.10gb=1,gres/gpu=1",
+        "gres/gpu:a30_2g.12gb=2,node=2",
+        "gres/gpu:a100_3g.40gb=1",
+    ]
+    rows = [f"{job}|{DAY}00:00:00|00:01:00|1|{tres}" for job, tres in enumerate(lists)]
+    file = save("\n".join(["JobID|Submit|Elapsed|AllocCPUS|AllocTRES", *rows]))
+    check(
+        sim.read_tasks("sacct", file, shards=8),
+        gpu_request=[1 / 4, 1 / 7, 1 / 2, 3 / 7],
+        instances=[1, 1, 2, 1],
+    )
+    assert any(
+        note.startswith("1 jobs hold shards") and "`shards`" in note
+        for note in sim.inspect("sacct", file).notes
+    )
+
+
+def test_an_old_flag_in_the_memory_request_means_per_core(jobs):
+    check(jobs(ReqMem=["2147485648Mn", "8000Mn"]), memory_request=[8000 / 1024] * 2)
+
+
+def test_the_figures_are_read_however_the_text_fields_split(jobs):
+    lines, names = ["sbatch x", "sbatch -C a|b x", "sbatch --wrap 'a | b | c'"], ["x", "x", "y|z"]
+    tasks = jobs(ReqMem=["8G"] * 3, JobName=["x"] * 3, SubmitLine=lines)
+    check(tasks, duration_s=[100] * 3, cpu_request=[4] * 3, memory_request=[8] * 3, group=["x"] * 3)
+    check(jobs(JobName=names, ReqMem=["8G"] * 3, SubmitLine=lines), memory_request=[8] * 3, group=names)
 
 
 def test_clusters_may_share_an_id(jobs):
@@ -296,7 +373,7 @@ def test_bad_files_are_refused(save, content, message):
 
 
 def test_the_advised_command_prints_the_fields_of_the_tests_and_stands_in_the_manual():
-    assert HEADER.replace("|", ",") in COMMAND.split()
+    assert HEADER.replace("Submit", "Submit|Eligible").replace("|", ",") in COMMAND.split()
     manual = (Path(__file__).parents[2] / "docs/slurm.md").read_text()
     assert COMMAND in re.sub(r" *\\\n *", " ", manual)
 
@@ -352,6 +429,8 @@ def test_real_exports_agree_with_an_independent_count(real, name):
             "cpu_use": seconds(row.get("TotalCPU", "0")) / seconds(row["Elapsed"]) / nodes or NAN,
             "memory_peak": max((gigabytes(step["MaxRSS"]) for step in own), default=0) or NAN,
         }
+        if row.get("State") == "OUT_OF_MEMORY":
+            right["memory_peak"] = np.fmax(right["memory_peak"], right["memory_request"])
         assert task[list(right)].to_dict() == pytest.approx(right, nan_ok=True)
 
 

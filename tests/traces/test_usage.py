@@ -145,7 +145,7 @@ def test_a_likely_wrong_unit_is_pointed_out(keys, usage, note):
 @pytest.mark.parametrize(
     ("usage", "message"),
     [
-        ("job,time_s,memory\n7,0,-1\n", "row 2, column 'memory': '-1' is negative"),
+        ("job,time_s,memory\n7,0,-2\n", "row 2, column 'memory': '-2' is negative"),
         ("job,time_s,cpu\n7,500,1\n7,520,1\n8,0,1\n", "from each job's own start.*'7' begins at 500 s"),
         ("job,time_s,cpu\n8,1700000000,1\n8,1700000010,1\n", "from each job's own start"),
         ("job,time_s,cpu\n8,2024-03-01 10:00:00,1\n", "from each job's own start"),

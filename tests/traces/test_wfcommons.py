@@ -153,3 +153,22 @@ def test_faults_are_named(tmp_path, content, message):
 def test_impossible_repeats_are_refused(tmp_path, keys):
     with pytest.raises(sim.ContinuumError, match=r"count|every|limit"):
         sim.read_tasks("wfcommons", saved(tmp_path, version_15()), **keys)
+
+
+@pytest.mark.parametrize(
+    ("programs", "groups"),
+    [("abbc", "a b b c"), ("aaaa", "split work work join"), (["a", "b 1", "b 2", None], "a work work join")],
+)
+def test_a_program_is_the_group_unless_it_is_a_script_or_all_run_it(tmp_path, programs, groups):
+    figures = [each | {"command": {"program": name}} for each, name in zip(FIGURES, programs, strict=True)]
+    assert (
+        sim.read_tasks("wfcommons", saved(tmp_path, version_15(figures=figures)))["group"].tolist()
+        == groups.split()
+    )
+
+
+def test_a_real_run_is_grouped_by_its_programs(real):
+    file = next(real("wfcommons").glob("*.json"))
+    ran = json.loads(file.read_text())["workflow"]["execution"]["tasks"]
+    groups = sim.read_tasks("wfcommons", file).set_index("job")["group"]
+    assert groups.to_dict() == {task["id"]: task["command"]["program"] for task in ran}

@@ -8,6 +8,7 @@ from pytest import approx
 from worlds import play, scenario
 
 import sim
+from sim.world.link_labels import labelled_speed
 
 GB = 8 * 2**30
 BOX = {"cores": 4, "memory": 4}
@@ -161,11 +162,45 @@ def on_a_map(folder, file, site, **network):
     return sim.Simulation(given).cluster.graph
 
 
-def test_abilene_has_latency_from_distance_and_the_default_bandwidth(tmp_path, real):
+def test_abilene_has_latency_from_distance_and_the_speed_of_its_label(tmp_path, real):
     file = real("topology-zoo/Abilene.graphml")
     link = on_a_map(tmp_path, file, "New York").edges["New York", "Chicago"]
-    assert link == approx({"bandwidth": 10e9, "latency": 1146 / 200_000}, rel=0.005)
-    assert on_a_map(tmp_path, file, 0, bandwidth="1 Gbit/s").edges["0", "1"]["bandwidth"] == 1e9
+    assert link == approx({"bandwidth": 9.953e9, "latency": 1146 / 200_000}, rel=0.005)
+    cogent = on_a_map(tmp_path, real("topology-zoo/Cogentco.graphml"), 42, bandwidth="1 Gbit/s")
+    assert cogent.edges["42", "143"]["bandwidth"] == 2e9
+
+
+def test_agis_has_its_speeds_in_labels(tmp_path, real):
+    agis = on_a_map(tmp_path, real("topology-zoo/Agis.graphml"), 0)
+    assert sorted(nx.get_edge_attributes(agis, "bandwidth").values()) == [45e6] * 30 + [155e6] * 30
+
+
+def test_a_map_without_coordinates_needs_a_latency(tmp_path, real):
+    with pytest.raises(sim.ContinuumError, match="no coordinates to give its latency"):
+        on_a_map(tmp_path, real("topology-zoo/Garr.graphml"), "BO", bandwidth="1 Gbit/s")
+    garr = on_a_map(tmp_path, real("topology-zoo/Garr.graphml"), "BO", latency="2 ms")
+    assert set(nx.get_edge_attributes(garr, "latency").values()) == {0.002}
+    assert min(nx.get_edge_attributes(garr, "bandwidth").values()) == 34e6
+
+
+@pytest.mark.parametrize(
+    ("label", "mbit"),
+    {
+        "45 Mbps DS-3": 45,
+        "< 2,5 Gbit/s": 2500,
+        "34-155 Mb/s": 34,
+        "2x10GE": 20_000,
+        "1,000 Mbps": 1000,
+        "512kbps": 0.512,
+        "STM-4 x 2": 1244.16,
+        "OC48c": 2488.32,
+        "T1": 1.544,
+        "Fibre to 3 Towns": 0,
+        "Planned for 2010": 0,
+    }.items(),
+)
+def test_the_speed_in_a_label(label, mbit):
+    assert (labelled_speed(label) or 0) == approx(mbit * 1e6)
 
 
 def test_maps_with_speeds_junctions_and_parallel_links(tmp_path, real):

@@ -1,5 +1,7 @@
 """Prices, carbon and bandwidths that change, by hand."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -148,6 +150,21 @@ def test_electricity_maps_reads_as_it_is_and_agrees_with_the_tidy_file(tmp_path,
         seen(tmp_path, prices | {"unit": "$/MWh"})
     view = seen(tmp_path, prices | {"unit": "$/MWh", "where": {"zone": "DE"}})
     assert view.value == approx(tidy["price_usd_per_mwh"].iloc[-1] / 1000)
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        ("carbon_intensity,zone", None),
+        ("Intensity (gCO2/kWh),zone", None),
+        ("carbon_intensity_kg_per_kwh,zone", "seems to be in kg"),
+        ("carbon_intensity_forecast,carbon_intensity_actual", "could both be the signal"),
+    ],
+)
+def test_a_carbon_intensity_is_known_by_its_words(tmp_path, names, message):
+    (path := tmp_path / "grid.csv").write_text(f"utc_timestamp,{names}\n2024-03-01 00:00,250,1\n")
+    with pytest.raises(sim.ContinuumError, match=message) if message else nullcontext():
+        assert seen(tmp_path, {"path": str(path)}).value == 250
 
 
 def test_a_mobile_networks_log_gives_a_bandwidth(tmp_path, real):

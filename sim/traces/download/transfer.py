@@ -1,5 +1,6 @@
 """One file over HTTP, on a line that may break. urllib3 repeats a failed request, but cannot continue an answer."""
 
+import re
 import time
 from pathlib import Path
 
@@ -71,21 +72,32 @@ def _resume(part: Path) -> dict[str, str]:
 
 def _continues(response: requests.Response, part: Path) -> bool:
     """Not every server heeds If-Range."""
-    unchanged = _version(response) in ("", _version_file(part).read_text())
-    return unchanged and response.headers.get("Content-Range", "").startswith(f"bytes {_size(part)}-")
+    return _version(response) in ("", _version_file(part).read_text()) and bool(
+        _whole_size(response, _size(part))
+    )
+
+
+def _whole_size(response: requests.Response, held: int) -> int | None:
+    """The size of the file, from a partial answer that begins at the byte `held`."""
+    found = re.fullmatch(rf"bytes {held}-\d+/(\d+)", response.headers.get("Content-Range", "").strip())
+    return int(found[1]) if found else None
 
 
 def _receive(response: requests.Response, part: Path, progress: bool) -> None:
-    if response.status_code != 206:
+    if "Range" not in response.request.headers or response.status_code != 206:
         part.write_bytes(b"")
         _version_file(part).write_text(_version(response))
-    held, rest = _size(part), response.raw.length_remaining
+    held = _size(part)
+    size = _whole_size(response, held) if response.status_code == 206 else response.raw.length_remaining
     columns = "{task.description}", BarColumn(), TaskProgressColumn(), DownloadColumn()
     with part.open("ab") as file, Progress(*columns, console=Console(stderr=True, quiet=not progress)) as bar:
-        task = bar.add_task(part.stem, completed=held, total=rest and held + rest)
+        task = bar.add_task(part.stem, completed=held, total=size)
         # Some servers call a .gz file's own compression an encoding. It must stay.
         for chunk in response.raw.stream(decode_content=False):
             bar.advance(task, file.write(chunk))
+    # A server may send less than the rest, in an answer that is whole in itself.
+    if response.status_code == 206 and _size(part) != size:
+        raise urllib3.exceptions.ProtocolError("the server sent only a part of the file")
 
 
 def _version(response: requests.Response) -> str:

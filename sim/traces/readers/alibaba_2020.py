@@ -36,9 +36,12 @@ def read_trace(path: Path) -> Trace:
     need(files, TASKS, path)
     if absent := [table for table in (INSTANCES, SENSORS, JOBS, GROUPS) if table not in files]:
         ledger.notes.append(f"Tables not found: {', '.join(absent)}.")
-    tasks = _usable_tasks(read(files, TASKS), ledger)
-    tasks, runs = _with_runs(tasks, files, ledger)
+    tasks = read(files, TASKS)
+    work = tasks[["job_name", "plan_cpu", "plan_gpu"]].assign(seconds=_lasted(tasks) * tasks["inst_num"])
+    tasks, runs = _with_runs(_usable_tasks(tasks, ledger), files, ledger)
     check_usable(files[TASKS], tasks, ledger, TASKS)
+    kept = work.index[_positions(work["job_name"], tasks["job_name"]) >= 0]
+    ledger.weigh(work["seconds"], work["plan_cpu"], work["plan_gpu"], kept)
     runs = _with_sensors(runs, tasks, files, ledger)
     tasks = _describe(tasks, runs, files, ledger)
     return in_order(Trace(tasks, _instances(tasks, runs, ledger), ledger))

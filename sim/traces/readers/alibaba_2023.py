@@ -51,7 +51,9 @@ def read_trace(path: Path) -> Trace:
         cut_off = (rows["deletion_time"] == rows["deletion_time"].max()) & (
             rows.get("pod_phase") == "Running"
         )
+        ran = rows
         rows = ledger.drop(file.name, rows, cut_off & (cut_off.sum() > 1), "cut off by the trace's end")
+        ledger.weigh(lasted[ran.index], ran["cpu_milli"], _gpus(ran), rows.index)
     check_usable(file, rows, ledger, file.name)
     tasks = with_defaults(
         rows.assign(
@@ -63,11 +65,15 @@ def read_trace(path: Path) -> Trace:
             duration_s=rows["deletion_time"] - rows["scheduled_time"] if timed else None,
             cpu_request=rows["cpu_milli"] / 1000,
             memory_request=rows["memory_mib"] / 1024,
-            gpu_request=rows["num_gpu"].where(rows["num_gpu"] != 1, rows["gpu_milli"] / 1000),
+            gpu_request=_gpus(rows),
         )
     ).astype({"ended_s": float, "duration_s": float})
     ledger.notes.append("This trace measured no use. It is drawn from the spread of the 2020 trace.")
     return in_order(Trace(tasks, alike(tasks, modelled_use(tasks)), ledger, timed=timed))
+
+
+def _gpus(rows: pd.DataFrame) -> pd.Series:
+    return rows["num_gpu"].where(rows["num_gpu"] != 1, rows["gpu_milli"] / 1000)
 
 
 def read_machines(path: Path) -> pd.DataFrame:

@@ -1,4 +1,7 @@
-"""The Bitbrains trace, GWA-T-12 (Shen, van Beek and Iosup, CCGrid 2015): virtual machines and their use."""
+"""The Bitbrains trace, GWA-T-12 (Shen, van Beek and Iosup, CCGrid 2015): virtual machines and their use.
+
+Materna's trace, GWA-T-13, has the same layout but for its dates, and gives no capacity in MHz.
+"""
 
 import re
 from pathlib import Path
@@ -25,6 +28,7 @@ COLUMNS = {
     "memory_usage_kb": "Memory usage [KB]",
 }
 """Each column's name in a Parquet file of all machines, which also has `vm`, and in the original files."""
+PERCENT, DATE = "CPU usage [%]", "Timestamp"
 TABLE = "samples"
 _ORIGINAL = re.compile(r"([0-9]+)\.csv(\.gz|\.bz2|\.xz)?", re.IGNORECASE)
 
@@ -81,12 +85,17 @@ def read_trace(path: Path, count: int | None = None) -> Trace:
 
 
 def _read(file: Path) -> pd.DataFrame:
-    names = {name: name for name in ("vm", *COLUMNS)} if _is_joined(file) else COLUMNS
-    reader = TableReader(file, dict.fromkeys(names.values(), "number"), list(names.values()))
+    names = {name: name for name in ("vm", *COLUMNS)} if _is_joined(file) else dict(COLUMNS)
+    if has_columns(file, DATE):
+        names["timestamp"] = DATE
+    kinds = dict.fromkeys((*names.values(), PERCENT), "number") | {names["timestamp"]: "time"}
+    reader = TableReader(file, kinds, list(names.values()))
     rows = reader.read()
     for name in rows:
         reader.refuse(str(name), rows[name] < 0, "is negative.")
-    rows = rows.set_axis(list(names), axis=1)
+    percent, rows = rows.get(PERCENT), rows[list(names.values())].set_axis(list(names), axis=1)
+    if percent is not None and not (rows["cpu_capacity_mhz"] > 0).any():  # as if a core had 100 MHz
+        rows = rows.assign(cpu_capacity_mhz=100 * rows["cores"], cpu_usage_mhz=percent * rows["cores"])
     if "vm" not in rows:
         number = re.match("[0-9]+", file.name)
         rows["vm"] = float(number[0] if number else 1)

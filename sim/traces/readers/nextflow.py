@@ -18,8 +18,8 @@ from sim.traces.tables.table_reader import TableReader, check_usable, quantities
 from sim.traces.unmeasured import alike, requested_use
 
 FIELDS = {
-    **dict.fromkeys(("task_id", "hash", "process", "name", "status", "exit"), "text"),
-    **dict.fromkeys(("attempt", "cpus"), "number"),
+    **dict.fromkeys(("task_id", "hash", "process", "task", "name", "status", "exit"), "text"),
+    **dict.fromkeys(("attempt", "cpus", "accelerator"), "number"),
     **dict.fromkeys(("submit", "complete"), "time"),
     **dict.fromkeys(("time", "duration", "realtime"), "duration"),
     **dict.fromkeys(("memory", "peak_rss"), "size"),
@@ -56,8 +56,11 @@ def read_trace(path: Path, features: tuple[str, ...] = (), to_replay: bool = Tru
     rows = _read_fields(file, features)
     if rows.columns.intersection(["realtime", "%cpu", "peak_rss"]).empty:
         raise ContinuumError(f"{file} has none of Nextflow's fields realtime, %cpu and peak_rss. {TURN_ON}")
+    every = _every_field(rows)
     rows = _completed(file, rows, ledger)
     rows = _with_times_and_requests(file, rows, ledger, to_replay)
+    every = every[~_repeated(every)]
+    ledger.weigh(every["realtime"], every["cpus"], every["accelerator"], rows.index)
     timed = "submit" in rows
     rows = _every_field(rows)
     tasks = with_defaults(_describe(rows if timed else rows.assign(submit=0.0)))
@@ -128,10 +131,12 @@ def _completed(file: Path, rows: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
         )
     else:
         ledger.notes.append("It has no status or exit, so every task is taken to have completed.")
-    # Where the traces of a run and of its resumption are joined, a cached task is there twice.
-    same = rows.filter(["hash", "name", "submit"])
-    repeated = same.duplicated() & (same["hash"] != "") if "hash" in same else np.zeros(len(rows))
-    return ledger.drop(file.name, rows, repeated, "repeats a task")
+    return ledger.drop(file.name, rows, _repeated(_every_field(rows)), "repeats a task")
+
+
+def _repeated(rows: pd.DataFrame) -> pd.Series:
+    """Where the traces of a run and of its resumption are joined, a cached task is there twice."""
+    return rows.duplicated(["hash", "name", "submit"]) & (rows["hash"] != "")
 
 
 def _with_times_and_requests(file: Path, rows: pd.DataFrame, ledger: Ledger, to_replay: bool) -> pd.DataFrame:
@@ -158,7 +163,9 @@ def _with_times_and_requests(file: Path, rows: pd.DataFrame, ledger: Ledger, to_
 
 def _every_field(rows: pd.DataFrame) -> pd.DataFrame:
     empty = {name: "" if kind == "text" else np.nan for name, kind in FIELDS.items() if name not in rows}
-    return rows.assign(**empty)
+    rows = rows.assign(**empty)
+    # Tools that rewrite a trace call the process a task.
+    return rows.assign(process=rows["process"].where(rows["process"] != "", rows["task"]))
 
 
 def _describe(rows: pd.DataFrame) -> pd.DataFrame:
@@ -178,6 +185,7 @@ def _describe(rows: pd.DataFrame) -> pd.DataFrame:
         "duration_request": rows["time"].where(rows["time"] > 0) / 1000,
         "cpu_request": rows["cpus"],
         "memory_request": rows["memory"] * gb,
+        "gpu_request": rows["accelerator"],
         "cpu_use": rows["%cpu"].where(sampled | (rows["%cpu"] > 0)) / 100,
         "memory_peak": rows["peak_rss"].where(sampled) * gb,
     }
@@ -199,6 +207,8 @@ def _note_assumptions(rows: pd.DataFrame, tasks: pd.DataFrame, ledger: Ledger) -
     counted = {
         "are CACHED, and have the times and use of the earlier run.": rows["status"] == "CACHED",
         "are retries, whose requests may have been raised after a failure.": rows["attempt"] > 1,
+        "have no process or name, and so no group by which to predict them.": tasks["group"] == "",
+        "hold GPUs, which a replay keeps busy.": tasks["gpu_request"] > 0,
         "have no measured %cpu. A replay takes their request.": tasks["cpu_use"].isna(),
         "have no measured peak_rss. A replay takes their request.": tasks["memory_peak"].isna(),
     }

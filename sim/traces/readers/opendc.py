@@ -48,18 +48,20 @@ def recognises(path: Path) -> bool:
         return False
 
 
-def read_trace(path: Path, to_replay: bool = True) -> Trace:
+def read_trace(path: Path, gpu_cores: int | None = None, to_replay: bool = True) -> Trace:
     (tasks_file, fragments_file), ledger = find_files(path), Ledger()
     tasks = _read(tasks_file, TASK_COLUMNS, ("gpu_count", "gpu_capacity", *RELATIONS), ledger)
     fragments = _read(fragments_file, FRAGMENT_COLUMNS, ("gpu_usage",), ledger)
     graph = _graph(tasks, tasks_file)
+    listed = tasks = _in_gpus(tasks, gpu_cores, ledger)
     tasks = ledger.drop(TASKS, tasks, ~tasks["id"].isin(fragments["id"].unique()), "no fragments")
     fragments = ledger.drop(
         FRAGMENTS, fragments, ~fragments["id"].isin(tasks["id"]), "its task is not listed"
     )
     fragments = ledger.drop(FRAGMENTS, fragments, fragments["duration"] == 0, "lasts no time")
     check_usable(tasks_file, tasks, ledger, TASKS)
-    _note(tasks, fragments, ledger)
+    tasks = _as_long_as_their_fragments(tasks, fragments, ledger)
+    ledger.notes.append("mem_capacity is read in KB, as OpenDC itself reads it, although its manual says MB.")
     ours = (
         tasks.filter(list(NAMES))
         .rename(columns=NAMES)
@@ -67,7 +69,9 @@ def read_trace(path: Path, to_replay: bool = True) -> Trace:
     )
     if graph.number_of_edges():
         ours["after"] = _after(graph, tasks["id"])
-    return from_tables(Tables(ours, _usage(fragments, tasks, tasks_file), ledger), path, (), to_replay)
+    trace = from_tables(Tables(ours, _usage(fragments, tasks, tasks_file), ledger), path, (), to_replay)
+    ledger.weigh(listed["duration"], listed["cpu_count"], listed.get("gpu_count", 0), tasks.index)
+    return trace
 
 
 def _read(file: Path, needed: tuple[str, ...], optional: tuple[str, ...], ledger: Ledger) -> pd.DataFrame:
@@ -118,7 +122,7 @@ def _after(graph: "nx.DiGraph[str]", kept: pd.Series) -> list[str]:
 
 
 def _usage(fragments: pd.DataFrame, tasks: pd.DataFrame, file: Path) -> pd.DataFrame:
-    """A fragment begins where its task's previous one ends. Its MHz become cores and cards."""
+    """A fragment begins where its task's previous one ends. Its MHz become cores and GPUs."""
     job, duration = fragments["id"], fragments["duration"]
     usage = pd.DataFrame({"job": job, "time_s": duration.groupby(job).cumsum() - duration})
     for name in ("cpu", "gpu"):
@@ -134,13 +138,25 @@ def _usage(fragments: pd.DataFrame, tasks: pd.DataFrame, file: Path) -> pd.DataF
     return usage
 
 
-def _note(tasks: pd.DataFrame, fragments: pd.DataFrame, ledger: Ledger) -> None:
-    ledger.notes.append("mem_capacity is read in KB, as OpenDC itself reads it, although its manual says MB.")
-    spans = fragments.groupby("id")["duration"].agg(["sum", "max"]).reindex(tasks["id"])
-    if count := (abs(spans["sum"] - tasks["duration"].to_numpy()) > spans["max"]).sum():
+def _in_gpus(tasks: pd.DataFrame, gpu_cores: int | None, ledger: Ledger) -> pd.DataFrame:
+    """`gpu_count` counts a GPU's cores. How many a GPU has stands in OpenDC's topology, not in the workload."""
+    if "gpu_count" not in tasks or not (most := tasks["gpu_count"].max()) > 0:
+        return tasks
+    if not gpu_cores:
         ledger.notes.append(
-            f"{count:,} tasks' fragments miss their duration by more than one fragment. The duration counts."
+            f"gpu_count counts a GPU's cores. A GPU is taken to have {most:,.0f}, the most that a task asks for. "
+            "Set `gpu_cores` to the coreCount of your topology's GPUs."
         )
+    return tasks.assign(gpu_count=tasks["gpu_count"] / (gpu_cores or most))
+
+
+def _as_long_as_their_fragments(tasks: pd.DataFrame, fragments: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
+    """OpenDC runs a task's fragments, whatever its `duration` says."""
+    spans = fragments.groupby("id")["duration"].agg(["sum", "max"]).reindex(tasks["id"], fill_value=0)
+    spans = spans.set_axis(tasks.index)
+    if count := (abs(spans["sum"] - tasks["duration"]) > np.fmin(spans["max"], spans["sum"] / 2)).sum():
+        ledger.notes.append(f"{count:,} tasks' fragments are far from their duration. The fragments count.")
+    return tasks.assign(duration=spans["sum"])
 
 
 READER = Reader(read_trace, find_files, recognises)

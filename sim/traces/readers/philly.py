@@ -59,10 +59,12 @@ def _read_table(file: Path, ledger: Ledger) -> pd.DataFrame:
     reader.refuse(
         "num_gpus", (cards < 0) | (cards % 1 > 0) | (cards > limits.INSTANCES), "is no number of GPUs."
     )
+    duration = rows["duration"]
     rows = ledger.drop(file.name, rows, rows["timestamp"].isna(), "no submit time")
     rows = ledger.drop(file.name, rows, ~(rows["duration"] > 0), "no run time")
     rows = ledger.drop(file.name, rows, ~(rows["num_gpus"] > 0), "no GPUs")
     check_usable(file, rows, ledger, file.name)
+    ledger.weigh(duration, 0, cards, rows.index)
     columns = {"timestamp": "submit_s", "duration": "duration_s", "num_gpus": "instances", "cluster": "user"}
     return rows.rename(columns=columns).assign(job=[str(number) for number in range(1, len(rows) + 1)])
 

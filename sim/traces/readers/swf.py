@@ -13,7 +13,7 @@ from sim.model.columns import FEATURE
 from sim.model.reader import Reader
 from sim.model.trace import Ledger, Trace, in_order, with_defaults
 from sim.traces.dependencies import with_dependencies
-from sim.traces.tables.delimited import head_of, only_file
+from sim.traces.tables.delimited import HEAD_BYTES, head_of, only_file
 from sim.traces.tables.table_reader import check_usable
 from sim.traces.unmeasured import alike, requested_use
 from sim.traces.unpacking import open_bytes
@@ -32,20 +32,20 @@ def find_file(path: Path) -> Path:
 
 def read_trace(path: Path, processors: str = "allocated", requested_time: str = "auto") -> Trace:
     file, ledger = find_file(path), Ledger()
-    text = _read_text(file)
-    rows = _read_fields(file, text)
+    rows = _read_fields(file, _read_text(file))
     allocated, requested = rows["processors"], rows["requested processors"]
     wanted, other = (allocated, requested) if processors == "allocated" else (requested, allocated)
     rows["processors"] = wanted.where(wanted > 0, other)
     rows = ledger.drop(
         file.name, rows, rows["status"].isin([2, 3, 4]), "a part of a job that has its own row"
     )
+    jobs = rows[~rows["job"].duplicated() | rows["job"].isna()]
     rows = ledger.drop(file.name, rows, rows["job"].isna(), "no job number")
     rows = ledger.drop(file.name, rows, rows["submit"].isna(), "no submit time")
     rows = ledger.drop(file.name, rows, ~(rows["run time"] > 0), "no run time")
     whole = rows["processors"].between(1, limits.INSTANCES) & (rows["processors"] % 1 == 0)
     rows = ledger.drop(file.name, rows, ~whole, "no processors")
-    _note_sharing(rows, text, ledger)
+    _note_sharing(rows, max_procs(file), ledger)
     # A log that records memory is read for its memory, so a job without it would pass for a free one.
     for field in ("requested memory", "used memory"):
         if (rows[field] > 0).mean() >= 0.5:
@@ -55,6 +55,7 @@ def read_trace(path: Path, processors: str = "allocated", requested_time: str = 
             ledger.notes.append(f"Most jobs have no {field}, so that field is not read.")
     rows = ledger.drop(file.name, rows, rows["job"].duplicated(), "repeats a job")
     check_usable(file, rows, ledger, file.name)
+    ledger.weigh(jobs["run time"], jobs["processors"], 0, rows.index)
     user, program = _names(rows["user"]), _names(rows["executable"])
     described = pd.DataFrame(
         {
@@ -82,18 +83,25 @@ def read_trace(path: Path, processors: str = "allocated", requested_time: str = 
     return in_order(with_dependencies(trace, described, described["job"], file))
 
 
-def _note_sharing(rows: pd.DataFrame, text: str, ledger: Ledger) -> None:
+def max_procs(path: Path) -> int | None:
+    """The machine's processors, if the header gives them."""
+    with open_bytes(find_file(path)) as stream:
+        size = re.search(rb"(?im)(?:^|\r|\xef\xbb\xbf)\s*;\s*MaxProcs:\s*([1-9]\d*)", stream.read(HEAD_BYTES))
+    return int(size[1]) if size else None
+
+
+def _note_sharing(rows: pd.DataFrame, size: int | None, ledger: Ledger) -> None:
     """Jobs shared nodes if together they held more processors than the header says that the machine has."""
-    if not (size := re.search(r"^\s*;\s*MaxProcs:\s*([1-9]\d*)", text, re.MULTILINE | re.IGNORECASE)):
+    if not size:
         return
     rows = rows[rows["wait"].notna()]
     start, taken = rows["submit"] + rows["wait"], rows["processors"]
     held = pd.concat([taken, -taken]).set_axis(pd.concat([start, start + rows["run time"]]))
-    crowded = start.map(held.groupby(level=0).sum().cumsum()) > int(size[1])
+    crowded = start.map(held.groupby(level=0).sum().cumsum()) > size
     if crowded.sum() > 0.05 * len(rows):  # a few overlaps are only errors in a log's times
         ledger.notes.append(
             f"Jobs shared nodes: when {crowded.mean():.0%} of them started, more than the machine's "
-            f"{int(size[1]):,} processors were held. Run times are replayed as recorded, with the other jobs' "
+            f"{size:,} processors were held. Run times are replayed as recorded, with the other jobs' "
             "turns in them, and each processor requests a whole core."
         )
 

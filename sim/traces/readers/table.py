@@ -17,9 +17,9 @@ from sim.scenario.sources import TASK_COLUMNS
 from sim.scenario.table_file import TableFile
 from sim.traces.dependencies import with_dependencies
 from sim.traces.readers.usage_table import add_usage
+from sim.traces.tables.delimited import MAP_THEM
 from sim.traces.tables.own_columns import InMemory, read_columns
-from sim.traces.tables.synonyms import guessed
-from sim.traces.tables.table_reader import EMPTY, check_usable
+from sim.traces.tables.table_reader import NO_NAME, check_usable
 from sim.traces.unmeasured import alike, requested_use
 
 NEEDED = ("submit_s", "duration_s", "cpu_request", "memory_request")
@@ -32,10 +32,11 @@ def read_tasks(
     usage: TableFile | None = None,
     features: tuple[str, ...] = (),
     to_replay: bool = True,
+    clip: bool = False,
     **layout: Any,
 ) -> Trace:
     """`layout` has the other keys of a `TableFile`."""
-    return _trace(TableFile.model_construct(path=path, **layout), usage, features, to_replay, Ledger())
+    return _trace(TableFile.model_construct(path=path, **layout), usage, features, to_replay, Ledger(), clip)
 
 
 def from_tables(tables: Tables, path: Path, features: tuple[str, ...], to_replay: bool) -> Trace:
@@ -46,14 +47,19 @@ def from_tables(tables: Tables, path: Path, features: tuple[str, ...], to_replay
 
 
 def _trace(
-    source: TableFile, usage: TableFile | None, features: tuple[str, ...], to_replay: bool, ledger: Ledger
+    source: TableFile,
+    usage: TableFile | None,
+    features: tuple[str, ...],
+    to_replay: bool,
+    ledger: Ledger,
+    clip: bool = False,
 ) -> Trace:
     """For scoring alone, a table may lack times or requests."""
     table, *others = list(ledger.read) or [source.path.name]
     rows = read_columns(source, TASK_COLUMNS, (), ledger, features)
-    rows = _with_times(source.path, rows, ledger)
+    rows = _with_times(source.path, _clipped(source.path, rows, ledger) if clip else rows, ledger)
     rows = rows.drop(columns=[name for name in USE_OF if name in rows and rows[name].isna().all()])
-    lacks = _lacks(rows, ledger.unused.get(source.path.name, []))
+    lacks = _lacks(rows, [] if source.columns else ledger.unused.get(source.path.name, []))
     if lacks and to_replay:
         raise ContinuumError(f"{source.path} has no {lacks}")
     timed = "submit_s" in rows
@@ -63,7 +69,10 @@ def _trace(
     else:
         rows["job"] = np.arange(1, len(rows) + 1).astype(str)
     for name in rows.columns.intersection(["user", "group", "gpu_types"]):
-        rows[name] = rows[name].mask(rows[name].str.lower().isin(EMPTY), "")  # or all NAs would be one group
+        rows[name] = rows[name].mask(
+            rows[name].str.lower().isin(NO_NAME), ""
+        )  # or all NAs would be one group
+    every = rows.reindex(columns=["duration_s", "instances", "cpu_request", "gpu_request"])
     rows = ledger.drop(table, rows, rows["job"] == "", "no job")
     listed = rows["job"]
     broken = rows.loc[rows[needed].isna().any(axis=1), "job"]
@@ -71,6 +80,12 @@ def _trace(
         rows = ledger.drop(table, rows, rows[name].isna(), f"no {name}")
     rows = ledger.drop(table, rows, rows["job"].isin(broken), "another task of its job is unusable")
     check_usable(source.path, rows, ledger, table)
+    ledger.weigh(
+        every["duration_s"] * every["instances"].fillna(1),
+        every["cpu_request"],
+        every["gpu_request"],
+        rows.index,
+    )
     _check_memory(source.path, rows)
     tasks = with_defaults(rows.assign(submit_s=rows["submit_s"] if timed else 0.0))
     trace = Trace(tasks, alike(tasks, requested_use(tasks)), ledger, timed=timed)
@@ -85,16 +100,37 @@ def _trace(
         ledger.notes.append(f"It can be scored but not replayed, as it has no {lacks}")
     elif to_replay:
         for name in (name for name in USE_OF if name not in rows):
-            trace = _without_request(trace, name, ledger.unused.get(source.path.name, []))
+            trace = _without_request(trace, name)
     return in_order(trace)
+
+
+def _clipped(path: Path, rows: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
+    """With the open ends closed at the trace's own. A row that was submitted but has no start never ran."""
+    if "start_s" not in rows or "end_s" not in rows:
+        raise ContinuumError(
+            f"{path}: `clip` needs the columns start_s and end_s. Name them under `columns`."
+        )
+    times = rows.filter(["submit_s", "start_s", "end_s"])
+    first, last = times.min().min(), times.max().max()
+    first = min(first, 0.0) if first < last - first else first  # times near 0 count from the trace's start
+    early = times.iloc[:, 0].isna()
+    start = rows["start_s"].mask(early & rows["start_s"].isna(), first)
+    end = rows["end_s"].fillna(last)
+    cut = start.notna() & times.isna().any(axis=1)
+    ledger.notes.append(f"{cut.sum():,} rows began before the trace or outlast it, and are clipped to it.")
+    recorded = rows.get("duration_s", pd.Series(np.nan, rows.index))
+    duration = recorded.mask(early, np.fmin(recorded, end - start))
+    return rows.assign(submit_s=times.iloc[:, 0].fillna(first), start_s=start, end_s=end, duration_s=duration)
 
 
 def _with_times(path: Path, rows: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
     """With the submit time and the duration worked out, where the table gives them in another way."""
-    if "start_s" in rows and "end_s" in rows and "duration_s" not in rows:
-        rows = rows.assign(duration_s=rows["end_s"] - rows["start_s"])
-        if (wrong := rows["duration_s"] < 0).any():
+    if "start_s" in rows and "end_s" in rows:
+        lasted = rows["end_s"] - rows["start_s"]
+        duration = rows.get("duration_s", lasted).fillna(lasted)
+        if (wrong := duration < 0).mean() > 0.1:  # a few come from a clock that was put back
             raise ContinuumError(f"{path}, row {wrong.idxmax()}: the job ends before it starts.")
+        rows = rows.assign(duration_s=duration.mask(wrong))
     if "start_s" in rows and "submit_s" not in rows:
         rows = rows.assign(submit_s=rows["start_s"])
         ledger.notes.append(
@@ -104,7 +140,7 @@ def _with_times(path: Path, rows: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
         rows = rows.assign(ended_s=rows["end_s"].where(rows["end_s"] >= rows["submit_s"]))
     if "after" in rows:  # a follower needs no time of its own
         submit_s = rows.get("submit_s", pd.Series(0.0, rows.index))
-        follows = ~rows["after"].str.lower().isin(EMPTY)
+        follows = ~rows["after"].str.lower().isin(NO_NAME)
         rows = rows.assign(submit_s=submit_s.mask(follows & submit_s.isna(), submit_s.min()))
     return rows
 
@@ -118,33 +154,15 @@ def _lacks(rows: pd.DataFrame, unused: list[str]) -> str:
         if misspelt := get_close_matches(name, unused, 1, cutoff=0.85):
             return f"column '{name}'. Did you mean '{misspelt[0]}'?"
         if name in others:
-            return f"column '{name}', nor {others[name]}. {_mapping_advice(name, unused) or _choice(name, unused)}"
+            return f"column '{name}', nor {others[name]}. {MAP_THEM}"
     return ""
 
 
-def _mapping_advice(name: str, unused: list[str]) -> str:
-    if column := guessed(unused).get(name):
-        return f"If '{column.name}' holds it, map it under `columns`, as `continuum init` would."
-    return ""
-
-
-def _choice(name: str, unused: list[str]) -> str:
-    if not unused:
-        return "`columns` maps other names onto ours."
-    unit = "cores" if name == "cpu_request" else "s"
-    return (
-        f"If one of its other columns ({', '.join(unused):.300}) holds it, map that under `columns`, "
-        f'or give `continuum init` --set "columns.{name}={{name: NAME, unit: {unit}}}".'
-    )
-
-
-def _without_request(trace: Trace, name: str, unused: list[str]) -> Trace:
+def _without_request(trace: Trace, name: str) -> Trace:
     """A task that asked for less than it uses would be throttled or killed, so it asks for its use."""
     use = trace.tasks[USE_OF[name]]
     asks = f"its {USE_OF[name]}, which a predictor then sees" if use.notna().any() else "none"
-    trace.ledger.notes.append(
-        f"It has no {name}, so each task asks for {asks}. {_mapping_advice(name, unused)}".strip()
-    )
+    trace.ledger.notes.append(f"It has no {name}, so each task asks for {asks}.")
     return replace(trace, tasks=trace.tasks.assign(**{name: use.fillna(0.0)}))
 
 

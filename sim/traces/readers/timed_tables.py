@@ -27,20 +27,24 @@ from sim.traces.tables.own_columns import read_columns
 
 Table = TypeVar("Table", bound=TableFile)
 USUAL_NAMES = {
-    "time_s": r"time|timestamp|datetime|date|(date)?time\(?utc\)?",
-    "value": r"carbonintensity.*\((lca|lifecycle)\)",  # Electricity Maps
+    "time_s": r"(utc|gmt)?(date|time|datetime|timestamp|ts)[(\[]?(utc|gmt)?[)\]]?",
+    "value": r"(?=.*(carbon|co[2₂])).*intensity.*",
     "latitude": "lat",
     "longitude": "lon|lng|long",
     "mover": "(mover|user|vehicle|device)?id|user|vehicle",
 }
 """Patterns for the names that stand for ours, in a table that has not ours."""
+PREFERRED = "lca|lifecycle"
+"""Electricity Maps gives the direct intensity too."""
 HOUR = 3600.0
 
 
 def read_signal(source: SignalTable) -> Signal:
     source = _with_usual_names(source, SIGNAL_COLUMNS)
-    name = source.columns.get("value", Column()).name or ""
-    if not source.given_unit and (unit := re.search(r"(?i)mwh|[kmg]b(it|ps)", name)):
+    name = source.mapped.get("value", Column()).name or ""
+    if not source.given_unit and (
+        unit := re.search(r"(?i)mwh|[kmg]b(it|ps)|(?<![a-z])(kg|lbs?)(?![a-bd-oq-z])", name)
+    ):
         raise ContinuumError(
             f"{source.path}: the column '{name}' seems to be in {unit[0]}. Set the signal's `unit`."
         )
@@ -89,19 +93,19 @@ def read_places(path: Path) -> Floats:
 
 
 def _with_usual_names(source: Table, kinds: Mapping[str, str]) -> Table:
-    def found(header: list[str]) -> dict[str, str]:
-        patterns = [(ours, pattern) for ours in kinds for pattern in (USUAL_NAMES[ours], plain(ours))]
-        return {
-            ours: name
-            for ours, pattern in patterns
-            for name in header[::-1]
-            if re.fullmatch(pattern, plain(name))
-        }
+    def fitting(ours: str, header: list[str]) -> list[str]:
+        usual = [name for name in header if re.fullmatch(USUAL_NAMES[ours], plain(name))]
+        preferred = [name for name in usual if re.search(PREFERRED, plain(name))]
+        return [name for name in header if plain(name) == plain(ours)] or preferred or usual
 
+    header = header_of(source.path, lambda names: sum(bool(fitting(ours, names)) for ours in kinds))
     columns = dict(source.columns)
-    for ours, name in found(header_of(source.path, lambda header: len(found(header)))).items():
-        given = columns.get(ours, Column())
-        columns[ours] = Column(name=given.name or name, unit=given.unit)
+    for ours in kinds:
+        if (given := columns.get(ours, Column())) and not given.name and (names := fitting(ours, header)):
+            if ours == "value" and names[1:]:
+                both = f"'{names[0]}' and '{names[1]}' could both be the signal"
+                raise ContinuumError(f"{source.path}: {both}. Name one as `columns.value`.")
+            columns[ours] = Column(name=names[0], unit=given.unit)
     return source.model_copy(update={"columns": columns})
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import networkx as nx
 import numpy as np
@@ -36,6 +36,7 @@ class Measured(Entry):
     cores: Amount | None = Field(None, validation_alias=AliasChoices("coreCount", "cores"))
     cpu_percent: Amount | None = Field(None, validation_alias="avgCPU")
     memory_bytes: Amount | None = Field(None, validation_alias="memoryInBytes")
+    program: Any = Field(None, validation_alias=AliasPath("command", "program"))
 
 
 class File(Entry):
@@ -81,10 +82,11 @@ def read_workflow(file: Path) -> pd.DataFrame:
         raise ContinuumError(
             f"{file}: the task '{absent[0]}' has no run time. Add it to workflow.execution.tasks."
         )
+    groups = _groups(nodes, [str(figures[node.id].program or "").strip() for node in nodes])
     rows = pd.DataFrame(
         figures[node.id].model_dump(include=set(Measured.model_fields))
-        | {"group": _program(node), "parents": list(graph.predecessors(node.id))}
-        for node in nodes
+        | {"group": group, "parents": list(graph.predecessors(node.id))}
+        for node, group in zip(nodes, groups, strict=True)
     ).astype(dict.fromkeys(("cores", "cpu_percent", "memory_bytes"), float))
     return rows.replace(
         {"cores": 0, "memory_bytes": 0}, np.nan
@@ -140,6 +142,12 @@ def _graph(nodes: list[Node], file: Path) -> "nx.DiGraph[str]":
     return graph
 
 
-def _program(node: Node) -> str:
-    """Not its `command`, which for Nextflow is a whole script."""
-    return node.category or re.sub(r"_(ID)?\d+$", "", node.name or node.id)
+def _groups(nodes: list[Node], programs: list[str]) -> list[str]:
+    """Unique names say nothing of a task's kind, so its program does, unless that is a script or is run by all."""
+    names = [node.name or node.id for node in nodes]
+    telling = len(set(names)) == len(names) and len(set(programs)) > 1
+    return [
+        node.category
+        or (program if telling and len(program.split()) == 1 else re.sub(r"_(ID)?\d+$", "", name))
+        for node, name, program in zip(nodes, names, programs, strict=True)
+    ]

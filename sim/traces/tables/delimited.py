@@ -22,6 +22,7 @@ from sim.traces.unpacking import open_bytes
 SEPARATORS = ",;\t|"
 HEAD_BYTES = 2**18
 NOT_UTF8 = "is not UTF-8 text. Save it as CSV in UTF-8."
+MAP_THEM = "`columns` maps other names onto ours, and `continuum init` guesses them."
 _END = "# the end of the file"
 
 
@@ -178,11 +179,7 @@ def _find_header(
         if layout
         else f"a header with {', '.join(needed or wanted[:5])}"
     )
-    advice = (
-        ""
-        if layout or needed
-        else " `columns` maps other names onto ours, and `continuum init` guesses them."
-    )
+    advice = "" if layout or needed else f" {MAP_THEM}"
     raise ContinuumError(
         f"{path}: expected {expected}, separated by commas, semicolons or tabs.{advice} It begins: {first[:80]}"
     )

@@ -1,20 +1,23 @@
 """A user's table under our names and in our units."""
 
-from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from sim import limits
+from sim.errors import ContinuumError
 from sim.model.columns import FEATURE
 from sim.model.trace import Ledger
-from sim.scenario.table_file import TableFile, plain
+from sim.scenario.table_file import Column, TableFile, plain
 from sim.scenario.units import KINDS, factor
-from sim.traces.tables.synonyms import stem_and_unit
 from sim.traces.tables.table_reader import TableReader, quantities
 
 SERIAL_DAYS = (40_000, 50_000)
 """Spreadsheets' numbers for the dates from 2009 to 2036."""
+DAY = 86_400
+UNKNOWN = (-1, 2**32 - 2, 2**32 - 1)
+"""How logs write an amount or a time that they do not know. The last two are Slurm's."""
 NO_LIMIT = ("unlimited", "infinite", "partition_limit")
 STAND_INS = {"start_s": ("submit_s", "duration_s"), "end_s": ("duration_s",)}
 """`start_s` and `end_s` are read only if they are mapped, or if a column that they stand in for is absent."""
@@ -35,28 +38,31 @@ def read_columns(
     rounding: float = 0.0,
 ) -> pd.DataFrame:
     """Amounts that are less than `rounding` below 0, in the file's own unit, are left for the caller to mend."""
-    theirs = {ours: (source.columns[ours].name if ours in source.columns else None) or ours for ours in kinds}
+    columns = {ours: source.columns.get(ours, Column()) for ours in kinds}
+    if left_out := [ours for ours in needed if not columns[ours]]:
+        raise ContinuumError(f"{source.path}: the column {left_out[0]} is needed, and cannot be left out.")
+    theirs = {ours: column.name or ours for ours, column in columns.items() if column}
     mapped = {name for ours, name in theirs.items() if name != ours}
     # A column that is mapped elsewhere no longer stands for our optional column of its name.
-    theirs = {ours: name for ours, name in theirs.items() if ours not in mapped & {name} or ours in needed}
+    theirs = {
+        ours: name for ours, name in theirs.items() if ours not in mapped or ours in (*needed, *source.mapped)
+    }
     # A feature may go by our name for a column, such as input_gb.
     listed = [theirs.get(name, name) for name in features]
-    wanted = dict.fromkeys((*theirs.values(), *listed), "text")
+    times = [column.times for column in source.mapped.values() if column.times]
+    wanted = dict.fromkeys((*theirs.values(), *listed), "text") | dict.fromkeys(times, "number")
     wanted |= {name: "number" for ours, name in theirs.items() if kinds[ours] not in ("text", "rank")}
-    needed_names = [theirs[ours] for ours in (*needed, *source.columns) if ours in theirs] + listed
+    needed_names = [theirs[ours] for ours in (*needed, *source.columns) if ours in theirs] + listed + times
     frame = source.frame if isinstance(source, InMemory) else None
     reader = TableReader(source.path, wanted, needed_names, (), source.decimal, source.day_first, frame)
     for ours in STAND_INS.keys() & theirs.keys() - source.columns.keys() - {*features}:
         if ours in reader.cells and all(theirs.get(name) in reader.cells for name in STAND_INS[ours]):
             reader.ignore(ours)
-    units = {ours: column.unit for ours, column in source.columns.items()}
     rows = {
-        ours: _column(reader, ours, name, kinds[ours], units.get(ours), rounding)
+        ours: _column(reader, ours, name, kinds[ours], columns[ours] or Column(), rounding)
         for ours, name in theirs.items()
         if name in reader.cells and kinds[ours] != "rank"
     }
-    for ours in (ours for ours in rows if not units.get(ours)):
-        _note_ignored_unit(reader, theirs[ours], kinds[ours].replace("time", "duration"), ledger)
     if theirs.get("priority") in reader.cells:
         rows["priority"] = _priority(reader, theirs["priority"], "priority" in source.columns, ledger)
     if "instances" in rows:
@@ -74,20 +80,6 @@ def read_columns(
     return pd.DataFrame(rows)
 
 
-def _note_ignored_unit(reader: TableReader, name: str, kind: str, ledger: Ledger) -> None:
-    """A column such as `runtime_hours` without a `unit` is read in seconds, which is most likely a mistake."""
-    unit = stem_and_unit(name)[1]
-    if not unit or kind not in KINDS or unit == KINDS[kind].base:
-        return
-    if name not in reader.in_seconds and not len(reader.with_units(name)):
-        with suppress(ValueError):  # the `min` of `memory_min` is no unit
-            if factor(kind, unit) != 1:
-                ledger.notes.append(
-                    f"The column {name} is read in {KINDS[kind].base.replace('core', 'whole cores or cards')}, "
-                    f"though its name says {unit}. Set its `unit`."
-                )
-
-
 def _priority(reader: TableReader, name: str, mapped: bool, ledger: Ledger) -> pd.Series:
     """Priorities are numbers of either sign. An unmapped column of words, as many files have, is ignored."""
     values = reader.feature(name)
@@ -101,33 +93,53 @@ def _priority(reader: TableReader, name: str, mapped: bool, ledger: Ledger) -> p
 
 
 def _column(
-    reader: TableReader, ours: str, name: str, kind: str, unit: str | None, rounding: float
+    reader: TableReader, ours: str, name: str, kind: str, column: Column, rounding: float
 ) -> pd.Series:
     if kind == "signed":
         return reader.column(name, "number")
-    worded = pd.Series(dtype="str") if kind == "text" else _worded(reader, name, kind)
+    if kind == "text":
+        values = reader.column(name, kind)
+        # Normalising makes an é typed on a Mac the same user. ASCII skips that slow step.
+        return values if values.str.fullmatch("[ -~]*").all() else values.str.normalize("NFC")
+    values, stated = amounts(reader, ours, name, kind)
+    if kind != "time":
+        reader.refuse(name, values < -rounding, "is negative. Leave the cell empty if the value is unknown.")
+    if column.unit:
+        values = values * factor(kind.replace("time", "duration"), column.unit)
+    elif kind == "time" and SERIAL_DAYS[0] < values.min() < values.max() < SERIAL_DAYS[1]:
+        why = "may be a spreadsheet's date, counted in days. Set the column's `unit` to d or s."
+        reader.refuse(name, values.notna(), why)
+    elif kind == "size" and len(stated) and plain(name) != plain(ours):
+        # Among sizes, a bare number is bytes to Kubernetes and MB to Slurm.
+        reader.refuse(name, values > 0, "has no unit, while other rows have one. Set the column's `unit`.")
+    values = values.fillna(stated) if len(stated) else values
+    if column.times:
+        values = values * amounts(reader, ours, column.times, "count")[0].where(lambda count: count >= 0)
+    reader.refuse(name, values.abs() > limits.SECONDS, "is too large. Give the column's `unit`.")
+    return values
+
+
+def amounts(reader: TableReader, ours: str, name: str, kind: str) -> tuple[pd.Series, pd.Series]:
+    """The bare numbers, and in our units the cells that state theirs, such as dates. A placeholder is NaN."""
+    worded = _worded(reader, name, kind)
     values = reader.column(
         name, kind, reader.cells.index.to_series().isin(worded.index) if len(worded) else None
     )
-    if kind == "text":
-        # Normalising makes an é typed on a Mac the same user. ASCII skips that slow step.
-        return values if values.str.fullmatch("[ -~]*").all() else values.str.normalize("NFC")
+    if ours != "time_s":  # a series may well have a sample at -1
+        values = values.mask(_placeholders(values, ours, kind))
+    if name in reader.in_seconds:
+        return values * np.nan, values
+    return values, _quantities(reader, ours, name, kind, worded) if len(worded) else values[:0]
+
+
+def _placeholders(values: pd.Series, ours: str, kind: str) -> pd.Series:
     if kind != "time":
-        reader.refuse(name, values < -rounding, "is negative. Leave the cell empty if the value is unknown.")
-    elif not unit and SERIAL_DAYS[0] < values.min() < values.max() < SERIAL_DAYS[1]:
-        why = "may be a spreadsheet's date, counted in days. Set the column's `unit` to d or s."
-        reader.refuse(name, values.notna(), why)
-    if unit and name not in reader.in_seconds:
-        values = values * factor(kind.replace("time", "duration"), unit)
-    if len(worded):
-        # Among sizes, a bare number is bytes to Kubernetes and MB to Slurm.
-        if kind == "size" and not unit and plain(name) != plain(ours):
-            reader.refuse(
-                name, values > 0, "has no unit, while other rows have one. Set the column's `unit`."
-            )
-        values = values.fillna(_quantities(reader, ours, name, kind, worded))
-    reader.refuse(name, values.abs() > limits.SECONDS, "is too large. Give the column's `unit`.")
-    return values
+        return values.isin((*UNKNOWN, 0) if ours == "duration_request" else UNKNOWN)
+    if (
+        values[~values.isin(UNKNOWN) & (values > DAY)].min() > 5e8
+    ):  # among Unix times, 0 in any time zone is never
+        return values.isin(UNKNOWN) | (values < DAY)
+    return values.isin(UNKNOWN[1:] if (values < -1).any() else UNKNOWN)  # time 0 may lie within the trace
 
 
 def _worded(reader: TableReader, name: str, kind: str) -> pd.Series:

@@ -15,8 +15,10 @@ from sim.model.trace import Ledger
 from sim.scenario.units import parse
 from sim.traces.tables.delimited import cells_of, read_cells
 
-EMPTY = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n"]
+EMPTY = ["", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "\\n"]
 """How programs write a missing value, in lower case."""
+NO_NAME = [*EMPTY, "-1", "-1.0"]
+"""The same for a user, a group or a job that another follows."""
 _DECIMALS_OR_THOUSANDS = (
     "may hold decimals or thousands. Remove the thousands marks, or set a table's `decimal`."
 )
@@ -160,9 +162,11 @@ class TableReader:
             return self._plain[name]
         cells = self._text(name).str.replace("−", "-")
         cells = cells.mask(cells.str.lower().isin(EMPTY) | (False if skip is None else skip), "")
-        if kind == "time" and (dated := cells.str.contains(_DATE)).sum() * 2 >= (cells != "").sum() > 0:
-            self.refuse(name, (cells != "") & ~dated, "is not a date, while other rows hold dates.")
-            return self._from_dates(name, cells)
+        if kind == "time":
+            filled, dated = ~cells.isin(["", "0", "-1"]), cells.str.contains(_DATE)
+            if dated.sum() * 2 >= filled.sum() > 0:
+                self.refuse(name, filled & ~dated, "is not a date, while other rows hold dates.")
+                return self._from_dates(name, cells.where(filled, ""))
         self.decimal = self.decimal or (self._find_decimal() if cells.str.contains("[.,]").any() else None)
         decimal = self.decimal or "."
         digits = cells.str.replace(f"{_GROUPING}|[{',' if decimal == '.' else '.'}]", "", regex=True)

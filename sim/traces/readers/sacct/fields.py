@@ -6,7 +6,7 @@ from sim.scenario.table_file import plain
 
 COMMAND = (
     "sacct --allusers --duplicates --parsable2 --starttime now-30days --format "
-    "JobID,User,Partition,State,Submit,Start,End,Elapsed,Timelimit,NNodes,AllocCPUS,ReqMem,AllocTRES,"
+    "JobID,User,Partition,State,Submit,Eligible,Start,End,Elapsed,Timelimit,NNodes,AllocCPUS,ReqMem,AllocTRES,"
     "NTasks,TotalCPU,MaxRSS,AveRSS,JobName > jobs.txt"
 )
 EXPORT = f"Export the jobs again with:\n  {COMMAND}"
@@ -15,7 +15,7 @@ FIELDS = {
     **dict.fromkeys(("JobID", "JobIDRaw"), "id"),
     **dict.fromkeys(("JobName", "User", "UID", "Partition", "Cluster"), "text"),
     "State": "state",
-    **dict.fromkeys(("Submit", "Start", "End"), "time"),
+    **dict.fromkeys(("Submit", "Eligible", "Start", "End"), "time"),
     **dict.fromkeys(("Elapsed", "Suspended", "Timelimit", "TotalCPU", "UserCPU", "SystemCPU"), "duration"),
     **dict.fromkeys(("ElapsedRaw", "TimelimitRaw", "AllocCPUS", "NCPUS", "ReqCPUS"), "count"),
     **dict.fromkeys(("NNodes", "AllocNodes", "ReqNodes", "NTasks"), "count"),

@@ -1,9 +1,11 @@
 """From sacct's records to a trace. Each run of a job is a job, and each of its nodes an instance."""
 
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from sim import limits
 from sim.errors import ContinuumError
@@ -14,41 +16,49 @@ from sim.traces.readers.sacct import job_steps
 from sim.traces.readers.sacct.fields import EXPORT, KILLED, OUTCOME, UNFINISHED
 from sim.traces.readers.sacct.layout import find_file, read_fields
 from sim.traces.readers.sacct.records import Records, first_known
+from sim.traces.readers.sacct.resizes import with_resizes_joined
 from sim.traces.readers.table import note_features
 from sim.traces.tables.table_reader import check_usable
 from sim.traces.unmeasured import alike, requested_use
 
 LISTS = ("AllocTRES", "ReqTRES")
+OUT_OF_MEMORY = "OUT_OF_MEMORY"
+ARRIVAL = ("Submit", "Eligible")
 
 
 def read_trace(
     path: Path,
     format: str | tuple[str, ...] = (),
     day_first: bool | None = None,
+    shards: Annotated[int, Field(ge=1)] | None = None,
     features: tuple[str, ...] = (),
     to_replay: bool = True,
 ) -> Trace:
-    """`format` names the fields of a file that has no header, as sacct's own option does."""
+    """`format` names the fields of a file that has no header, as sacct's own option does.
+
+    `shards` is the number of shards, or of MPS shares, into which the cluster divides a GPU.
+    """
     if late := [name for name in features if OUTCOME.fullmatch(plain(name))]:
         raise ContinuumError(f"'{late[0]}' is not known at submission. Take it off the list of `features`.")
     file, ledger = find_file(path), Ledger()
     named = format.split(",") if isinstance(format, str) else format
     records = Records(file, read_fields(file, named, features), day_first)
     _check_fields(records, to_replay, ledger)
-    jobs = _jobs(records, features, ledger)
-    jobs = _that_ran(file, jobs, ledger)
-    jobs = _with_requests(file, jobs, to_replay, ledger)
-    _note_assumptions(records, jobs, ledger)
-    tasks = with_defaults(_whole_cards(_describe(jobs)))
+    jobs = _once_each(file, _with_shards(_jobs(records, features, ledger), shards, ledger), ledger)
+    ran = _with_requests(file, _that_ran(file, jobs, ledger), to_replay, ledger)
+    ledger.weigh(jobs["elapsed"].mask(jobs["state"] == "REVOKED"), jobs["cores"], jobs["gpus"], ran.index)
+    ran = ran.assign(run=_run_numbers(ran))
+    _note_assumptions(records, ran, ledger)
+    tasks = with_defaults(_whole_gpus(_describe(with_resizes_joined(ran, ledger))))
     note_features(tasks, ledger)
-    return in_order(Trace(tasks, alike(tasks, requested_use(tasks)), ledger, timed=records.has("Submit")))
+    return in_order(Trace(tasks, alike(tasks, requested_use(tasks)), ledger, timed=records.has(*ARRIVAL)))
 
 
 def _check_fields(records: Records, to_replay: bool, ledger: Ledger) -> None:
     """Without Submit or the cores, a file can still be inspected and scored."""
     has = {
         "JobID": job_steps.can_tell_steps(records),
-        "Submit": records.has("Submit"),
+        "Submit": records.has(*ARRIVAL),
         "Elapsed": records.has("Elapsed", "ElapsedRaw") or (records.has("Start") and records.has("End")),
         "AllocCPUS": records.has("AllocCPUS", "NCPUS", "ReqCPUS", *LISTS),
     }
@@ -92,8 +102,12 @@ def _times(jobs: Records) -> pd.DataFrame:
     signs = [name for name in ("AllocNodes", "AllocCPUS", "AllocTRES") if jobs.has(name)]
     no_start = jobs.cells[signs].isin(["", "0"]).any(axis=1) | (start.isna() & jobs.has("Start"))
     waiting = (state == "PENDING") | (no_start & ~(elapsed > 0))
+    # Until it is eligible, a job waits for another job, a hold, its begin time or its array's limit.
+    submit, eligible = jobs.times("Submit"), jobs.times("Eligible")
+    arrival = np.fmax(submit, eligible.mask(eligible > start, start))
     times = {
-        "submit": jobs.times("Submit") if jobs.has("Submit") else 0.0,
+        "submit": arrival if jobs.has(*ARRIVAL) else 0.0,
+        "held": arrival > submit,
         "start": start,
         "end": end,
         "elapsed": elapsed,
@@ -115,20 +129,47 @@ def _allocation(jobs: Records) -> pd.DataFrame:
     if (too_many := nodes > limits.INSTANCES).any():
         raise ContinuumError(f"{jobs.file}, row {too_many.idxmax()}: over {limits.INSTANCES:,} nodes.")
     memory = first_known(given["mem"], jobs.requested_memory(cores, nodes.fillna(1)), asked["mem"])
-    allocation = {"cores": cores, "memory": memory, "gpus": first_known(given["gpu"], asked["gpu"]).fillna(0)}
+    gres = given.where(given[["gpu", "shards"]].sum(axis=1) > 0, asked, axis=0).fillna(0)
+    allocation = {"cores": cores, "memory": memory, "gpus": gres["gpu"], "shards": gres["shards"]}
+    allocation["shared"] = gres["sliced"] + gres["shards"] > 0
     return pd.DataFrame(allocation | {"nodes": nodes.fillna(1), "counted": nodes.notna()})
+
+
+def _with_shards(jobs: pd.DataFrame, shards: int | None, ledger: Ledger) -> pd.DataFrame:
+    if shards:
+        return jobs.assign(gpus=jobs["gpus"].mask(jobs["shards"] > 0, jobs["shards"] / shards))
+    if count := (jobs["shards"] > 0).sum():
+        ledger.notes.append(
+            f"{count:,} jobs hold shards or MPS shares of a GPU, which a replay leaves out. sacct does not say how "
+            "many of them make one GPU: set the workload's `shards` to that number, from gres.conf."
+        )
+    return jobs
+
+
+def _once_each(file: Path, jobs: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
+    """A job is in every export whose window it touches. The copy that has ended counts."""
+    copies = _sharing_an_id(jobs).sort_values("running", kind="stable")
+    repeated = copies.duplicated(["key", "submit", "start", "elapsed"]) | (
+        copies.duplicated(["key", "submit", "start"]) & copies["running"]
+    )
+    return ledger.drop(file.name, jobs, repeated.reindex(jobs.index, fill_value=False), "repeats a job")
 
 
 def _that_ran(file: Path, jobs: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
     """A job that failed or was cancelled held its nodes as any other did, so it stays."""
     jobs = ledger.drop(file.name, jobs, jobs["state"] == "REVOKED", "ran on another cluster")
     jobs = ledger.drop(file.name, jobs, jobs["waiting"], "never started")
-    jobs = ledger.drop(file.name, jobs, jobs["running"], "still running")
+    resized = (jobs["state"] == "RESIZING") & jobs["key"].isin(jobs["key"][jobs["running"]])
+    jobs = ledger.drop(file.name, jobs, jobs["running"] | resized, "still running")
     jobs = ledger.drop(file.name, jobs, ~(jobs["elapsed"] > 0), "no run time")
-    jobs = ledger.drop(file.name, jobs, jobs["submit"].isna(), "no submit time")
-    # A job is in every export whose window it touches.
-    repeated = _sharing_an_id(jobs).duplicated(["key", "submit", "start", "elapsed"])
-    return ledger.drop(file.name, jobs, repeated.reindex(jobs.index, fill_value=False), "repeats a job")
+    return ledger.drop(file.name, jobs, jobs["submit"].isna(), "no submit time")
+
+
+def _run_numbers(jobs: pd.DataFrame) -> pd.Series:
+    """Each record of an id is a new run, unless it goes on from one that ended as RESIZING."""
+    records = _sharing_an_id(jobs).sort_values(["submit", "start"])
+    begins = records.groupby("key")["state"].shift() != "RESIZING"
+    return begins.groupby(records["key"]).cumsum().reindex(jobs.index, fill_value=1)
 
 
 def _sharing_an_id(jobs: pd.DataFrame) -> pd.DataFrame:
@@ -161,8 +202,10 @@ def _describe(jobs: pd.DataFrame) -> pd.DataFrame:
         "cpu_request": jobs["cores"] / nodes,
         "memory_request": jobs["memory"] / nodes,
         "gpu_request": jobs["gpus"] / nodes,
+        "shared": jobs["shared"],
         "cpu_use": jobs["cpu_s"] / elapsed / nodes,
-        "memory_peak": jobs["peak"],
+        # Slurm samples memory, and so misses the peak that gets a job killed.
+        "memory_peak": np.fmax(jobs["peak"], (jobs["memory"] / nodes).where(jobs["state"] == OUT_OF_MEMORY)),
         "user": jobs["user"],
         "group": (jobs["user"] + "/" + jobs["name"]).str.removeprefix("/").where(jobs["name"] != "", ""),
         "role": jobs["partition"],
@@ -175,17 +218,20 @@ def _names(jobs: pd.DataFrame) -> pd.Series:
     names = jobs["id"].str.replace(r"\+\d+$", "", regex=True)
     if jobs["cluster"].nunique() > 1:
         names = jobs["cluster"] + "/" + names
-    runs = _sharing_an_id(jobs).sort_values(["submit", "start"]).groupby("key").cumcount() + 1
+    runs = jobs["run"]
     return names + (" #" + runs[runs > 1].astype("str")).reindex(names.index, fill_value="")
 
 
-def _whole_cards(tasks: pd.DataFrame) -> pd.DataFrame:
-    """Three GPUs on two nodes are two on one and one on the other, and so two tasks."""
-    cards = tasks["gpu_request"]
-    if not (fuller := (cards % 1 * tasks["instances"]).round()).any():
+def _whole_gpus(tasks: pd.DataFrame) -> pd.DataFrame:
+    """Three GPUs on two nodes are two on one and one on the other, and so two tasks. Shares stay as they are."""
+    shared, tasks = tasks["shared"], tasks.drop(columns="shared")
+    gpus = tasks["gpu_request"]
+    if not (fuller := (gpus % 1 * tasks["instances"]).round().mask(shared, 0)).any():
         return tasks
-    more = tasks.assign(instances=fuller, gpu_request=np.ceil(cards))[fuller > 0]
-    fewer = tasks.assign(instances=tasks["instances"] - fuller, gpu_request=np.floor(cards))
+    more = tasks.assign(instances=fuller, gpu_request=np.ceil(gpus))[fuller > 0]
+    fewer = tasks.assign(
+        instances=tasks["instances"] - fuller, gpu_request=gpus.mask(fuller > 0, np.floor(gpus))
+    )
     return pd.concat([more, fewer]).sort_index(kind="stable").reset_index(drop=True)
 
 
@@ -193,9 +239,10 @@ def _note_assumptions(records: Records, jobs: pd.DataFrame, ledger: Ledger) -> N
     held = jobs["cores"] * (jobs["elapsed"] + 1)
     counted = {
         "have no number of nodes (NNodes), and are taken to run on one.": ~jobs["counted"],
-        "are later runs of a requeued job, or reuse its id. Each is a job of its own.": jobs[
-            "key"
-        ].duplicated(),
+        "arrive when they became Eligible, which was after they were submitted.": jobs["held"],
+        "are later runs of a requeued job, or reuse its id. Each is a job of its own.": jobs["run"] > 1,
+        "ran out of memory, so their peak is at least their request.": jobs["state"] == OUT_OF_MEMORY,
+        "hold MIG slices or shards, which count as shares of a GPU.": jobs["shared"] & (jobs["gpus"] > 0),
         "have no TotalCPU. A replay keeps their cores busy.": jobs["cpu_s"].isna(),
         "have no MaxRSS. A replay takes their request.": jobs["peak"].isna() & jobs["memory"].notna(),
         "were killed, so their TotalCPU may leave out child processes.": jobs["state"].isin(KILLED)
@@ -205,6 +252,10 @@ def _note_assumptions(records: Records, jobs: pd.DataFrame, ledger: Ledger) -> N
         "hold GPUs, which a replay keeps busy.": jobs["gpus"] > 0,
     }
     ledger.notes += [f"{which.sum():,} jobs {note}" for note, which in counted.items() if which.any()]
+    if records.has("Submit") and not records.has("Eligible"):
+        ledger.notes.append(
+            "It has no Eligible, so a job that was held or waited for another arrives too early."
+        )
     if not records.has(*LISTS):
         ledger.notes.append("It has no AllocTRES, so no job has GPUs.")
     if not records.has("State", "End"):

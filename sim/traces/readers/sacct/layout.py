@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import combinations_with_replacement, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,8 @@ from sim.traces.unpacking import open_bytes
 
 HEAD = 200
 """The lines in which the layout must show."""
+READINGS = 500
+"""The most ways that are tried to split one line."""
 _MARK = b"\x1f"
 """Stands between the cells of a line once they have been told apart."""
 _USUAL = [b"|", b",", b";", b"\t"]
@@ -220,15 +223,22 @@ def _odd_line(layout: Layout, places: list[int], line: bytes) -> bytes:
     for cells in (_unquoted(line, delimiter), _plain_cells(line, delimiter)):
         if len(cells) == len(names):
             return _MARK.join(cells)
-    extra = len(cells) - len(names)
-    readings = [
-        [*cells[:place], delimiter.join(cells[place : place + extra + 1]), *cells[place + extra + 1 :]]
-        for place, name in enumerate(names)
-        if extra > 0 and FREE_TEXT.fullmatch(plain(name))
-    ]
-    sound = [cells for cells in readings if all(map(_looks_right, names, cells))]
-    agree = len({tuple(cells[place] for place in places) for cells in sound}) == 1
+    free = [place for place, name in enumerate(names) if FREE_TEXT.fullmatch(plain(name))]
+    # A job's name is the least likely to hold the delimiter, so the first sound reading gives it the fewest.
+    free.sort(key=lambda place: names[place] in ("JobName", "Partition"))
+    spreads = combinations_with_replacement(free, max(len(cells) - len(names), 0))
+    readings = (_joined(cells, spread, delimiter) for spread in islice(spreads, READINGS))
+    sound = [cells for cells in readings if len(cells) == len(names) and all(map(_looks_right, names, cells))]
+    agree = len({tuple(cells[place] for place in places if place not in free) for cells in sound}) == 1
     return _MARK.join(sound[0]) if agree else b""
+
+
+def _joined(cells: list[bytes], spread: tuple[int, ...], delimiter: bytes) -> list[bytes]:
+    """`spread` has a field's place once for each delimiter that the field holds."""
+    cells = list(cells)
+    for place in sorted(spread):
+        cells[place : place + 2] = [delimiter.join(cells[place : place + 2])]
+    return cells
 
 
 def _unquoted(line: bytes, delimiter: bytes) -> list[bytes]:

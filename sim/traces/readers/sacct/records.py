@@ -20,7 +20,12 @@ from sim.traces.tables.table_reader import EMPTY, TableReader, quantities
 _WORDS = (*EMPTY, "NaN", "unknown", "invalid", "unlimited", "Partition_limit", "partition+")
 _NO_VALUE = {case(word) for word in _WORDS for case in (str, str.lower, str.upper, str.title)}
 _CLOCK = r"^(?:(?:(?P<d>\d+)-)?(?P<h>\d+):)?(?P<m>[0-5]\d):(?P<s>[0-5]\d(?:\.\d+)?)$"
-_TRES = ("cpu", "mem", "node", "gpu")
+_TRES = ("cpu", "mem", "node", "gpu", "sliced", "shards")
+_PER_CORE_GB = 2**31 / 1024
+"""Old versions mark a request as per core in its highest bit, which newer ones print as part of the number."""
+_PARTS = 28
+"""Of a GPU, so that a seventh and a quarter are both whole numbers."""
+_MIG = re.compile(r"(?<![a-z\d])([1-7])g\.(\d+)gb")
 
 
 @dataclass(frozen=True)
@@ -72,10 +77,13 @@ class Records:
         """For the whole job. Older versions add `c` to a size that is per core, and `n` to one per node."""
         size = self._read("ReqMem", _requests, "is not a size such as 4G, 4Gn or 4Gc.")
         per = self.text("ReqMem").str[-1:].str.lower()
-        return size * np.select([per == "c", per == "n"], [cores, nodes], 1)
+        flagged = size >= _PER_CORE_GB
+        return (size - flagged * _PER_CORE_GB) * np.select(
+            [flagged | (per == "c"), per == "n"], [cores, nodes], 1
+        )
 
     def resources(self, name: str) -> pd.DataFrame:
-        """The `cpu`, `mem`, `node` and `gpu` in a list of trackable resources (TRES)."""
+        """The `cpu`, `mem`, `node`, `gpu` and `shards` in a list of trackable resources (TRES)."""
         if name not in self.cells:
             return pd.DataFrame(np.nan, self.cells.index, list(_TRES))
         cells = self._filled(name)
@@ -84,7 +92,9 @@ class Records:
         amounts = found.apply(lambda part: _sizes(part, "m") if part.name == "mem" else _counts(part))
         unreadable = (amounts.isna() & (found != "")).any(axis=1).to_numpy()[which]
         self.refuse(name, pd.Series(unreadable, cells.index), "is not a list such as cpu=4,mem=8G.")
-        return amounts.astype(float).take(which).set_axis(cells.index).reindex(self.cells.index)
+        amounts = amounts.astype(float)
+        amounts["gpu"] -= amounts["sliced"] / _PARTS
+        return amounts.take(which).set_axis(cells.index).reindex(self.cells.index)
 
     def times(self, name: str) -> pd.Series:
         """Unix time, with the cluster's clock taken for UTC."""
@@ -170,11 +180,31 @@ def _requests(cells: pd.Series) -> pd.Series:
 
 
 def _listed(cell: str) -> list[str]:
-    """A card is listed under `gres/gpu`, under `gres/gpu:` and its type, or under both."""
+    """`sliced` is by how many `_PARTS` of a GPU the job's MIG slices are less than the GPUs that they count as."""
     items = [item.strip().partition("=") for item in re.split("[,;]", cell)]
     if cell.endswith("+") or not all(amount for _, _, amount in items):
         return ["?"] * len(_TRES)
     amounts = {name.lower(): amount for name, _, amount in items}
-    typed = [amount for name, amount in amounts.items() if name.startswith("gres/gpu:")]
-    cards = sum(int(amount) if amount.isdecimal() else math.nan for amount in typed)
-    return [*(amounts.get(name, "") for name in _TRES[:-1]), amounts.get("gres/gpu", str(cards))]
+    slices = {
+        name: amount for name, amount in amounts.items() if name.startswith("gres/gpu:") and _MIG.search(name)
+    }
+    sliced = sum(_count(amount) * (_PARTS - _parts(name)) for name, amount in slices.items())
+    shards = _of_any_type(amounts, "gres/shard" if "gres/shard" in cell.lower() else "gres/mps")
+    plain = [amounts.get(name, "") for name in ("cpu", "mem", "node")]
+    return [*plain, _of_any_type(amounts, "gres/gpu"), str(sliced), shards]
+
+
+def _of_any_type(amounts: dict[str, str], resource: str) -> str:
+    """A GPU is listed under `gres/gpu`, under `gres/gpu:` and its type, or under both."""
+    typed = sum(_count(amount) for name, amount in amounts.items() if name.startswith(f"{resource}:"))
+    return amounts.get(resource, str(typed))
+
+
+def _count(amount: str) -> float:
+    return int(amount) if amount.isdecimal() else math.nan
+
+
+def _parts(gpu_type: str) -> int:
+    """`3g.40gb` is 3 of a GPU's 7 compute slices. The A30, with 6 GB to a slice, has only 4."""
+    slices, gb = map(int, _MIG.findall(gpu_type)[0])
+    return _PARTS * slices // (4 if gb == 6 * slices else 7)

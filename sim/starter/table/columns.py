@@ -1,0 +1,89 @@
+"""Which of a table's columns holds each of ours."""
+
+import pandas as pd
+
+from sim.errors import ContinuumError
+from sim.scenario.sources import TASK_COLUMNS
+from sim.scenario.table_file import Column, plain
+from sim.starter.table.draft import Draft
+from sim.starter.table.words import KINDS, REQUESTS, match
+
+WEIGHTY = ("submit_s", *REQUESTS, "instances")
+"""The columns without which a replay would still run, and be wrong."""
+_CELLS = {
+    "text": ".*",
+    "time": r".*\d.*",
+    "duration": r"(?!\d+[-/.]\d+[-/.]\d)(PT?)?[.,]?\d.*|(?i:unlimited|.*limit)",
+}
+_AMOUNT = r"[-+]?[.,]?\d[^:]*"
+
+
+def name_columns(draft: Draft) -> None:
+    """The user's choices come first, and then the columns that have our own names."""
+    given = draft.given
+    draft.columns = {
+        ours: column.model_dump(exclude_none=True) for ours, column in given.mapped.items() if column.name
+    }
+    own = [ours for ours in TASK_COLUMNS if plain(ours) in map(plain, draft.header)]
+    for ours in dict.fromkeys((*own, *KINDS)):
+        if not draft.has(ours) and given.columns.get(ours, True):
+            _choose(draft, ours)
+    _check_complete(draft)
+
+
+def _choose(draft: Draft, ours: str) -> None:
+    key, taken = f"columns.{ours}", {plain(draft.name(other)) for other in draft.columns}
+    found = [each for name in draft.header if plain(name) not in taken and (each := match(name, ours))]
+    cells = {each.name: _filled(draft, each.name) for each in found}
+    sparse = {name: 2 * len(filled) < len(draft.read) for name, filled in cells.items()}
+    found = [each for each in found if _could_hold(cells[each.name], ours)]
+    found.sort(key=lambda each: (each.strange, each.rank > 0, sparse[each.name], each.rank))
+    if not found or (found[0].strange and ours not in WEIGHTY):
+        return
+    best, *others = found
+    if best.strange:
+        draft.ask(f"does '{best.name}' hold {ours}?", key, best.name, None)
+    if ours == "memory_request" and sparse[best.name]:
+        draft.doubts[ours] = f"most rows have no '{best.name}', so it is left out"
+        return
+    draft.columns[ours] = {"name": best.name} | draft.given.mapped.get(ours, Column()).model_dump(
+        exclude_none=True
+    )
+    if best.doubtful:
+        draft.doubts[ours] = f"'{best.name}' may mean something else"
+    rivals = (each for each in others if not (each.strange or cells[each.name].equals(cells[best.name])))
+    if best.rank and KINDS[ours] != "text" and ours in TASK_COLUMNS and (rival := next(rivals, None)):
+        if rival.rank == best.rank:
+            draft.ask(f"two columns could hold {ours}.", key, best.name, rival.name)
+        if ours in REQUESTS and not rival.per:
+            draft.doubts[ours] = f"'{rival.name}' could hold it too"
+
+
+def _filled(draft: Draft, name: str) -> pd.Series:
+    cells = draft.reader.labels(name)
+    return cells[~cells.isin(["", "-1", "-1.0", "-1,0"])]
+
+
+def _could_hold(cells: pd.Series, ours: str) -> bool:
+    """Whether most cells are of the right sort. A column `gpu` may hold a model's name."""
+    if cells.empty:
+        return ours in ("end_s", "submit_s")  # all jobs may outlast the trace
+    return bool(cells.head(1000).str.fullmatch(_CELLS.get(KINDS[ours], _AMOUNT)).mean() >= 0.5)
+
+
+def _check_complete(draft: Draft) -> None:
+    if draft.has("submit_s", "end_s") and not (draft.has("duration_s") or draft.has("start_s")):
+        why = "it has no run times or start times. If no job waited, the submit times are the start times."
+        draft.ask(why, "columns.start_s", draft.name("submit_s"), "NAME")
+    needed = {
+        ("submit_s",): any(map(draft.has, ("submit_s", "start_s", "after"))),
+        ("duration_s",): draft.has("duration_s") or draft.has("start_s", "end_s"),
+        REQUESTS: any(map(draft.has, REQUESTS)),
+    }
+    taken = {draft.name(ours) for ours in draft.columns if ours in TASK_COLUMNS}
+    others = ", ".join(name for name in draft.header if name not in taken) or "none"
+    for lacking in (lacking for lacking in needed if not needed[lacking]):
+        raise ContinuumError(
+            f"{draft.given.path} has no column that is known to hold {' or '.join(lacking)}. Its other columns are: "
+            f"{others:.400}. Name the right one with --set columns.{lacking[0]}=NAME."
+        )
