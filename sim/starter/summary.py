@@ -29,7 +29,7 @@ def _dropped(ledger: Ledger) -> str:
     if not (reasons := ledger.dropped.get(table)):
         return "no rows"
     shares = " and ".join(f"{share:.1%} of the {name}-hours" for name, share in ledger.dropped_work.items())
-    work = f"with {shares} that the file records" if shares else "whose work is not known"
+    work = f"with {shares} where run times are known" if shares else "whose work is not known"
     why = "; ".join(f"{reason}: {count:,}" for reason, count in reasons.items())
     return f"{sum(reasons.values()):,} of {ledger.read[table]:,} rows, {work} ({why})"
 

@@ -181,8 +181,13 @@ def test_a_name_is_known_by_its_words(name, ours):
             "such as 'Failed'",
             [[1, 100, 0, 0], [2, 200, 0, 0]],
         ),
+        (
+            "queued,start,elapsed,cpus / 0,2024-03-01 09:00,10,1",
+            "do not start soon after",
+            [[1, 10, 0, 0]] * 2,
+        ),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_each_answer_to_a_question_gives_its_reading(init, tmp_path, table, question, figures):
     with pytest.raises(sim.ContinuumError, match=question) as asked:
@@ -194,6 +199,7 @@ def test_each_answer_to_a_question_gives_its_reading(init, tmp_path, table, ques
 
 def test_only_doubts_are_marked(init):
     assert marked(init("Job ID,Submitted,Runtime (min),CPUs,Memory / 1,2024-03-01 09:00,30,4,16G")[1]) == []
+    assert marked(init("submit_s,duration_s,cpus,gres / 0,5,4,gpu:2")[1]) == ["gpu_request"]
     assert marked(init(TABLES["an array"][0])[1]) == ["job", "duration_s"]
 
 
@@ -207,7 +213,7 @@ def test_the_command_ends_with_what_it_understood(tmp_path):
         "Span: 3 h, if no job waits",
         "Work: 24 core-hours and 2 GPU-hours",
         "Largest job, by each measure: cores 8, GPUs 1, memory 16 GB, run time 2 h",
-        "Dropped: 1 of 3 rows, with 25.0% of the core-hours and 75.0% of the GPU-hours that the file records "
+        "Dropped: 1 of 3 rows, with 25.0% of the core-hours and 75.0% of the GPU-hours where run times are known "
         "(no submit_s: 1)",
     ]
 

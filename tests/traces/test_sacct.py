@@ -379,7 +379,12 @@ def test_the_advised_command_prints_the_fields_of_the_tests_and_stands_in_the_ma
 
 
 @pytest.mark.parametrize(
-    "header", ["job,submit_s,duration_s,state", "job_id,user,submit,start,end,state,req_mem"]
+    "header",
+    [
+        "job,submit_s,duration_s,state",
+        "job_id,user,submit,start,end,state,req_mem",
+        "arrival,elapsed,cpus,ReqMem",
+    ],
 )
 def test_other_tables_are_not_recognised(save, header):
     assert not READER.recognises(save(f"{header}\n1,2,3,COMPLETED\n"))

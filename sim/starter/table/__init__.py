@@ -14,6 +14,7 @@ def table_keys(given: TaskTable) -> tuple[dict[str, Any], dict[str, str]]:
     draft = Draft(given)
     name_columns(draft)
     read_numbers(draft)
+    rows.check_submit_times(draft)
     rows.check_run_times(draft)
     rows.multiply(draft)
     rows.tell_jobs_apart(draft)

@@ -1,12 +1,14 @@
 """Which of a table's columns holds each of ours."""
 
+import re
+
 import pandas as pd
 
 from sim.errors import ContinuumError
 from sim.scenario.sources import TASK_COLUMNS
 from sim.scenario.table_file import Column, plain
 from sim.starter.table.draft import Draft
-from sim.starter.table.words import KINDS, REQUESTS, match
+from sim.starter.table.words import KINDS, REQUESTS, Match, match
 
 WEIGHTY = ("submit_s", *REQUESTS, "instances")
 """The columns without which a replay would still run, and be wrong."""
@@ -29,34 +31,40 @@ def name_columns(draft: Draft) -> None:
         if not draft.has(ours) and given.columns.get(ours, True):
             _choose(draft, ours)
     _check_complete(draft)
+    listing = [name for name in draft.header if re.search("[gt]res(?!s)|^gpu(type|model)?$", plain(name))]
+    if listing and not draft.has("gpu_request") and "gpu_request" not in given.columns:
+        draft.doubt("gpu_request", f"no job gets a GPU, though '{listing[0]}' may say that some had one")
 
 
 def _choose(draft: Draft, ours: str) -> None:
     key, taken = f"columns.{ours}", {plain(draft.name(other)) for other in draft.columns}
     found = [each for name in draft.header if plain(name) not in taken and (each := match(name, ours))]
     cells = {each.name: _filled(draft, each.name) for each in found}
-    sparse = {name: 2 * len(filled) < len(draft.read) for name, filled in cells.items()}
-    found = [each for each in found if _could_hold(cells[each.name], ours)]
-    found.sort(key=lambda each: (each.strange, each.rank > 0, sparse[each.name], each.rank))
+
+    def order(each: Match) -> tuple[int, ...]:
+        """Of the names that are not our own, that of a column which is mostly empty comes last."""
+        filled = len(cells[each.name])
+        return each.strange, each.rank > 0, 2 * filled < len(draft.read), each.rank, -filled
+
+    found = sorted((each for each in found if _could_hold(cells[each.name], ours)), key=order)
     if not found or (found[0].strange and ours not in WEIGHTY):
         return
     best, *others = found
     if best.strange:
         draft.ask(f"does '{best.name}' hold {ours}?", key, best.name, None)
-    if ours == "memory_request" and sparse[best.name]:
-        draft.doubts[ours] = f"most rows have no '{best.name}', so it is left out"
+    if ours == "memory_request" and 2 * len(cells[best.name]) < len(draft.read):
+        draft.doubt(ours, f"most rows have no '{best.name}', so it is left out")
         return
-    draft.columns[ours] = {"name": best.name} | draft.given.mapped.get(ours, Column()).model_dump(
-        exclude_none=True
-    )
+    given = draft.given.mapped.get(ours, Column())
+    draft.columns[ours] = {"name": best.name} | given.model_dump(exclude_none=True)
     if best.doubtful:
-        draft.doubts[ours] = f"'{best.name}' may mean something else"
+        draft.doubt(ours, f"'{best.name}' may mean something else")
     rivals = (each for each in others if not (each.strange or cells[each.name].equals(cells[best.name])))
-    if best.rank and KINDS[ours] != "text" and ours in TASK_COLUMNS and (rival := next(rivals, None)):
-        if rival.rank == best.rank:
+    if KINDS[ours] != "text" and ours in TASK_COLUMNS and (rival := next(rivals, None)):
+        if order(rival) == order(best):
             draft.ask(f"two columns could hold {ours}.", key, best.name, rival.name)
-        if ours in REQUESTS and not rival.per:
-            draft.doubts[ours] = f"'{rival.name}' could hold it too"
+        if best.rank and ours in REQUESTS and not (rival.per or rival.doubtful):
+            draft.doubt(ours, f"'{rival.name}' could hold it too")
 
 
 def _filled(draft: Draft, name: str) -> pd.Series:

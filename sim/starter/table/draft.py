@@ -46,6 +46,9 @@ class Draft:
     def labels(self, ours: str) -> pd.Series:
         return self.reader.labels(self.name(ours))
 
+    def doubt(self, key: str, why: str) -> None:
+        self.doubts[key] = f"{self.doubts[key]}; {why}" if key in self.doubts else why
+
     def ask(self, why: str, key: str, *answers: Any) -> NoReturn:
         options = "".join(f"\n  --set {shlex.quote(f'{key}={inline(answer)}')}" for answer in answers)
         raise ContinuumError(f"{self.given.path}: {why} Run the command again, and add one of:{options}")

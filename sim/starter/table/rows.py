@@ -4,11 +4,27 @@ import math
 
 from sim.scenario.table_file import plain
 from sim.starter.table.draft import Draft
+from sim.starter.table.plausible import YEAR
 from sim.starter.table.units import convention
 from sim.starter.table.words import REQUESTS, match, meanings
 from sim.traces.tables.own_columns import amounts
 
-_COUNTED_BY = {"node": "nodes", "task": "tasks", "cpu": "cpu_request", "gpu": "gpu_request"}
+_COUNTED_BY = {
+    "node": "nodes",
+    "instance": "nodes",
+    "task": "tasks",
+    "cpu": "cpu_request",
+    "gpu": "gpu_request",
+}
+
+
+def check_submit_times(draft: Draft) -> None:
+    """A column `time` or `queued` may hold a length of time."""
+    if draft.has("submit_s", "start_s") and "submit_s" not in draft.given.mapped:
+        name, waited = draft.name("submit_s"), (draft.read["start_s"] - draft.read["submit_s"]).median()
+        if waited < 0 or waited > YEAR:
+            why = f"jobs do not start soon after their '{name}'. With `null`, each is submitted at its start."
+            draft.ask(why, "columns.submit_s", name, None)
 
 
 def check_run_times(draft: Draft) -> None:
@@ -26,11 +42,8 @@ def multiply(draft: Draft) -> None:
         column, found = draft.columns[ours], match(draft.name(ours), ours)
         per, chosen = (found and found.per) or convention(draft, ours)[1], ours in draft.given.mapped
         count = _COUNTED_BY.get(per, "")
-        if (
-            "times" in column
-            or per in ("instance", "job")
-            or (per in ("node", "task") and draft.has("instances"))
-        ):
+        of_instance = per in ("node", "task", "instance") and draft.has("instances")
+        if "times" in column or per == "job" or of_instance or (per == "instance" and not draft.has("nodes")):
             continue
         if draft.has(count) and draft.read[count].equals(
             amounts(draft.reader, count, draft.name(count), "count")[0]
@@ -54,8 +67,9 @@ def _check_whole(draft: Draft, ours: str) -> None:
             draft.doubts["instances"] = "a row's requests are taken to be those of each instance"
     elif (counts["nodes"] > 1).any() and not draft.has("instances"):
         if ours == "memory_request":
-            doubt = f"taken for the whole job's. If it is per node, add `times: {draft.name('nodes')}`"
-            draft.doubts[ours] = "; ".join(filter(None, [draft.doubts.get(ours), doubt]))
+            draft.doubt(
+                ours, f"taken for the whole job's. If it is per node, add `times: {draft.name('nodes')}`"
+            )
         elif draft.read[ours].between(1, counts["nodes"] - 1).any():
             why = f"some jobs have fewer '{column['name']}' than nodes, so that figure may be per node."
             draft.ask(why, f"columns.{ours}", column | {"times": draft.name("nodes")}, column)
@@ -66,12 +80,11 @@ def tell_jobs_apart(draft: Draft) -> None:
     if not draft.has("job") or "job" in draft.given.mapped:
         return
     name, ids = draft.name("job"), draft.labels("job")
-    if ids.is_unique and (ids != "").all():
+    if (ids.is_unique and (ids != "").all()) or _have_roles(draft):
         return
-    own = {"job", "submits"} <= {*map(plain, draft.header)}
-    if own or draft.given.usage or draft.has("after") or _have_roles(draft):
+    if {"job", "submits"} <= {*map(plain, draft.header)} or draft.given.usage or draft.has("after"):
         if not ids.is_unique:
-            draft.doubts["job"] = "rows that share an id start together, as one job"
+            draft.doubt("job", "rows that share an id start together, as one job")
         return
     del draft.columns["job"]
     if meanings(name) & {"job", "id"}:

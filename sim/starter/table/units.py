@@ -9,11 +9,17 @@ from sim.starter.table.words import CLOCK, KINDS, REQUESTS, unit_in
 from sim.traces.tables.own_columns import amounts
 
 LAYOUTS = {
-    "submit_s duration_s": {"cores": "cpu_request gpu_request cpu_use gpu_use"},  # our own
+    "submit_s duration_s": {
+        "cores": "cpu_request gpu_request cpu_use gpu_use",
+        "s": "duration_request",
+    },  # ours
     "plan_cpu inst_num": {"percent": "plan_cpu plan_gpu cpu_usage", "GB": "plan_mem"},  # Alibaba 2020
     "instance_sn deletion_time": {"s": "creation_time scheduled_time deletion_time"},  # Alibaba 2025
     "id_job time_submit": {"min": "timelimit"},  # Slurm's database
     "ts_submit resource_amount_requested": {"ms": "ts_submit runtime"},  # the Workflow Trace Archive
+    "requested_number_of_resources workload_name": {  # Batsim
+        "s": "submission_time starting_time finish_time execution_time requested_time"
+    },
     "NProcs ReqNProcs": {"s": "SubmitTime RunTime ReqTime", "KB per cpu": "ReqMemory UsedMemory"},  # GWA
 }
 """The units of published layouts, each under the names by which that layout is known."""
@@ -40,7 +46,7 @@ def read_numbers(draft: Draft) -> None:
     stated = {ours: _stated(draft, ours, bare[ours][bare[ours] > 0]) for ours in numeric}
     for ours in sorted(numeric, key=lambda ours: stated[ours] is None):
         values, unit = bare[ours], _likely(draft, ours, bare) if stated[ours] is None else stated[ours]
-        if unit and (unit != "cores" or ours in draft.doubts):
+        if unit and unit != "cores":
             draft.columns[ours]["unit"], values = unit, plausible.scaled(values, ours, unit)
         draft.read[ours] = values.fillna(cells[ours][1])
 
@@ -66,9 +72,11 @@ def _likely(draft: Draft, ours: str, bare: pd.DataFrame) -> str:
         answers = [draft.columns[ours] | {"unit": unit} for unit in units or plausible.UNITS[KINDS[ours]]]
         stand_ins = {"duration_s": draft.has("start_s", "end_s")} | dict.fromkeys(CLOCK, False)
         optional = sum(map(draft.has, REQUESTS)) > 1 if ours in REQUESTS else stand_ins.get(ours, True)
-        why = f"nothing says which unit '{name}' is in, and its numbers, around {median:,.10g}, leave that open."
+        verdict = "leave that open" if units else "are not all plausible in any"
+        why = f"nothing says which unit '{name}' is in, and its numbers, around {median:,.10g}, {verdict}."
         draft.ask(why, f"columns.{ours}", *answers, *[None] * optional)
     if not (sure or (ours in CLOCK and "duration_s" in draft.doubts)):  # one doubt covers both
-        doubt = f"the file gives no unit, and this is the {'usual' if units[1:] else 'only plausible'} one"
-        draft.doubts[ours] = "; ".join(filter(None, [draft.doubts.get(ours), doubt]))
+        draft.doubt(
+            ours, f"the file gives no unit, and this is the {'usual' if units[1:] else 'only plausible'} one"
+        )
     return usual if usual and usual in units else units[0]

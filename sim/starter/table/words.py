@@ -90,7 +90,7 @@ _PATTERNS = {
     "memory_peak": "memory peak [used]",
     "memory_use": "memory used [mean], memory mean",
     "user": "user [id name]",
-    "group": "group, app [id name], group name ?, group id ?",
+    "group": "group, app [id name]",
     "role": "role [task], task name",
     "gpu_types": "gpu type [request]",
     "after": "after",

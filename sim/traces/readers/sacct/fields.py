@@ -42,6 +42,10 @@ OUTCOME = re.compile(
     "|eligible|start|end|state|suspended|restarts|nodelist|failednode|reason|flags|priority|reserved"
 )
 """The fields that nobody knows at submission."""
+OTHERS = re.compile(
+    f"{FREE_TEXT.pattern}|{OUTCOME.pattern}|(reqcpu|req.?res|allocgres|qos|wckey|reserv).*|account|group|gid|"
+)
+"""The fields that exports usually have besides `FIELDS`."""
 
 
 _BEGINNINGS = {name[:length].lower(): name for name in reversed(FIELDS) for length in range(4, len(name) + 1)}

@@ -21,7 +21,7 @@ import pyarrow.compute as pc
 from sim.errors import ContinuumError, suggest
 from sim.model.arrays import Ints
 from sim.scenario.table_file import plain
-from sim.traces.readers.sacct.fields import EXPORT, FIELDS, FREE_TEXT, STATES, field
+from sim.traces.readers.sacct.fields import EXPORT, FIELDS, FREE_TEXT, OTHERS, STATES, field
 from sim.traces.tables.delimited import HEAD_BYTES, NOT_UTF8, only_file
 from sim.traces.unpacking import open_bytes
 
@@ -38,6 +38,11 @@ _WITHIN_LIST = re.compile(rb"(=[^,=]*),(?=[a-z][\w/:.-]*=)")
 _NUMERIC = rb"\d[\d:.-]*[KMGTP]?[nc?]?|UNLIMITED|Partition_Limit|INVALID|"
 _ONLY_SLURM = {"alloccpus", "alloctres", "reqcpus", "reqmem", "reqtres", "nnodes", "totalcpu", "maxrss"}
 _OF_A_RUN = {"state", "elapsed", "elapsedraw", "timelimit"}
+_TO_REPLAY = (
+    {"Submit", "Eligible"},
+    {"Elapsed", "ElapsedRaw", "End"},
+    {"AllocCPUS", "NCPUS", "ReqCPUS", "AllocTRES", "ReqTRES"},
+)
 _SHAPES = {
     "id": rb"\d.*",
     "state": rb"[A-Z_]{6,}( by \d+)?",
@@ -69,6 +74,11 @@ def recognises(path: Path) -> bool:
     # Spelled as by sacct, since a table of the user's own may well have a job_id and a state.
     spelled = lines[header.skip - 1 - bool(header.widths)].decode(errors="replace").lower()
     names = set(re.findall(r"\w+", spelled))
+    foreign = [name for name in header.names if name not in FIELDS and not OTHERS.fullmatch(plain(name))]
+    if foreign and not all(
+        set(header.names) & each for each in _TO_REPLAY
+    ):  # its other columns stand in for ours
+        return False
     return names >= {"jobid", "state", "exitcode"} or bool(names & _ONLY_SLURM and names & _OF_A_RUN)
 
 
