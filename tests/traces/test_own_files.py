@@ -98,6 +98,15 @@ def test_start_and_end_stand_in_for_the_duration_and_rows_for_the_ids(table):
     ]
 
 
+def test_the_ends_show_that_the_starts_have_the_day_first(table):
+    path = table(
+        "start_s,end_s,cpu_request",
+        "01/03/2024 09:00,01/03/2024 10:00,1",
+        "01/03/2024 09:00,13/03/2024 09:00,1",
+    )
+    assert sim.read_tasks("table", path)["duration_s"].tolist() == [3600, 12 * 86_400]
+
+
 def test_a_job_that_ends_before_it_starts_is_refused(table):
     with pytest.raises(sim.ContinuumError, match="row 2: the job ends before it starts"):
         sim.read_tasks("table", table("start_s,end_s,cpu_request", "9,5,1"))

@@ -7,6 +7,7 @@ from sim.starter.table.draft import Draft
 from sim.starter.table.plausible import YEAR
 from sim.starter.table.units import convention
 from sim.starter.table.words import REQUESTS, match, meanings
+from sim.traces.readers.table import check_steps
 from sim.traces.tables.own_columns import amounts
 
 _COUNTED_BY = {
@@ -19,7 +20,9 @@ _COUNTED_BY = {
 
 
 def check_submit_times(draft: Draft) -> None:
-    """A column `time` or `queued` may hold a length of time."""
+    """A column `time` or `queued` may hold a length of time, and a job that was held arrives when it is eligible."""
+    if draft.has("submit_s", "eligible") and not draft.labels("submit_s").equals(draft.labels("eligible")):
+        draft.doubt("submit_s", f"a job that was held could not start before its '{draft.name('eligible')}'")
     if draft.has("submit_s", "start_s") and "submit_s" not in draft.given.mapped:
         name, waited = draft.name("submit_s"), (draft.read["start_s"] - draft.read["submit_s"]).median()
         if waited < 0 or waited > YEAR:
@@ -80,6 +83,7 @@ def tell_jobs_apart(draft: Draft) -> None:
     if not draft.has("job") or "job" in draft.given.mapped:
         return
     name, ids = draft.name("job"), draft.labels("job")
+    check_steps(draft.given.path, ids)
     if (ids.is_unique and (ids != "").all()) or _have_roles(draft):
         return
     if {"job", "submits"} <= {*map(plain, draft.header)} or draft.given.usage or draft.has("after"):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from sim.scenario.sources import TASK_COLUMNS
 from sim.scenario.table_file import plain
 
-KINDS = TASK_COLUMNS | {"nodes": "count", "tasks": "count", "state": "text"}
-"""Our columns, and three more that help to read them."""
+KINDS = TASK_COLUMNS | {"nodes": "count", "tasks": "count", "state": "text", "eligible": "text"}
+"""Our columns, and four more that help to read them."""
 CLOCK = ("start_s", "end_s", "submit_s")
 REQUESTS = ("cpu_request", "gpu_request", "memory_request")
 
@@ -45,7 +45,7 @@ _SPELLINGS = {
     "job": "vm",
     "time": "clock",
     "other": "util utilization utilisation eff efficiency power energy temp freq speed capacity wait free",
-    "name cpu gpu limit node task total per role group": "",
+    "name cpu gpu limit node task total per role group eligible": "",
     "": "of the in on size amount",
 }
 """Each meaning with its other spellings. A meaning spells itself."""
@@ -97,6 +97,7 @@ _PATTERNS = {
     "priority": "priority [job]",
     "nodes": "node count [request given job]",
     "tasks": "task count [request]",
+    "eligible": "eligible [time stamp]",
     "state": "state [job task instance]",
 }
 """The meanings that a name has, the likeliest first. Those in brackets may be absent. A ? marks a doubtful name."""

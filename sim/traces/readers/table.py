@@ -65,7 +65,7 @@ def _trace(
     timed = "submit_s" in rows
     needed = [name for name in NEEDED if name in rows and (to_replay or name != "duration_s")]
     if "job" in rows:
-        _check_steps(source.path, rows["job"])
+        check_steps(source.path, rows["job"])
     else:
         rows["job"] = np.arange(1, len(rows) + 1).astype(str)
     for name in rows.columns.intersection(["user", "group", "gpu_types"]):
@@ -166,7 +166,7 @@ def _without_request(trace: Trace, name: str) -> Trace:
     return replace(trace, tasks=trace.tasks.assign(**{name: use.fillna(0.0)}))
 
 
-def _check_steps(path: Path, jobs: pd.Series) -> None:
+def check_steps(path: Path, jobs: pd.Series) -> None:
     steps = jobs[jobs.str.endswith((".batch", ".extern"))]
     if len(steps) and (wrong := steps.str.replace(r"\.[a-z]+$", "", regex=True).isin(jobs)).any():
         raise ContinuumError(

@@ -215,23 +215,30 @@ class TableReader:
         return seconds
 
     def _day_comes_first(self, name: str, cells: pd.Series) -> bool:
-        parts = cells.str.extract(r"^([0-9]{1,2})([-/.])([0-9]{1,2})[-/.]([0-9]+)")
-        first, second = parts[0].astype(float), parts[2].astype(float)
-        day_first = self.day_first
-        if day_first is None:
-            short = parts[3].str.len() < 4
+        """By all the file's dates, since its starts may leave open what its ends show."""
+        own, day_first = _date_parts(cells), self.day_first
+        if day_first is None and len(own):
+            short = own["year"].str.len() < 4
             self.refuse(
                 name, short, "may have its year first or last. Write all four digits, or set `day_first`."
             )
-            day_first = bool((first > 12).any() or (not (second > 12).any() and (parts[1] == ".").any()))
-            # Within one day the order does not matter.
-            if not day_first and not (second > 12).any() and len(parts.dropna().drop_duplicates()) > 1:
-                doubtful = first.notna() & (first != second)
-                self.refuse(
-                    name, doubtful, "may have the day or the month first. Set `day_first` to true or false."
-                )
-        self.refuse(name, (second if day_first else first) > 12, "has its day and month the other way round.")
-        return day_first
+            every = _date_parts(pd.concat(map(self._text, self.numeric)).drop_duplicates()).drop_duplicates()
+            month_first = (every["second"] > 12).any()
+            day_first = (every["first"] > 12).any() or (not month_first and (every["mark"] == ".").any())
+            if not (day_first or month_first) and len(every) > 1:  # within one day the order does not matter
+                why = "may have the day or the month first. Set `day_first` to true or false."
+                self.refuse(name, own["first"] != own["second"], why)
+        self.refuse(
+            name, own["second" if day_first else "first"] > 12, "has its day and month the other way round."
+        )
+        return bool(day_first)
+
+
+def _date_parts(cells: pd.Series) -> pd.DataFrame:
+    parts = cells.str.extract(
+        r"^(?P<first>[0-9]{1,2})(?P<mark>[-/.])(?P<second>[0-9]{1,2})[-/.](?P<year>[0-9]+)"
+    )
+    return parts.dropna().astype({"first": int, "second": int})
 
 
 def quantities(kind: str, cells: pd.Series) -> pd.Series:
