@@ -119,7 +119,7 @@ def test_a_placeholder_is_no_time_and_no_amount(table, submit, unknown):
     rows = [f"{submit},{submit + 1},{submit + 11},2,-1,-1,-1", f"{submit},{unknown},{submit + 50},2,1,ann,60"]
     path = table("submit_s,start_s,end_s,cpu_request,gpu_request,user,duration_request", *rows)
     tasks = sim.read_tasks("table", path)[["duration_s", "gpu_request", "user", "duration_request"]]
-    assert tasks.fillna("?").to_numpy().tolist() == [[10, 0, "", "?"], ["?", 1, "ann", 60]]
+    assert tasks.fillna(-9).to_numpy().tolist() == [[10, 0, "", -9], [-9, 1, "ann", 60]]
 
 
 def test_a_column_can_be_left_out_or_multiplied_by_another(table):

@@ -25,7 +25,7 @@ class Readings(NamedTuple):
     usual: str | None = None
     """The one to take if it is among them."""
     sure: bool = False
-    """Whether a single plausible unit is beyond doubt."""
+    """Whether the unit that is taken is beyond doubt."""
 
 
 def scaled(numbers: pd.Series, ours: str, unit: str) -> pd.Series:
@@ -53,12 +53,17 @@ def readings(ours: str, name: str, bare: pd.DataFrame, read: pd.DataFrame, units
     if ours in ("cpu_request", "gpu_request"):
         return _count(ours, name, numbers, bare)
     request = read.get(f"{ours.partition('_')[0]}_request") if ours != "gpu_memory_peak" else None
-    if request is not None and (request[numbers.index] > 0).any():  # a use, so near its request
-        ratio = (numbers / request[request > 0]).dropna()
-        near = [unit for unit in UNITS[KINDS[ours]] if 0.005 < scaled(ratio, ours, unit).median() <= 3]
-        own = plain(name) == plain(ours) or ratio.max() <= 3 > ratio.median() >= 0.1
-        return Readings(near, UNITS[KINDS[ours]][0] if own else None, own)
+    if request is not None and len(ratio := (numbers / request[request > 0]).dropna()):
+        return _use(ours, name, ratio)
     return _size(ours, name, numbers, read) if KINDS[ours] == "size" else _count(ours, name, numbers, bare)
+
+
+def _use(ours: str, name: str, ratio: pd.Series) -> Readings:
+    """A job's use is near its request. `ratio` is the bare number over the request, which is in our unit."""
+    units = UNITS[KINDS[ours]]
+    near = [unit for unit in units if 0.005 < scaled(ratio, ours, unit).median() <= 3]
+    in_our_unit = plain(name) == plain(ours) or (ratio.median() >= 0.1 and ratio.max() <= 3)
+    return Readings(near, units[0], sure=units[0] in near) if in_our_unit else Readings(near)
 
 
 def _agrees(duration: pd.Series, lasted: pd.Series) -> bool:
@@ -85,11 +90,8 @@ def _run_time(numbers: pd.Series, read: pd.DataFrame, units: dict[str, str]) -> 
     # Long run times may well be milliseconds, and short ones with decimals hours.
     ordinary = median <= 10 * HOUR and (median >= 30 or (numbers % 1 == 0).all())
     # Among many jobs, minutes would seem to leave the cluster idle, and milliseconds to outlast the trace.
-    if (
-        len(numbers) >= 20
-        and "submit_s" in read
-        and (span := read["submit_s"].max() - read["submit_s"].min())
-    ):
+    span = read["submit_s"].max() - read["submit_s"].min() if "submit_s" in read else 0
+    if span and len(numbers) >= 20:
         ordinary &= numbers.sum() > span / 10 and median < span
     return Readings(plausible, "s" if ordinary and _seconds_are_usual(units) else None)
 

@@ -2,6 +2,8 @@
 
 import math
 
+import pandas as pd
+
 from sim.scenario.table_file import plain
 from sim.starter.table.draft import Draft
 from sim.starter.table.plausible import YEAR
@@ -48,9 +50,7 @@ def multiply(draft: Draft) -> None:
         of_instance = per in ("node", "task", "instance") and draft.has("instances")
         if "times" in column or per == "job" or of_instance or (per == "instance" and not draft.has("nodes")):
             continue
-        if draft.has(count) and draft.read[count].equals(
-            amounts(draft.reader, count, draft.name(count), "count")[0]
-        ):
+        if _is_plain_count(draft, count):
             column["times"] = draft.name(count)
             draft.read[ours] *= draft.read[count]
         elif per and not chosen:
@@ -58,6 +58,13 @@ def multiply(draft: Draft) -> None:
             draft.ask(why, f"columns.{ours}", column | {"times": "NAME"}, column, None)
         elif not chosen and ours in REQUESTS:
             _check_whole(draft, ours)
+
+
+def _is_plain_count(draft: Draft, count: str) -> bool:
+    """Whether the file's bare numbers are that count, since `times` takes them as they are."""
+    return draft.has(count) and draft.read[count].equals(
+        amounts(draft.reader, count, draft.name(count), "count")[0]
+    )
 
 
 def _check_whole(draft: Draft, ours: str) -> None:
@@ -99,17 +106,14 @@ def tell_jobs_apart(draft: Draft) -> None:
 
 def _have_roles(draft: Draft) -> bool:
     """Whether the rows of most shared ids arrive together and differ in their role. Tasks' own names are no roles."""
-    if not draft.has("role") or (
-        draft.labels("role").is_unique and "role" not in meanings(draft.name("role"))
-    ):
+    if not draft.has("role"):
         return False
-    ids, arrival = draft.labels("job"), draft.read.get("submit_s", draft.read.get("start_s"))
-    jobs = (
-        draft.read[[]]
-        .assign(role=draft.labels("role"), arrival=arrival)[ids.duplicated(keep=False)]
-        .groupby(ids)
-    )
-    return bool(((jobs["role"].nunique() > 1) & (jobs["arrival"].nunique() <= 1)).mean() > 0.5)
+    ids, roles = draft.labels("job"), draft.labels("role")
+    if roles.is_unique and "role" not in meanings(draft.name("role")):
+        return False
+    rows = pd.DataFrame({"role": roles, "arrival": draft.read.get("submit_s", draft.read.get("start_s"))})
+    distinct = rows[ids.duplicated(keep=False)].groupby(ids).nunique()
+    return bool(((distinct["role"] > 1) & (distinct["arrival"] <= 1)).mean() > 0.5)
 
 
 def close_open_ends(draft: Draft) -> None:
@@ -122,9 +126,9 @@ def close_open_ends(draft: Draft) -> None:
     if not (early | late).any():
         return
     if draft.has("state"):
-        states = draft.labels("state")[
-            late | (early & (draft.read["end_s"].isna() | (not draft.has("submit_s"))))
-        ]
+        # A row with an end but no submit time began before the trace. One with no start may never have run.
+        unsure = draft.read["end_s"].isna() if draft.has("submit_s") else True
+        states = draft.labels("state")[late | (early & unsure)]
         if len(ended := states[~states.str.contains("(?i)run|active|^r?$")]):
             why = (
                 f"{len(ended):,} rows lack a start or an end, but their state, such as '{ended.iloc[0]:.30}', is not "
@@ -132,19 +136,14 @@ def close_open_ends(draft: Draft) -> None:
             )
             draft.ask(why, "clip", False, True)
     draft.keys["clip"] = True
-    draft.doubts["clip"] = "rows without a start or an end are taken to reach beyond the trace"
+    draft.doubt("clip", "rows without a start or an end are taken to reach beyond the trace")
 
 
 def span_nodes(draft: Draft) -> None:
     """A job on several nodes is split at the size of the largest node."""
-    if (
-        draft.has("nodes")
-        and not (draft.has("instances") or draft.given.span)
-        and (draft.read["nodes"] > 1).any()
-    ):
-        nodes = draft.read["nodes"].where(draft.read["nodes"] > 0)
-        each = draft.read.reindex(columns=["cpu_request", "gpu_request"]).div(nodes, axis=0).max()
-        if sizes := {
-            key: math.ceil(size) for key, size in zip(("cores", "gpus"), each, strict=True) if size > 0
-        }:
+    nodes = draft.read.reindex(columns=["nodes"])["nodes"]
+    if (nodes > 1).any() and not (draft.has("instances") or draft.given.span):
+        asked = draft.read.rename(columns={"cpu_request": "cores", "gpu_request": "gpus"})
+        largest = asked.filter(["cores", "gpus"]).div(nodes[nodes > 0], axis=0).max()
+        if sizes := largest[largest > 0].map(math.ceil).to_dict():
             draft.keys["span"] = sizes

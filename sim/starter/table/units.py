@@ -70,13 +70,19 @@ def _likely(draft: Draft, ours: str, bare: pd.DataFrame) -> str:
     if len(units) != 1 and usual not in units:
         median = bare[ours][bare[ours] > 0].median()
         answers = [draft.columns[ours] | {"unit": unit} for unit in units or plausible.UNITS[KINDS[ours]]]
-        stand_ins = {"duration_s": draft.has("start_s", "end_s")} | dict.fromkeys(CLOCK, False)
-        optional = sum(map(draft.has, REQUESTS)) > 1 if ours in REQUESTS else stand_ins.get(ours, True)
         verdict = "leave that open" if units else "are not all plausible in any"
         why = f"nothing says which unit '{name}' is in, and its numbers, around {median:,.10g}, {verdict}."
-        draft.ask(why, f"columns.{ours}", *answers, *[None] * optional)
+        draft.ask(why, f"columns.{ours}", *answers, *[None] * _can_go(draft, ours))
     if not (sure or (ours in CLOCK and "duration_s" in draft.doubts)):  # one doubt covers both
         draft.doubt(
             ours, f"the file gives no unit, and this is the {'usual' if units[1:] else 'only plausible'} one"
         )
     return usual if usual and usual in units else units[0]
+
+
+def _can_go(draft: Draft, ours: str) -> bool:
+    """Whether a replay can do without this column."""
+    if ours in REQUESTS:
+        return sum(map(draft.has, REQUESTS)) > 1
+    stand_ins = {"submit_s": ["start_s"], "duration_s": ["start_s", "end_s"], "end_s": ["duration_s"]}
+    return draft.has(*(stand_ins | {"start_s": ["submit_s", "duration_s"]}).get(ours, []))

@@ -56,9 +56,11 @@ _UNIT_SPELLINGS = {
         "s": "sec secs second seconds",
         "ms": "msec millis milliseconds",
         "us": "microseconds",
-        "ns": "",
-    }
-    | {"min": "mins minute minutes", "h": "hr hrs hour hours", "d": "day days"},
+        "ns": "nanoseconds",
+        "min": "mins minute minutes",
+        "h": "hr hrs hour hours",
+        "d": "day days",
+    },
     "size": {"B": "byte bytes"} | {f"{p}B": f"{p}iB {p}i {p}bytes" for p in "KMGT"},
     "count": {"percent": "pct %", "millicores": "milli millicore mcores"},
 }
@@ -72,7 +74,7 @@ _UNITS = {
 _RESOURCE = "(cpus?|gpus?|cores|procs|memory|mem(?!b)|workers?)"
 _AMOUNT = "count total job"
 _PATTERNS = {
-    "job": "job id, job count, job, id, task id, job name, task name, task, name, instance id, instance name",
+    "job": "job id, job count, job, id, task id, job name, task name, task, name, instance [id name]",
     "submit_s": "submit [time stamp job task], queued [time stamp job task], stamp [time job request], time ?",
     "start_s": "start [time stamp job task run]",
     "end_s": "end [time stamp job task run]",
@@ -117,7 +119,7 @@ class Match(NamedTuple):
 
 @cache
 def _split(word: str) -> tuple[str, ...] | None:
-    """`reqnprocs` is req, n and procs. Short units count only at the end, or `runs` would be seconds."""
+    """`reqnprocs` is req, n and procs. A unit of one letter must stand alone, or `runs` would be in seconds."""
     if word in _MEANINGS or (word in _UNITS and len(word) > 1):
         return (word,)
     for cut in range(min(len(word) - 1, 12), 0, -1):

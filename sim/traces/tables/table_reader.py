@@ -223,8 +223,8 @@ class TableReader:
                 name, short, "may have its year first or last. Write all four digits, or set `day_first`."
             )
             every = _date_parts(pd.concat(map(self._text, self.numeric)).drop_duplicates()).drop_duplicates()
-            month_first = (every["second"] > 12).any()
-            day_first = (every["first"] > 12).any() or (not month_first and (every["mark"] == ".").any())
+            month_first = any(every["second"] > 12)
+            day_first = any(every["first"] > 12) or (not month_first and any(every["mark"] == "."))
             if not (day_first or month_first) and len(every) > 1:  # within one day the order does not matter
                 why = "may have the day or the month first. Set `day_first` to true or false."
                 self.refuse(name, own["first"] != own["second"], why)
