@@ -6,7 +6,7 @@ from sim.scenario.table_file import plain
 
 COMMAND = (
     "sacct --allusers --duplicates --parsable2 --starttime now-30days --format "
-    "JobID,User,Partition,State,Submit,Start,End,Elapsed,Timelimit,NNodes,AllocCPUS,ReqMem,AllocTRES,"
+    "JobID,User,Partition,State,Submit,Eligible,Start,End,Elapsed,Timelimit,NNodes,AllocCPUS,ReqMem,AllocTRES,"
     "NTasks,TotalCPU,MaxRSS,AveRSS,JobName > jobs.txt"
 )
 EXPORT = f"Export the jobs again with:\n  {COMMAND}"
@@ -15,7 +15,7 @@ FIELDS = {
     **dict.fromkeys(("JobID", "JobIDRaw"), "id"),
     **dict.fromkeys(("JobName", "User", "UID", "Partition", "Cluster"), "text"),
     "State": "state",
-    **dict.fromkeys(("Submit", "Start", "End"), "time"),
+    **dict.fromkeys(("Submit", "Eligible", "Start", "End"), "time"),
     **dict.fromkeys(("Elapsed", "Suspended", "Timelimit", "TotalCPU", "UserCPU", "SystemCPU"), "duration"),
     **dict.fromkeys(("ElapsedRaw", "TimelimitRaw", "AllocCPUS", "NCPUS", "ReqCPUS"), "count"),
     **dict.fromkeys(("NNodes", "AllocNodes", "ReqNodes", "NTasks"), "count"),
@@ -42,6 +42,10 @@ OUTCOME = re.compile(
     "|eligible|start|end|state|suspended|restarts|nodelist|failednode|reason|flags|priority|reserved"
 )
 """The fields that nobody knows at submission."""
+OTHERS = re.compile(
+    f"{FREE_TEXT.pattern}|{OUTCOME.pattern}|(reqcpu|req.?res|allocgres|qos|wckey|reserv).*|account|group|gid|"
+)
+"""The fields that exports usually have besides `FIELDS`."""
 
 
 _BEGINNINGS = {name[:length].lower(): name for name in reversed(FIELDS) for length in range(4, len(name) + 1)}
