@@ -188,8 +188,12 @@ def tune(
     _name_the_flag(store)
     with store.locked():
         manifest = _manifest(tuner.base, runs, command(scenario, settings, "tune"))
-        results = _write(store, manifest, tuner.base.metrics, figures)
-    return conclude(search, results)
+        results = _write(store, manifest, tuner.base.metrics, figures=False)
+    try:
+        return conclude(search, results)
+    finally:
+        if figures:  # only now, since the page tells the outcome
+            results.chart()
 
 
 def rebuild(

@@ -56,6 +56,11 @@ class Evaluation:
     quantiles: pd.DataFrame
     """Pinball loss and coverage by `forecaster`, `set`, `feature`, `quantile` and `horizon`."""
 
+    @property
+    def record(self) -> dict[str, Any]:
+        """The content of `evaluation.json`: the scenario, the models' parameters and the data's hashes."""
+        return read_json(self.folder / MANIFEST, "configuration")
+
     @classmethod
     def load(cls, folder: Path) -> "Evaluation":
         read_json(folder / MANIFEST, "configuration")
@@ -67,10 +72,11 @@ class Evaluation:
 
 
 def _upgraded(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    """Fills in, as unknown, what the scores of release 0.1 lack. No stored figure changes."""
+    """Fills in, as unknown, what earlier scores lack. No stored figure changes."""
     predictors = tables["predictors"]
-    if len(predictors) and "answered_share" not in predictors:
-        predictors = predictors.assign(answered_share=np.nan)
+    if len(predictors):
+        lacking = [name for name in ("answered_share", "updated_on") if name not in predictors]
+        predictors = predictors.assign(**dict.fromkeys(lacking, np.nan))
     return {"quantiles": pd.DataFrame()} | tables | {"predictors": predictors}
 
 
@@ -104,6 +110,10 @@ def evaluate(scenario: Scenario, folder: Path, progress: Callable[[float], None]
         "version": code_version(),
         "data_hashes": hashes,
         "configuration": scenario.model_dump(mode="json"),
+        "plugins": {
+            kind: {label: spec.describe(defaults=True) for label, spec in getattr(settings, kind).items()}
+            for kind in ("predictors", "forecasters")
+        },
     }
     write_text(folder / MANIFEST, to_json(record))
     return Evaluation(folder, **frames)

@@ -64,11 +64,14 @@ class Split:
         past = self.tasks.iloc[: self.cut]
         return past[past["ended_s"] <= 0].reset_index(drop=True)
 
-    def predict(self, predictor: Calibrated, batch_s: float) -> tuple[Floats, Mask]:
-        """As `Calibrated.predict`, for the test tasks. Each is predicted from what had ended before its batch."""
+    def predict(self, predictor: Calibrated, batch_s: float) -> tuple[Floats, Mask, int]:
+        """As `Calibrated.predict`, for the test tasks, with how many outcomes the predictor learnt meanwhile.
+
+        Each task is predicted from what had ended before its batch.
+        """
         tasks, made = Columns.of(self.tasks), []
         if not (self.learns and predictor.learns):
-            return predictor.predict(tasks.take(np.arange(self.cut, len(tasks))))
+            return *predictor.predict(tasks.take(np.arange(self.cut, len(tasks)))), 0
         submit, ended = tasks["submit_s"], tasks["ended_s"]
         coming = np.flatnonzero((ended > 0) | (np.arange(len(tasks)) >= self.cut))
         coming = coming[np.argsort(ended[coming], kind="stable")]
@@ -81,7 +84,7 @@ class Split:
                 predictor.observe(tasks.take(coming[told:known]))
             made.append(predictor.predict(tasks.take(np.arange(start, stop))))
         figures, own = zip(*made, strict=True)
-        return np.concatenate(figures), np.concatenate(own)
+        return np.concatenate(figures), np.concatenate(own), int(counts[-1])
 
 
 def _batch_starts(submit: Floats, start: int, batch_s: float) -> Iterator[int]:
@@ -115,8 +118,9 @@ def _score(specs: list[PluginSpec], split: Split, batch_s: float) -> Iterator[tu
     if (state := predictor.predictor.state()) is not None:
         fitted.restore(copy.deepcopy(state))
     with threadpool_limits(1):
-        made, own = split.predict(predictor, batch_s)
-    facts = {"trained_on": len(history), "basis": split.basis, "oracle": fitted.oracle, "fit_s": fit_s}
+        made, own, updated_on = split.predict(predictor, batch_s)
+    facts = {"trained_on": len(history), "updated_on": updated_on, "basis": split.basis}
+    facts |= {"oracle": fitted.oracle, "fit_s": fit_s}
     for level, spec in enumerate(specs):
         yield _tables(split, made[:, level], own, spec.quantile, facts), None if state is None else fitted
 

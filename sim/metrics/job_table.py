@@ -6,7 +6,11 @@ import pandas as pd
 from sim.engine.history import SET_ASIDE, WAITING, History
 from sim.engine.logs import COUNTS, STATES
 from sim.metrics.segments import Segments
+from sim.model.devices import RESOURCES
 from sim.model.rounding import SLIVER_S
+
+REQUESTS = [f"{resource}_request" for resource in RESOURCES]
+"""Of a whole job: the sum over its instances."""
 
 
 def submitted(history: History, segments: Segments) -> pd.DataFrame:
@@ -28,6 +32,8 @@ def submitted(history: History, segments: Segments) -> pd.DataFrame:
             "submit_s": known["submit_s"].to_numpy(),
             "priority": np.maximum.reduceat(tasks["priority"].to_numpy(), first),
             "instances": np.add.reduceat(tasks["instances"].to_numpy(), first),
+            "tasks": np.diff(first, append=len(tasks)),
+            **{key: np.add.reduceat((tasks[key] * tasks["instances"]).to_numpy(), first) for key in REQUESTS},
             "duration_s": np.maximum.reduceat(workload.trace.outcomes()["duration_s"].to_numpy(), first),
         }
         parts.append(pd.DataFrame(part))
@@ -73,7 +79,7 @@ def whole_jobs(table: pd.DataFrame, history: History) -> pd.DataFrame:
     )
     how = dict.fromkeys(table.columns.drop(["workload", "number"]), "last") | {"id": "min", "start_s": "min"}
     how |= dict.fromkeys(["end_s", "left_s", "stretch"], "max") | dict.fromkeys(
-        [*COUNTS, "wait_s", "lost_s", "overhead_h", "instances"], "sum"
+        [*COUNTS, "wait_s", "lost_s", "overhead_h", "instances", "tasks", *REQUESTS], "sum"
     )
     jobs = by_job.agg(how).reset_index().set_index("id", drop=False)
     for workload in history.world.workloads:

@@ -144,9 +144,10 @@ def measure(history: History) -> Measurement:
         whole[key] = float(pd.Series([row[key] for row in workloads.values()]).max())
 
     labels = {"device": devices.name, "pool": devices.pool, "tier": devices.tier}
+    capacities = dict(zip(RESOURCES, devices.capacity.T, strict=True))
     names = submitted[["id", "workload", "job", "stage"]]
     tables |= {
-        "devices": pd.DataFrame(labels | {"up_s": accounts.up_s} | accounts.bills.of()),
+        "devices": pd.DataFrame(labels | capacities | {"up_s": accounts.up_s} | accounts.bills.of()),
         "timeline": accounts.integrals.timeline,
         "queue": queue,
     }

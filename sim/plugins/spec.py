@@ -57,15 +57,26 @@ class PluginSpec:
         given = _located(self.parameters, self.folder, same_type=True).items()
         return self.maker(**{key: _built(value) for key, value in given})
 
-    def describe(self) -> dict[str, Any]:
-        """As plain values, for stored results."""
-        shown = {key: _plain(value) for key, value in self.parameters.items()}
+    def describe(self, *, defaults: bool = False) -> dict[str, Any]:
+        """As plain values, for stored results. With `defaults`, also the parameters that were left out."""
+        given = self._defaults() | self.parameters if defaults else self.parameters
+        shown = {key: _plain(value, defaults) for key, value in given.items()}
         extras = {"quantile": self.quantile, "calibrate": self.calibrate and None, "model": self.saved}
         return {
             "name": self.name,
             **shown,
             **{key: value for key, value in extras.items() if value is not None},
         }
+
+    def _defaults(self) -> dict[str, Any]:
+        """An object that is already set up has its parameters as attributes."""
+        if isinstance(self.maker, Plugin):
+            names = inspect.signature(type(self.maker)).parameters
+            found = {key: value for key, value in vars(self.maker).items() if key in names}
+        else:
+            arguments = inspect.signature(self.maker).parameters.items()
+            found = {key: it.default for key, it in arguments if it.default is not it.empty}
+        return found | ({"calibrate": True} if self.kind == "predictor" else {})
 
     @property
     def fingerprint(self) -> Fingerprint:
@@ -121,14 +132,19 @@ def _module_named(value: object) -> object:
     return sys.modules.get(path[1]) if path else None
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, defaults: bool) -> Any:
     if isinstance(value, PluginSpec):
-        return value.describe()
+        return value.describe(defaults=defaults)
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): _plain(item, defaults) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return value if isinstance(value, str | int | float | None) else repr(value)
+        return [_plain(item, defaults) for item in value]
+    if isinstance(value, str | int | float | None):
+        return value
+    if not defaults:
+        return repr(value)
+    # A report shows these: it hides a path's folders, and an address in memory would differ between equal runs.
+    return str(value) if isinstance(value, Path) else re.sub(r" at 0x\w+", "", repr(value))
 
 
 def parse_spec(kind: str, given: object, folder: Path | None = None) -> PluginSpec:

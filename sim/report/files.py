@@ -36,14 +36,14 @@ class Outputs:
 REPORT = Outputs(
     "report.html",
     "efficiency|timeline|distributions|sweep|heat_map|value_of_prediction|predictor_errors|topology"
-    "|fit_and_shortfall|course|ablation|ranking|trade_off",
+    "|fit_and_shortfall|course|ablation|ranking|trade_off|tier_efficiency",
     "comparison|own_metrics|allocation|differences|jobs|waits|tiers|predictor_errors"
-    "|following|pools|rates|links|assumptions|ledger|absent_runs",
+    "|following|pools|rates|links|assumptions|ledger|absent_runs|tier_allocation|bills",
 )
 EVALUATION = Outputs(
     "evaluation.html",
     "predictions|horizons|forecasts",
-    "predictors|distributions|forecasters|features|states|quantiles",
+    "predictors|distributions|forecasters|features|states|quantiles|scored",
 )
 
 

@@ -52,7 +52,7 @@ class Results(results.Results):
         if self.records:
             table = comparison(study)
             for heading, rows in table.sections.items():
-                if rows[0].point == study.focus:
+                if rows[0].about["point"] == study.focus:
                     cells = pd.DataFrame([row.cells for row in rows], columns=table.headers)
                     parts += [f"<h4>{escape(heading)}</h4>", cells.to_html(index=False, border=0)]
             parts.append(f"<p><small>{escape(table.note)}</small></p>")

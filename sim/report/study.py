@@ -1,15 +1,16 @@
 """Results as the report needs them: compared once, with each point of a sweep named."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sim.metrics.measures import MEASURES
+from sim.metrics.measures import BILLS, MEASURES, RESOURCES
 from sim.model.arrays import Floats
-from sim.report.words import rows_rest_on, text
+from sim.report.words import rows_rest_on, swept_value, text, workload_name
 from sim.study import comparison
 from sim.study.results import Results
 
@@ -25,20 +26,37 @@ GOALS = (
     "memory_fit",
 )
 """What a workload is judged by. The first on which its policies differ is its headline."""
+OF_DEVICES = (
+    *(
+        f"{resource}_{it}"
+        for resource in RESOURCES
+        for it in ("fit", "efficiency", "shortfall", "utilization")
+    ),
+    *("overutilized_share", "underutilized_share", *BILLS),
+)
+"""What tiers are compared on. Their jobs' times are not, since each policy sends other jobs to a tier."""
 
 
 class Study:
     def __init__(self, results: Results) -> None:
         self.results, self.swept = results, results.swept
-        self.headline = results.compare()
-        self.own_metrics = [name for name in self.headline["metric"].unique() if name not in MEASURES]
+        self.own_metrics = [name for name in results._own_metrics if name not in MEASURES]
+
+    def against(self, baseline: str) -> "Study":
+        """The same runs with another baseline. What does not depend on the baseline is worked out only once."""
+        other = copy(self)
+        other.results = copy(self.results)
+        other.results.baseline = baseline
+        for name in ("compared", "whole", "by_tier", "featured"):
+            vars(other).pop(name, None)
+        return other
 
     @cached_property
     def exports(self) -> dict[str, pd.DataFrame]:
         """The CSV files at the top of the folder."""
         stored = ("summary", "workloads", "tiers", "predictor_errors")
         return {name: getattr(self.results, name) for name in stored} | {
-            "comparison": self.headline,
+            "comparison": self.results.compare(),
             "waits": self.waits,
         }
 
@@ -52,15 +70,25 @@ class Study:
     @cached_property
     def compared(self) -> pd.DataFrame:
         """`Results.compare` for every metric that the report shows, with a column `point`."""
-        done = set(self.headline["metric"])
-        rest = [name for name in MEASURES if name in self.runs and name not in done]
-        return self.named(pd.concat([self.headline, self.results.compare(rest)]))
+        stored = [name for name in MEASURES if name in self.runs]
+        metrics = dict.fromkeys([*comparison.HEADLINE, *self.own_metrics, *stored])
+        return self.named(self.results.compare(list(metrics)))
 
     @cached_property
-    def whole_bills(self) -> pd.DataFrame:
-        """The same for the `bills` of the whole cluster, idle devices included."""
-        whole = self.results.summary.assign(workload=WHOLE)
-        return self.named(comparison.compare(whole, self.swept, self.results.baseline, self.bills, 0.95))
+    def whole(self) -> pd.DataFrame:
+        """The same for all devices together, idle ones included, as the workload `WHOLE`."""
+        return self._of_devices(self.results.summary.assign(workload=WHOLE))
+
+    @cached_property
+    def by_tier(self) -> pd.DataFrame:
+        """The same for the devices of each `tier`. No tier is credited with a gain if its run drops more work."""
+        dropped = self.results.summary.groupby("run")["dropped_share"].first()
+        tiers = self.results.tiers.rename(columns={"tier": "workload"})
+        compared = self._of_devices(tiers.assign(dropped_share=tiers["run"].map(dropped)))
+        return compared.rename(columns={"workload": "tier"})
+
+    def _of_devices(self, table: pd.DataFrame) -> pd.DataFrame:
+        return self.named(comparison.compare(table, self.swept, self.results.baseline, OF_DEVICES, 0.95))
 
     @cached_property
     def bases(self) -> dict[tuple[Any, ...], str]:
@@ -138,8 +166,9 @@ class Study:
 
     @cached_property
     def places(self) -> dict[str, dict[str, int]]:
-        """The number by which the page knows each point, workload and policy that has a finished run."""
+        """The number by which the page knows each point, workload, tier and policy that has a finished run."""
         found = {key: self.runs[key].unique().tolist() for key in ("point", "workload", "policy")}
+        found["tier"] = self.results.tiers["tier"].unique().tolist()
         found["policy"].sort(key=self.results.policies.index)
         return {key: {name: place for place, name in enumerate(names)} for key, names in found.items()}
 
@@ -203,11 +232,23 @@ def settings(table: pd.DataFrame, keys: Sequence[str]) -> "pd.Series[str]":
     codes = table.groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy()
     distinct = table[list(keys)].iloc[np.unique(codes, return_index=True)[1]]
     words = [
-        ", ".join(f"{text(k)} = {text(v)}" for k, v in zip(keys, row, strict=True) if not pd.isna(v))
+        ", ".join(f"{text(k)} = {swept_value(v)}" for k, v in zip(keys, row, strict=True) if not pd.isna(v))
         or "the scenario's own values"
         for row in zip(*(distinct[key].tolist() for key in keys), strict=True)
     ]
     return pd.Series(words, dtype=str).take(codes).set_axis(table.index)
+
+
+def tier_capacities(record: dict[str, Any]) -> dict[str, Floats]:
+    """The cores, GB and GPUs of all of each tier's devices in a run."""
+    found: dict[str, Floats] = {}
+    for pool in record["topology"]["pools"].values():
+        found[pool["tier"]] = found.get(pool["tier"], 0) + pool_capacity(pool)
+    return found
+
+
+def pool_capacity(pool: dict[str, Any]) -> Floats:
+    return np.array([pool["cores"], pool["memory_gb"], pool["gpus"]], float)
 
 
 def traded(key: str) -> str | None:
@@ -218,4 +259,4 @@ def traded(key: str) -> str | None:
 
 def title(rows: pd.DataFrame) -> str:
     """For rows of one workload."""
-    return f"{text(rows['workload'].iloc[0])}: {rows_rest_on(rows)}"
+    return f"{workload_name(rows['workload'].iloc[0])}: {rows_rest_on(rows)}"

@@ -3,13 +3,15 @@
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sim.metrics.measures import RESOURCES, Measure
+from sim.model.devices import TIERS
 from sim.simulation.basis import MODELLED_SHARES
 
 TARGETS = {
@@ -20,8 +22,11 @@ TARGETS = {
     "gpu_memory_peak": "GPU memory",
     "duration_s": "Duration",
 }
-UNITS = dict(zip(TARGETS, ("cores", "GB", "GB", "cards", "GB", "s"), strict=True))
+UNITS = dict(zip(TARGETS, ("cores", "GB", "GB", "GPUs", "GB", "s"), strict=True))
 EMPTY = "–"
+Keys = tuple[str, ...]
+CHOICES = ("point", "workload", "tier", "policy", "baseline")
+"""What a row, a sentence or a figure can be about, and a reader of the page can choose."""
 INCOMPLETE = (
     "† Some jobs failed or were unfinished. An unfinished job counts as if it had then run at full speed."
 )
@@ -56,12 +61,45 @@ def listed(parts: Sequence[str], last: str = "and") -> str:
     return f"{', '.join(parts[:-1])} {last} {parts[-1]}" if len(parts) > 1 else "".join(parts)
 
 
-def parameters(given: Mapping[str, Any]) -> str:
-    """As a scenario would spell them."""
-    return ", ".join(
-        f"{text(key)} {text(value if type(value) in (str, float) else json.dumps(value, ensure_ascii=False))}"
-        for key, value in given.items()
-    )
+def lasting(seconds: float) -> str:
+    size, unit = (3600, "h") if seconds >= 7200 else (60, "min") if seconds >= 120 else (1, "s")
+    return f"{number(float(f'{seconds / size:.6g}'))} {unit}"
+
+
+def clock(seconds: float) -> str:
+    """A time of a run, as on the charts' axes."""
+    return f"{seconds / 3600:,.3f} h"
+
+
+def amount(resource: str, value: float) -> str:
+    unit = {"cpu": "core", "memory": "GB", "gpu": "GPU"}[resource]
+    return f"{number(value)} {unit}{'s' * bool(value != 1 and resource != 'memory')}"
+
+
+def spelled(value: Any, figure: Callable[[float, Keys], str] | None = None, keys: Keys = ()) -> str:
+    """Nested settings in words, not as JSON. `figure` words a float, given the keys that lead to it."""
+
+    def inner(item: Any, *key: str) -> str:
+        words = spelled(item, figure, (*keys, *key))
+        return (
+            f"({words})" if isinstance(item, Mapping | list) and len(item) > isinstance(item, list) else words
+        )
+
+    if isinstance(value, Mapping):
+        return ", ".join(f"{text(key)} {inner(item, key)}" for key, item in value.items()) or "none"
+    if isinstance(value, list):
+        return ", ".join(map(inner, value)) or "none"
+    if value is None or isinstance(value, bool):
+        return {None: "none", True: "yes", False: "no"}[value]
+    return figure(value, keys) if figure and isinstance(value, float) else text(value)
+
+
+def swept_value(cell: Any) -> str:
+    """The tables of results hold a swept list or mapping as JSON."""
+    with suppress(ValueError):
+        if isinstance(cell, str) and cell.startswith(("{", "[")):
+            return f"({spelled(json.loads(cell))})"
+    return text(cell)
 
 
 def number(value: float, like: float | None = None) -> str:
@@ -87,6 +125,15 @@ def text(value: Any) -> str:
 
 def marked(name: str, oracle: bool | np.bool) -> str:
     return f"{text(name)} (oracle)" if oracle else text(name)
+
+
+def workload_name(name: str) -> str:
+    """Marked where it could be taken for a tier."""
+    return text(name) + " (workload)" * (name.lower() in TIERS)
+
+
+def tier_name(tier: str) -> str:
+    return f"{tier.capitalize()} tier"
 
 
 def rests_on(basis: str, modelled_share: float = 0.0) -> str:

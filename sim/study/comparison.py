@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sim.metrics.measures import MEASURES, Measure, measure, resource_of
+from sim.metrics.measures import BILLS, MEASURES, Measure, measure, resource_of
 from sim.model.arrays import Floats, Ints, Mask
 from sim.study.statistics import LEVEL, Paired, estimate, holm
 
 HEADLINE = (
     *("cpu_fit", "memory_fit", "gpu_fit", "overutilized_share", "underutilized_share"),
     *("completion_mean_s", "wait_mean_s", "wait_max_s", "killed_share", "deadline_miss_share"),
+    *BILLS,
 )
 COLUMNS = (
     *(

@@ -94,6 +94,7 @@ def _record(
         "oracle": uses_oracle(setup),
         "learns_from_ends": _learns_from_ends(policy.scheduler.build()),
         "configuration": setup.settings | {"policies": {setup.policy: policy.model_dump(mode="json")}},
+        "plugins": {kind: spec.describe(defaults=True) for kind, spec in policy.plugins.items()},
         "versions": {
             "continuum-sim": code_version(),
             "python": platform.python_version(),

@@ -63,7 +63,8 @@ def conclude(search: Search, results: Results) -> Tuning:
     ]
     warnings = [*_doubts(search, results), *_met_before(search, results), *results.warnings]
     holds, settings = bool(winner) and all(held for held, _ in checks), winner.settings if winner else None
-    search.save(winner=settings, holds=holds, verdict=verdict, warnings=warnings)
+    runs = results.runs["run"].tolist()
+    search.save(winner=settings, holds=holds, verdict=verdict, warnings=warnings, tested=runs)
     results.reused = search.reused
     return Tuning(
         settings, holds, verdict, warnings, search.table(), tested, results, tuner.repeating(settings)

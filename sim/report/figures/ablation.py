@@ -11,10 +11,10 @@ from matplotlib.lines import Line2D
 
 from sim.metrics.measures import Measure, measure
 from sim.report.figures.looks import Looks
-from sim.report.figures.sheet import GREY, WIDE, Sheet, batches, clipped, split
+from sim.report.figures.sheet import CUT, GREY, WIDE, Sheet, batches, clipped, mark_cuts, split
 from sim.report.findings.of_results import Findings
 from sim.report.study import MOST_POLICIES, Study, title
-from sim.report.words import in_sentence, marked, parameters, text
+from sim.report.words import in_sentence, marked, spelled, text, workload_name
 from sim.study import statistics
 
 PARTS = ("scheduler", "predictor", "forecaster")
@@ -74,9 +74,8 @@ def _exchange(old: Plugin, new: Plugin, levels: list[Plugin]) -> str:
 
     def own(given: Plugin) -> str:
         switches = [f"+ {text(key)}" for key, value in given.items() if value is True]
-        return " ".join(
-            [*switches, parameters({k: v for k, v in given.items() if not isinstance(v, bool)})]
-        ).strip()
+        rest = {key: value for key, value in given.items() if not isinstance(value, bool)}
+        return " ".join(switches + [spelled(rest)] * bool(rest))
 
     added = own({key: value for key, value in new.items() if old.get(key) != value})
     if old["name"] == new["name"] and added:
@@ -97,6 +96,7 @@ def ablation(study: Study, looks: Looks) -> Iterator[Sheet]:
         "Each line exchanges one part and keeps the others. Small dots: each such pair of policies.",
         f"Large dots: their mean, with 95% intervals over {study.replicates}",
         "that hold together in a panel (Bonferroni).",
+        CUT,
         study.where,
         study.owners,
     ]
@@ -112,7 +112,7 @@ def ablation(study: Study, looks: Looks) -> Iterator[Sheet]:
             for axes, metric in zip(panels, metrics, strict=True):
                 values = runs.groupby(["policy", study.replicate_key])[metric].mean().unstack()
                 _effects(axes, found, values, measure(metric))
-        yield sheet
+        yield sheet.showing(pd.concat(runs for runs, _ in batch))
 
 
 def _without_oracles(swap: Swap, oracles: set[str]) -> Swap:
@@ -123,6 +123,7 @@ def _without_oracles(swap: Swap, oracles: set[str]) -> Swap:
 
 
 def _effects(axes: Axes, found: list[Swap], values: pd.DataFrame, how: Measure) -> None:
+    bars = []
     for line, swap in enumerate(found):
         old, new = (how.scale * values.reindex(names).to_numpy() for names in zip(*swap.pairs, strict=True))
         changes = pd.DataFrame(new - old)
@@ -131,15 +132,18 @@ def _effects(axes: Axes, found: list[Swap], values: pd.DataFrame, how: Measure) 
         colour = GREY if not abs(mean) > half else HELPED if mean * how.better > 0 else HURT
         axes.plot(changes.mean(axis=1), [line] * len(changes), ".", color=colour, alpha=0.4, markersize=3)
         axes.plot(mean, line, "o", color=colour, markersize=4)
-        bar(axes, mean - half, mean + half, line, colour)
+        bars.append((mean - half, mean + half, line, colour))
     axes.axvline(0, color="black", linewidth=0.6)
+    _intervals(axes, bars)
     unit = "points" if how.unit == "%" else how.unit
     axes.set_xlabel(f"Δ {in_sentence(how)}{f' ({unit})' * bool(unit)}")
 
 
-def bar(axes: Axes, low: float, high: float, line: int, colour: str) -> None:
-    """An interval that leaves the scale to the means."""
-    axes.add_artist(Line2D([low, high], [line, line], color=colour, linewidth=0.9))
+def _intervals(axes: Axes, bars: list[tuple[float, float, int, str]]) -> None:
+    """Each has its ends, its line and its colour. They leave the scale to the means, so those must be drawn."""
+    for low, high, line, colour in bars:
+        axes.add_artist(Line2D([low, high], [line, line], color=colour, linewidth=0.9))
+        mark_cuts(axes, np.array([[low, line], [high, line]]), colour)
 
 
 def ranking(study: Study, looks: Looks) -> Iterator[Sheet]:
@@ -151,6 +155,7 @@ def ranking(study: Study, looks: Looks) -> Iterator[Sheet]:
     rows = study.compared[study.compared["point"] == study.focus]
     notes = [
         "Means with 95% intervals. The line is the baseline, and hollow markers are oracles.",
+        CUT,
         study.where,
     ]
     notes += [study.rests_on(study.at_focus), study.owners]
@@ -162,10 +167,13 @@ def ranking(study: Study, looks: Looks) -> Iterator[Sheet]:
             for axes, (workload, metric) in zip(sheet.row("", len(batch), names=names), batch, strict=True):
                 own, how = rows[(rows["workload"] == workload) & (rows["metric"] == metric)], measure(metric)
                 values = how.scale * own.set_index("policy")[["mean", "low", "high"]]
+                bars = []
                 for line, (policy, (mean, low, high)) in enumerate(values.reindex(policies).iterrows()):
                     look = looks[str(policy)]
                     axes.plot(mean, line, **look.style(oracles[str(policy)], markersize=4))
-                    bar(axes, low, high, line, look.colour)
+                    bars.append((low, high, line, look.colour))
                 axes.axvline(values["mean"].get(study.results.baseline, np.nan), color="black", linewidth=0.6)
-                axes.set(xlabel=how.label, title=clipped(text(workload), 24))
-            yield sheet
+                _intervals(axes, bars)
+                axes.set(xlabel=how.label, title=clipped(workload_name(workload), 24))
+            shown = rows[rows["policy"].isin(policies) & rows["workload"].isin(dict(batch))]
+            yield sheet.showing(shown.assign(baseline=study.results.baseline))

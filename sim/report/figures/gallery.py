@@ -13,6 +13,7 @@ DRAWINGS = (
     ablation.ablation,
     ablation.ranking,
     result_figures.efficiency,
+    result_figures.tier_efficiency,
     usage_figures.fit_and_shortfall,
     usage_figures.course,
     result_figures.timeline,

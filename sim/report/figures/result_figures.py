@@ -23,8 +23,8 @@ from sim.report.figures.sheet import (
     split,
     tick,
 )
-from sim.report.study import Study, title
-from sim.report.words import TARGETS, text
+from sim.report.study import Study, tier_capacities, title
+from sim.report.words import TARGETS, rows_rest_on, text, tier_name
 from sim.study.digests import LEVELS
 
 STEPS = 40
@@ -48,28 +48,39 @@ def pareto_front(cost: Floats, gain: Floats) -> list[int]:
 
 
 def efficiency(study: Study, looks: Looks) -> Iterator[Sheet]:
-    rows = study.few(study.compared[study.compared["point"] == study.focus])
-    bars = "Means with 95% intervals, cut at 0 and 100%." if rows["high"].notna().any() else ""
+    for own in split(study.compared[study.compared["point"] == study.focus], "workload"):
+        yield _efficiency(study, looks, study.few(own), "efficiency", title(own))
+
+
+def tier_efficiency(study: Study, looks: Looks) -> Iterator[Sheet]:
+    """Left out where the one tier would repeat the one workload."""
+    if len(study.places["tier"]) == len(study.places["workload"]) == 1:
+        return
+    for own in split(study.by_tier[study.by_tier["point"] == study.focus], "tier"):
+        heading = f"{tier_name(own['tier'].iloc[0])}, all workloads: {rows_rest_on(study.at_focus)}"
+        yield _efficiency(study, looks, study.few(own), "tier_efficiency", heading)
+
+
+def _efficiency(study: Study, looks: Looks, rows: pd.DataFrame, name: str, heading: str) -> Sheet:
     notes = [
-        bars,
+        "Means with 95% intervals, cut at 0 and 100%." * bool(rows["high"].notna().any()),
         "Up and left is better.",
         "Oracles are left out of the front." * bool(rows["oracle"].any()),
     ]
     notes += [study.which, study.where, study.owners]
     entries = [*legend(looks, rows), ("Pareto front", FRONT)]
-    for own in split(rows, "workload"):
-        sheet = Sheet("efficiency", "Efficiency against over- and under-utilization", notes, entries)
-        by_metric, present = resources_of(own)
-        *panels, last = sheet.row(title(own), 2, 4)
-        costs = ("overutilized_share", "underutilized_share", f"{present[0]}_shortfall")
-        for axes, cost in zip(panels, costs, strict=True):
-            trade_off(axes, by_metric[cost], by_metric[f"{present[0]}_efficiency"], looks)
-        _fits(last, {RESOURCES[r]: by_metric[f"{r}_fit"] for r in present}, looks)
-        yield sheet
+    sheet = Sheet(name, "Efficiency against over- and under-utilization", notes, entries)
+    by_metric, present = resources_of(rows)
+    *panels, last = sheet.row(heading, 2, 4)
+    costs = ("overutilized_share", "underutilized_share", f"{present[0]}_shortfall")
+    for axes, cost in zip(panels, costs, strict=True):
+        trade_off(axes, by_metric[cost], by_metric[f"{present[0]}_efficiency"], looks)
+    _fits(last, {RESOURCES[r]: by_metric[f"{r}_fit"] for r in present}, looks)
+    return sheet.showing(rows)
 
 
 def resources_of(rows: pd.DataFrame) -> tuple[dict[str, pd.DataFrame], list[str]]:
-    """One workload's rows by metric, and the resources that it has a fit for."""
+    """One workload's or tier's rows by metric, and the resources that it has a fit for."""
     by_metric = {str(metric): part for metric, part in rows.groupby("metric")}
     return by_metric, [r for r in RESOURCES if by_metric[f"{r}_fit"]["mean"].notna().any()] or ["cpu"]
 
@@ -109,7 +120,7 @@ def timeline(study: Study, looks: Looks) -> Iterator[Sheet]:
     first = replicate.iloc[0]
     which = f"Seed {first['seed']}" + (f", window at {first['window_s']:g} s" if first["window_s"] else "")
     notes = [
-        f"{which}, as means over at most {STEPS} steps.",
+        f"{which}, as means over at most {STEPS} steps, and as shares of the tier's capacity.",
         study.which,
         study.where,
         study.rests_on(replicate),
@@ -119,7 +130,7 @@ def timeline(study: Study, looks: Looks) -> Iterator[Sheet]:
     for batch in batches(split(replicate, "policy"), 4):
         runs = pd.concat(batch).drop_duplicates("policy")
         courses = pd.concat(
-            study.results.table(run, "timeline").assign(policy=policy)
+            _shares(study, run).assign(policy=policy)
             for run, policy in zip(runs["run"], runs["policy"], strict=True)
         )
         if not (tiers := split(courses, "tier")):
@@ -129,12 +140,25 @@ def timeline(study: Study, looks: Looks) -> Iterator[Sheet]:
         sheet = Sheet("timeline", name, notes, entries, 1.1, WIDE)
         for own in tiers:
             tier = own["tier"].iloc[0]
-            panels = sheet.row(f"{tier.capitalize()} tier", 2 + bool(with_gpus), 2 + (tier in with_gpus))
+            panels = sheet.row(tier_name(tier), 2 + bool(with_gpus), 2 + (tier in with_gpus))
             for course in split(own, "policy"):
                 _course(panels, course, looks[course["policy"].iloc[0]])
-            for axes, unit in zip(panels, ("Cores", "Memory (GB)", "GPU cards"), strict=False):
-                axes.set(xlabel="Time (h)", ylabel=unit, ylim=(0, None), xmargin=0.01)
-        yield sheet
+            for axes, unit in zip(panels, RESOURCES.values(), strict=False):
+                axes.set(xlabel="Time (h)", ylabel=f"{unit} (% of capacity)", ylim=(0, None), xmargin=0.01)
+        yield sheet.showing(courses[["tier", "policy"]].assign(point=study.focus))
+
+
+def _shares(study: Study, run: str) -> pd.DataFrame:
+    """A run's timeline in percent of its own capacity, since a tuned policy may have other pools."""
+    course, totals = study.results.table(run, "timeline"), tier_capacities(study.results.records[run])
+    capacity = pd.DataFrame(totals, list(RESOURCES)).T.replace(0, np.nan).loc[course["tier"]]
+    return course.assign(
+        **{
+            f"{resource}_{part}": 100 * course[f"{resource}_{part}"] / capacity[resource].to_numpy()
+            for resource in RESOURCES
+            for part in _LINES
+        }
+    )
 
 
 def _course(panels: list[Axes], course: pd.DataFrame, look: Look) -> None:
@@ -166,7 +190,7 @@ def distributions(study: Study, looks: Looks) -> Iterator[Sheet]:
                 _seconds(axes)
                 axes.set(xlabel=f"{what.capitalize()} time (s)", ylabel="Jobs within it (%)")
                 blank_if_empty(axes)
-        yield sheet
+        yield sheet.showing(pd.concat(batch))
 
 
 def _seconds(axes: Axes) -> None:
@@ -212,4 +236,4 @@ def predictor_errors(study: Study, looks: Looks) -> Iterator[Sheet]:
                 right.plot(100 * means["under_share"].to_numpy(), y, **style)
             for axes, label in ((left, "sMAPE (%)"), (right, "Under-predicted (%)")):
                 axes.set(xlabel=label, xlim=(0, 1.1 * max(axes.dataLim.x1, 1)))
-        yield sheet
+        yield sheet.showing(pd.concat(batch))

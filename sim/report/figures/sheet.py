@@ -11,7 +11,7 @@ import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import matplotlib.style
 import numpy as np
@@ -19,11 +19,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.markers import CARETDOWN, CARETLEFT, CARETRIGHT, CARETUP
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from matplotlib.transforms import BboxTransformTo, ScaledTranslation
 
 from sim.metrics.measures import MEASURES
+from sim.model.arrays import Floats
 from sim.report.figures.looks import Look
+from sim.report.words import CHOICES
 
 Item = TypeVar("Item")
 Entry = tuple[str, dict[str, Any]]
@@ -34,6 +37,8 @@ LETTER = 0.056
 """The mean width of a letter, in inches."""
 GREY = "#666666"
 HOLLOW = "Hollow markers: some jobs failed or were unfinished."
+CUT = "Arrowheads: the interval goes on beyond the axis."
+_ARROWS = (CARETLEFT, CARETDOWN, CARETRIGHT, CARETUP)
 _STYLE = {
     "font.size": 7,
     "text.parse_math": False,  # names stay text
@@ -83,6 +88,8 @@ class Sheet:
         self.name, self.title, self.note = name, title, " ".join(filter(None, notes))
         self.width, self._panel, self._letters = width, height, int(width / LETTER)
         self.figure = Figure((width, 1))
+        self.shows: dict[str, list[str]] = {}
+        """For each of the reader's choices that it depends on, the names that it was drawn for."""
         self._boxes: dict[Axes, tuple[float, float, float]] = {}
         foot = textwrap.fill(self.note, self._letters + 2)
         self.figure.text(0.03, 0.04, foot, color=GREY, va="bottom", transform=self.figure.dpi_scale_trans)
@@ -152,6 +159,11 @@ class Sheet:
             )
             axes.set_position(box)
 
+    def showing(self, rows: pd.DataFrame) -> Self:
+        """Takes the points, workloads, tiers and policies that it shows from the columns of those names."""
+        self.shows = {key: rows[key].unique().tolist() for key in CHOICES if key in rows}
+        return self
+
     def meanings(self) -> dict[str, str]:
         """Of the metrics that its axes name."""
         labels = " ".join(f"{axes.get_xlabel()} {axes.get_ylabel()}" for axes in self.figure.axes).lower()
@@ -191,11 +203,11 @@ def split(table: pd.DataFrame, *keys: str) -> list[pd.DataFrame]:
     return [own for _, own in table.groupby(list(keys), sort=False)]
 
 
-def categories(axes: Axes, names: Sequence[str], room: int) -> None:
-    """Names along x, where `room` letters fit side by side. Too many are thinned out."""
+def categories(axes: Axes, names: Sequence[str], letters: int) -> None:
+    """Names along x, where so many `letters` fit side by side. Too many are thinned out."""
     widest = max(len(word) for name in names for word in name.split(" "))
-    every = math.ceil(len(names) * (widest + 1) / room)
-    width = room * every // len(names)
+    every = math.ceil(len(names) * (widest + 1) / letters)
+    width = letters * every // len(names)
     labels = [textwrap.fill(name, width, break_long_words=False) for name in names[::every]]
     axes.set_xticks(range(0, len(names), every), labels)
     axes.set_xlim(-0.5, len(names) - 0.5)
@@ -212,6 +224,15 @@ def curve(axes: Axes, x: Any, y: Any, hollow: Any, look: Look, **style: Any) -> 
     axes.plot(x, y, **look.style(**style))
     if hollow.any():
         axes.plot(x[hollow], y[hollow], **look.style(True, **style | {"linestyle": ""}))
+
+
+def mark_cuts(axes: Axes, ends: Floats, colour: str) -> None:
+    """An arrowhead at the edge for each end of an interval, as x and y, that lies beyond the finished axes."""
+    low, high = np.sort([axes.get_xlim(), axes.get_ylim()]).T
+    for arrow, cut in zip(_ARROWS, np.hstack([ends < low, ends > high]).T, strict=True):
+        if cut.any():
+            x, y = ends[cut].clip(low, high).T
+            axes.add_artist(Line2D(x, y, color=colour, marker=arrow, ls="", ms=4, mew=0.8, clip_on=False))
 
 
 def blank_if_empty(axes: Axes) -> None:

@@ -15,6 +15,7 @@ from sim.metrics.measures import measure
 from sim.report.figures.looks import Look, Looks, legend
 from sim.report.figures.result_figures import central_errors
 from sim.report.figures.sheet import (
+    CUT,
     HOLLOW,
     WIDE,
     Sheet,
@@ -23,11 +24,12 @@ from sim.report.figures.sheet import (
     categories,
     clipped,
     curve,
+    mark_cuts,
     split,
     tick,
 )
 from sim.report.study import Study, settings, title, traded
-from sim.report.words import EMPTY, TARGETS, in_sentence, listed, marked, text
+from sim.report.words import EMPTY, TARGETS, in_sentence, listed, marked, swept_value, text, workload_name
 
 CURVES = (
     *("cpu_fit", "memory_fit", "gpu_fit", "overutilized_share"),
@@ -73,7 +75,7 @@ class Scale:
         cells = rows[list(keys)].astype(object).fillna(EMPTY)
         numeric = len(keys) == 1 and all(type(value) in (int, float) for value in cells[keys[0]])
         cells = cells.sort_values(keys[0]) if numeric else cells
-        places, found = pd.Index([", ".join(map(text, cell)) for cell in cells.to_numpy()]).factorize()
+        places, found = pd.Index([", ".join(map(swept_value, cell)) for cell in cells.to_numpy()]).factorize()
         names, key, along = list(found), "", ", ".join(map(text, keys))
         widest = max(len(word) for name in names for word in name.split(" "))
         fits = max(map(len, names)) <= 7 if upright else len(names) * (widest + 1) <= ROOM
@@ -94,23 +96,24 @@ def curves(study: Study, looks: Looks) -> Iterator[Sheet]:
             filled = set(own.loc[own["mean"].abs() > 0, "metric"])
             known = own.dropna(subset="mean")["metric"].unique()
             zeros = [in_sentence(measure(name)) for name in known if name not in filled]
-            bands = "Means with 95% intervals." * bool(own["high"].notna().any())
+            bands = f"Means with 95% intervals. {CUT}" * bool(own["high"].notna().any())
             notes = [scale.key or f"Against {scale.keys}.", bands, HOLLOW * bool(own["incomplete"].any())]
             notes += [f"Always 0: {listed(zeros)}."] * bool(zeros)
-            name = f"{text(own['workload'].iloc[0])} against {scale.keys}"
+            name = f"{workload_name(own['workload'].iloc[0])} against {scale.keys}"
             for metrics in batches([metric for metric in shown if metric in filled], 8):
                 sheet = Sheet("sweep", name, [*notes, study.which, where, study.owners], legend(looks, own))
                 for axes, metric in zip(sheet.row(title(own), 2, len(metrics)), metrics, strict=True):
                     _curves(axes, own[own["metric"] == metric].sort_values("x"), scale, looks)
-                yield sheet
+                yield sheet.showing(own)
 
 
 def _curves(axes: Axes, rows: pd.DataFrame, scale: Scale, looks: Looks) -> None:
-    how = measure(rows["metric"].iloc[0])
+    how, bands = measure(rows["metric"].iloc[0]), []
     for own in split(rows, "policy"):
         look, x = looks[own["policy"].iloc[0]], own["x"].to_numpy()
         mean, low, high = how.scale * own[["mean", "low", "high"]].to_numpy(float).T
         band = np.column_stack([np.r_[x, x[::-1]], np.r_[np.fmin(low, mean), np.fmax(high, mean)[::-1]]])
+        bands.append((band, look.colour))
         # Added as a mere artist, an interval leaves the scale to the means.
         axes.add_artist(Polygon(band[np.isfinite(band[:, 1])], color=look.colour, alpha=0.09, linewidth=0))
         curve(axes, x, mean, own["incomplete"].to_numpy(bool) & how.of_jobs, look, markersize=4)
@@ -120,6 +123,8 @@ def _curves(axes: Axes, rows: pd.DataFrame, scale: Scale, looks: Looks) -> None:
     elif 0 < 30 * rows["x"].min() < rows["x"].max():
         axes.set_xscale("log")
         axes.xaxis.set(major_formatter=FuncFormatter(tick), minor_locator=NullLocator())
+    for band, colour in bands:
+        mark_cuts(axes, band, colour)
 
 
 def trade_offs(study: Study, looks: Looks) -> Iterator[Sheet]:
@@ -153,7 +158,7 @@ def trade_offs(study: Study, looks: Looks) -> Iterator[Sheet]:
                     )
                 axes.set(xlabel=measure(str(bought)).label, ylabel=measure(metric).label)
                 axes.margins(0.12, 0.15)
-            yield sheet
+            yield sheet.showing(own)
 
 
 def _path(axes: Axes, means: pd.DataFrame, names: Sequence[str], look: Look) -> None:
@@ -178,7 +183,7 @@ def heat_maps(study: Study, looks: Looks) -> Iterator[Sheet]:
         metrics = [part for part in split(own, "metric") if part["mean"].notna().any()]
         marks = HOLLOW * bool(own["incomplete"].any())
         notes = [f"Means, with {across.keys} across and {up.keys} upwards.", across.key, up.key, marks]
-        name = f"{text(own['workload'].iloc[0])} against {across.keys} and {up.keys}"
+        name = f"{workload_name(own['workload'].iloc[0])} against {across.keys} and {up.keys}"
         for policies in batches(own["policy"].unique().tolist(), 4) if metrics else ():
             sheet = Sheet("heat_map", name, [*notes, study.which, where, study.owners], [], width=WIDE)
             for part in metrics:
@@ -189,7 +194,7 @@ def heat_maps(study: Study, looks: Looks) -> Iterator[Sheet]:
                     _heat(axes, part[part["policy"] == policy], across, up, shades)
                 sheet.narrow(bar, 0.1)
                 sheet.figure.colorbar(panels[0].collections[0], bar, format=FuncFormatter(tick))
-            yield sheet
+            yield sheet.showing(own[own["policy"].isin(policies)])
 
 
 def _heat(axes: Axes, rows: pd.DataFrame, across: Scale, up: Scale, shades: Normalize) -> None:
@@ -237,14 +242,14 @@ def value_of_prediction(study: Study, looks: Looks) -> Iterator[Sheet]:
             "Level lines: no predictor." * bool((own["setting"] == "{}").any()),
             HOLLOW * bool(own["incomplete"].any()),
         ]
-        name = f"The value of prediction for {text(own['workload'].iloc[0])}"
+        name = f"The value of prediction for {workload_name(own['workload'].iloc[0])}"
         sheet = Sheet("value_of_prediction", name, [*notes, where, study.owners], legend(looks, own))
         for axes, (target, metric) in zip(sheet.row(title(own), 2, len(pairs)), pairs, strict=True):
             for runs in split(own, "policy"):
                 _value(axes, runs, f"error {target}", metric, looks[runs["policy"].iloc[0]])
             axes.set(xlabel=f"{TARGETS[target]} sMAPE (%)", ylabel=measure(metric).label)
             blank_if_empty(axes)
-        yield sheet
+        yield sheet.showing(own)
 
 
 def _value(axes: Axes, runs: pd.DataFrame, error: str, metric: str, look: Look) -> None:

@@ -58,7 +58,7 @@ def topology(study: Study, looks: Looks) -> Iterator[Sheet]:
             below = (0, -size * 0.7 - 9)
             label = axes.annotate(clipped(named[site], 36), place, below, textcoords="offset points")
             label.set(ha="center", bbox={"color": "white", "alpha": 0.8, "pad": 1})
-    yield sheet
+    yield sheet.showing(study.at_focus[["point"]])
 
 
 def _lying_down(places: dict[Any, Any]) -> dict[Any, Any]:

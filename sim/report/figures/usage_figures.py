@@ -12,7 +12,7 @@ from sim.report.figures.looks import Look, Looks, legend
 from sim.report.figures.result_figures import FRONT, resources_of, trade_off
 from sim.report.figures.sheet import GREY, WIDE, Sheet, batches, split
 from sim.report.study import Study, title
-from sim.report.words import marked, text
+from sim.report.words import marked, text, workload_name
 
 SHOWN_S, MOST_STEPS = 86_400.0, 400
 """Of a job's course. More could not be told apart."""
@@ -35,7 +35,7 @@ def fit_and_shortfall(study: Study, looks: Looks) -> Iterator[Sheet]:
             sheet.row(title(own), min(len(present), 2), len(present)), present, strict=True
         ):
             trade_off(axes, by_metric[f"{resource}_shortfall"], by_metric[f"{resource}_fit"], looks)
-        yield sheet
+        yield sheet.showing(own)
 
 
 def course(study: Study, looks: Looks) -> Iterator[Sheet]:
@@ -50,7 +50,7 @@ def course(study: Study, looks: Looks) -> Iterator[Sheet]:
         return
     first = next(iter(tables.values()))
     job = first[(first["id"] == first["id"].iloc[0]) & (first["task"] == first["task"].iloc[0])]
-    name = f"Job {text(job['job'].iloc[0])} of {text(job['workload'].iloc[0])}: use, forecast and allocation"
+    name = f"Job {text(job['job'].iloc[0])} of {workload_name(job['workload'].iloc[0])}: use, forecast and allocation"
     notes = [
         f"Seed {runs['seed'].iloc[0]}. At most a day from the job's start, as peaks over up to {MOST_STEPS} steps.",
         "The forecast is the highest that was asked for.",
@@ -68,7 +68,7 @@ def course(study: Study, looks: Looks) -> Iterator[Sheet]:
                 sheet.row(marked(policy, oracles[policy]), 2), ("cpu", "memory"), strict=True
             ):
                 _follow(axes, own, resource, looks[policy])
-        yield sheet
+        yield sheet.showing(runs[runs["policy"].isin(batch)].assign(workload=job["workload"].iloc[0]))
 
 
 def _thinned(own: pd.DataFrame) -> pd.DataFrame:

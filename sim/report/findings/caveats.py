@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sim.report.study import Study
-from sim.report.words import listed, text
+from sim.report.words import listed, text, workload_name
 
 MOSTLY = 0.5
 
@@ -60,6 +60,6 @@ def _same_jobs(study: Study) -> Iterator[str]:
             share = float(share > 0 and study.replicate_key == "seed")
         if share > MOSTLY:
             yield (
-                f"The {study.replicates} replay mostly the same jobs of {text(name)} ({share:.0%}), so the tests "
+                f"The {study.replicates} replay mostly the same jobs of {workload_name(str(name))} ({share:.0%}), so the tests "
                 "speak of these jobs, and not of others from their source."
             )

@@ -5,8 +5,7 @@ picking the best afterwards does not flatter it. Oracles never lead.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,8 +13,9 @@ import pandas as pd
 from sim.metrics.measures import Measure, measure
 from sim.report.findings.caveats import assumed, caveats
 from sim.report.findings.contests import Contest, Row, ahead, contests, typical_ratio, with_ties_broken
-from sim.report.study import WHOLE, Study, traded
-from sim.report.words import in_sentence, listed, marked, p_value, text, with_unit
+from sim.report.findings.finding import Finding, Sentence
+from sim.report.study import GOALS, WHOLE, Study, traded
+from sim.report.words import in_sentence, listed, marked, p_value, swept_value, text, with_unit, workload_name
 from sim.study.comparison import BETTER, DROPS, SLIGHT, SQUEEZES, UNCLEAR
 from sim.study.statistics import LEVEL, Paired, holm, replicates_needed
 
@@ -29,17 +29,8 @@ PRICES = (
 HARMS = {DROPS: "it drops more of the work", SQUEEZES: "its jobs end later"}
 MOST_FIGURES = 3
 """In one list. Further metrics are only named."""
-
-
-@dataclass(frozen=True)
-class Finding:
-    """On one workload at one point."""
-
-    heading: str
-    sentences: list[str]
-
-    def __str__(self) -> str:
-        return f"{self.heading}: {' '.join(self.sentences)}"
+JUDGED = (*GOALS, *SERVICE_GOALS, *TAILS, *PRICES)
+"""Every metric that a finding can quote."""
 
 
 class Findings:
@@ -49,8 +40,8 @@ class Findings:
         self.study, self.baseline = study, study.results.baseline
         self.unit, self.contests = study.replicates, {}
         if study.results.records:
-            self.contests = contests(study.compared, [*study.goals, *SERVICE_GOALS, *TAILS, *PRICES])
-            self.whole = contests(study.whole_bills, study.bills) if study.bills else {}
+            self.contests = contests(study.compared, JUDGED)
+            self.whole = contests(study.whole, study.bills) if study.bills else {}
             self.families = study.compared.groupby(["workload", "metric"])["p_value"].count()
 
     def lines(self) -> list[str]:
@@ -58,19 +49,20 @@ class Findings:
         if not self.study.results.records:
             return []
         if not (found := self.at(self.study.focus)):
-            return [*(list(self.over_the_sweep()) or [NOTHING]), self.caveat()]
+            return [*(list(map(str, self.over_the_sweep())) or [NOTHING]), self.caveat()]
         where = f"At {self.study.focus}. " * bool(self.study.focus)
         return [
             where + self.method(),
             *map(str, found),
-            *self.over_the_sweep(),
-            *self.unfinished(self.study.focus),
+            *map(str, self.over_the_sweep()),
+            *self.unfinished(self.study.focus, self.study.places["workload"]),
             self.caveat(),
         ]
 
     def at(self, point: str) -> list[Finding]:
         found = [self._finding(*key) for key in self.contests if key[0] == point]
-        bills = list(self.whole.get((point, WHOLE), {}).values()) if found else []
+        whole = self.whole.get((point, WHOLE), {}) if found else {}
+        bills = [whole[name] for name in self.study.bills if name in whole]
         said = [self._headline(bill) for bill in bills if any(row.difference for row in bill.rivals)]
         return found + [Finding(f"{WHOLE}, idle devices included", said)] * bool(said)
 
@@ -83,12 +75,12 @@ class Findings:
         oracles = " Oracles do not compete." * bool(self.study.runs["oracle"].any())
         return f"{against}. Tests are paired over {over} and corrected for multiple comparisons.{oracles}"
 
-    def unfinished(self, point: str) -> list[str]:
-        """Names the workloads in which the baseline or a leader left jobs undone."""
+    def unfinished(self, point: str, workloads: Iterable[str]) -> list[str]:
+        """Names those of the `workloads` in which the baseline or a leader left jobs undone."""
         names = [
-            text(workload)
-            for at, workload in self.contests
-            if at == point and any(c.base.incomplete or c.best.incomplete for c in self.goals(at, workload))
+            workload_name(workload)
+            for workload in workloads
+            if any(c.base.incomplete or c.best.incomplete for c in self.goals(point, workload))
         ]
         return [f"Some jobs of {listed(names)} failed or were unfinished."] * bool(names)
 
@@ -107,12 +99,12 @@ class Findings:
         own = (contests[name] for name in names if name in contests)
         return with_ties_broken([contest for contest in own if any(row.difference for row in contest.rivals)])
 
-    def over_the_sweep(self) -> Iterator[str]:
+    def over_the_sweep(self) -> Iterator[Finding]:
         for workload in self.study.places["workload"] if len(self.study.places["point"]) > 1 else ():
-            yield from self._leaders(workload)
-            yield from self._ends(workload)
+            for sentence in (*self._leaders(workload), *self._ends(workload)):
+                yield Finding("", [sentence], workload)
 
-    def _leaders(self, workload: str) -> Iterator[str]:
+    def _leaders(self, workload: str) -> Iterator[Sentence]:
         """At how many points each policy leads on the headline of the middle one."""
         for goal in self.goals(self.study.focus, workload)[:1]:
             own = [self.goals(*key) for key in self.contests if key[1] == workload]
@@ -123,9 +115,10 @@ class Findings:
                 for place, (policy, count) in enumerate(wins.most_common())
             ]
             lead = listed(parts) or "no policy has a significant lead at any"
-            yield f"{text(workload)}, on {in_sentence(goal.how)}: {lead} of the sweep's {len(own)} points."
+            subject = f"{workload_name(workload)}, on {in_sentence(goal.how)}"
+            yield Sentence.of(f"{subject}: {lead} of the sweep's {len(own)} points.", *wins)
 
-    def _ends(self, workload: str) -> Iterator[str]:
+    def _ends(self, workload: str) -> Iterator[Sentence]:
         """From one end of a swept key to the other, for a lone policy or for one whose weights are swept."""
         study = self.study
         for key in study.swept:
@@ -139,31 +132,40 @@ class Findings:
                     name for name in dict.fromkeys([traded(key), *study.goals]) if name and name in means
                 ]
                 if parts := [part for name in names for part in _from_to(measure(name), means[name])]:
-                    span = f"{text(key)} from {text(means.index[0])} to {text(means.index[-1])}"
-                    yield f"{text(workload)}: Changing {span} takes {listed(parts[:3])} (means, untested)."
+                    span = f"{text(key)} from {swept_value(means.index[0])} to {swept_value(means.index[-1])}"
+                    change = f"Changing {span} takes {listed(parts[:3])} (means, untested)."
+                    yield Sentence.of(f"{workload_name(workload)}: {change}", policy)
 
     def _finding(self, point: str, workload: str) -> Finding:
         contests, goals = self.contests[point, workload], self.goals(point, workload)
         added = listed(assumed(self.study, workload))
-        heading = (
-            f"{text(workload)}, on {self.study.bases[point, workload]}{added and f' with assumed {added}'}"
-        )
+        basis = self.study.bases[point, workload] + (added and f" with assumed {added}")
         named = [goal.metric for goal in goals]
         rest = [contests[name] for name in (*TAILS, *PRICES) if name in contests and name not in named]
         if goals:
             sentences = [self._headline(goals[0]), *self._ties(goals[0])]
         else:
             alike = [in_sentence(contests[name].how) for name in self.study.goals if name in contests]
-            sentences = [f"No policy differs from the baseline in {listed(alike, 'or')}."]
+            sentences = [Sentence(f"No policy differs from the baseline in {listed(alike, 'or')}.")]
         for policy in dict.fromkeys(row.policy for contest in (*goals, *rest) for row in contest.rivals):
-            sentences += _standing(policy, [*goals, *rest], goals[:1])
-        return Finding(heading, sentences)
+            sentences += [
+                Sentence.of(words, policy) for words in _standing(policy, [*goals, *rest], goals[:1])
+            ]
+        return Finding(f"{workload_name(workload)}, on {basis}", sentences, workload)
 
-    def _headline(self, contest: Contest) -> str:
+    def _headline(self, contest: Contest) -> Sentence:
         best, what = contest.best, in_sentence(contest.how)
-        name, baseline = text(best.policy), marked(contest.base.policy, contest.base.oracle)
+        baseline = marked(contest.base.policy, contest.base.oracle)
         if not best.difference or best.verdict in HARMS:
-            return f"No policy beats {baseline} on {what} ({with_unit(contest.how, contest.base.mean)})."
+            return Sentence(
+                f"No policy beats {baseline} on {what} ({with_unit(contest.how, contest.base.mean)})."
+            )
+        # Hiding the leader must not crown the runner-up.
+        hidden = f"The baseline's best rival on {what} is hidden."
+        return Sentence.of(self._best_rival(contest, what, baseline), best.policy, otherwise=hidden)
+
+    def _best_rival(self, contest: Contest, what: str, baseline: str) -> str:
+        best, name = contest.best, text(contest.best.policy)
         figures = f"{contest.figures(best)} ({contest.change(best)}"
         if pd.isna(best.p_value):
             sure = "in one run" if best.pairs < 2 else f"untested, as the {self.unit} do not vary it"
@@ -195,16 +197,18 @@ class Findings:
             return f"{p}. Even 1,000 {self.unit} would hardly settle it"
         return f"{p}. To settle it, fix the number of {self.unit} first (about {needed}), and run fresh ones"
 
-    def _ties(self, contest: Contest) -> list[str]:
+    def _ties(self, contest: Contest) -> list[Sentence]:
         """Names the rivals that the leader is not shown to beat."""
         others = [row for row in contest.rivals[1:] if row.verdict not in HARMS]
         if not (others and contest.leads(contest.best)):
             return []
         paired = self._paired(contest, others, contest.best)
         level = (paired.difference.mean * contest.how.better >= 0) | (holm(paired.p_value) >= LEVEL)
-        tied = [text(row.policy) for row, tied in zip(others, level, strict=True) if tied]
+        tied = [row.policy for row, tied in zip(others, level, strict=True) if tied]
         names = listed(tied, "or") if len(tied) < 3 else f"{tied[0]} or {len(tied) - 1} others"
-        return [f"It is not clearly ahead of {names}."] * bool(tied)
+        return [Sentence(f"It is not clearly ahead of {text(names)}.", [[contest.best.policy], tied])] * bool(
+            tied
+        )
 
 
 NOTHING = (

@@ -5,26 +5,32 @@ from typing import Any
 
 import pandas as pd
 
-from sim.evaluation.evaluation import MANIFEST, Evaluation
-from sim.report.findings.of_results import Finding
-from sim.report.words import TARGETS, UNITS, listed, number, rows_rest_on, text
-from sim.study.store import read_json
+from sim.evaluation.evaluation import Evaluation
+from sim.report.findings.finding import Finding
+from sim.report.words import TARGETS, UNITS, listed, number, rows_rest_on, text, workload_name
+from sim.study.command import anonymous
 
 CAVEAT = "These are scores on one split of the data, so no difference is tested for significance."
 _NAIVE = {"predictor": "user-request", "forecaster": "last-value"}
 
 
 def findings(scored: Evaluation) -> list[Finding]:
-    given = read_json(scored.folder / MANIFEST, "configuration")["configuration"]["evaluate"]
-    found = []
+    scenario, found = anonymous(scored.record["configuration"]), []
     for scores, key, say in (
         (scored.predictors, "workload", _predictors),
         (scored.forecasters, "set", _forecasters),
         (scored.quantiles, "set", _quantiles),
     ):
         for name, own in scores.groupby(key, sort=False) if len(scores) else ():
-            found.append(Finding(f"{text(name)}, on {rows_rest_on(own)}", list(say(own, given))))
+            of_jobs = key == "workload" or "jobs" in set(own.get("of", ()))
+            source = scenario["workloads" if of_jobs else "recordings"][name]
+            heading = f"{workload_name(str(name))}, on {rows_rest_on(own)} from {_origin(source)}"
+            found.append(Finding.of(heading, *say(own, scenario["evaluate"])))
     return found
+
+
+def _origin(source: dict[str, Any]) -> str:
+    return text(f"{source['path']} ({source['source']})" if source.get("path") else source["source"])
 
 
 def _best(errors: pd.Series, rows: pd.DataFrame, kind: str, given: dict[str, Any], unit: str) -> str:
@@ -47,18 +53,31 @@ def _predictors(rows: pd.DataFrame, given: dict[str, Any]) -> Iterator[str]:
     yield (
         f"Predictors learnt from {rows['trained_on'].max():,} finished tasks among the first {given['split']:.0%} of "
         f"the jobs, and were scored against what up to {rows['tasks'].max():,} later tasks really used. "
-        "The figures are mean absolute errors."
+        f"{_learning(rows)} The figures are mean absolute errors."
     )
     for target, own in rows.groupby("target", sort=False):
         best = _best(own.set_index("predictor")["mae"], own, "predictor", given, UNITS[str(target)])
         yield f"{TARGETS[str(target)]}: {best}."
 
 
+def _learning(rows: pd.DataFrame) -> str:
+    """Learning during the test can decide which predictor wins."""
+    updates = rows.groupby("predictor", sort=False)["updated_on"].max()
+    if updates.isna().any():
+        return "Those that can went on learning from each task that ended during the test, if the trace has times."
+    if not (learners := [text(name) for name in updates.index[updates > 0]]):
+        return "None learnt anything during the test."
+    return (
+        f"During the test, {listed(learners)} went on learning from {updates.max():,.0f} more tasks as they ended, "
+        "which can decide the winner. A time.batch longer than the test turns that off."
+    )
+
+
 def _forecasters(rows: pd.DataFrame, given: dict[str, Any]) -> Iterator[str]:
     count = rows["recording"].nunique()
     yield (
         f"Forecasters learnt from the start of {count} recording{'s' * (count > 1)}, and were scored against the "
-        "cores that the owner really left free in the rest."
+        "cores that the owner really left free in the rest. Each forecast follows every sample before it."
     )
     for horizon in dict.fromkeys(rows["horizon"].agg(["min", "max"])):
         errors = rows[rows["horizon"] == horizon].groupby("forecaster", sort=False)["rmse_free_cores"].mean()

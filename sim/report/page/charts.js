@@ -7,7 +7,8 @@ const SYMBOLS = ["circle", "rect", "triangle", "diamond", "roundRect"];
 /** On a dark page, black and navy would vanish. */
 function look(policy) {
   const own = data.policies[policy].colour;
-  const colour = darkness.matches ? echarts.color.lerp(0.35, [own, "#fff"]) : own;
+  const dark = darkness.matches && !$(".printing");
+  const colour = dark ? echarts.color.lerp(0.35, [own, "#fff"]) : own;
   return { color: colour, symbol: SYMBOLS[policy % SYMBOLS.length], symbolSize: 9 };
 }
 
@@ -38,21 +39,42 @@ const namesAxis = (names, more = {}) =>
 
 const legend = (more = {}) => ({
   type: "scroll",
+  selectedMode: false, // the controls choose what is shown, for the whole page
   top: 24,
   textStyle: { color: themed("ink") },
   pageTextStyle: { color: themed("ink") },
   ...more,
 });
 
-/** A series that draws `shape(at, row)` for each row, where `at` turns values into pixels. It leaves the axes as they are. */
+/** A series that draws `shape(at, row, plot)` for each row, and leaves the axes as they are.
+ * `at` turns values into pixels, and `plot` is the box between the axes. */
 const overlay = (rows, shape, more = {}) => ({
   type: "custom",
   data: rows.map(() => []),
   clip: true,
   silent: true,
-  renderItem: ({ dataIndex }, { coord }) => shape(coord, rows[dataIndex]),
+  renderItem: ({ dataIndex, coordSys }, { coord }) => shape(coord, rows[dataIndex], coordSys),
   ...more,
 });
+
+const group = (children) => ({ type: "group", children });
+
+/** An arrowhead at the plot's edge for each end of an interval, in pixels, that lies beyond it. */
+function cutMarks(ends, { x, y, width, height }, fill) {
+  const within = (value, least, size) => Math.min(Math.max(value, least), least + size);
+  return ends.flatMap(([endX, endY]) => {
+    const tip = [within(endX, x, width), within(endY, y, height)];
+    const [dx, dy] = [endX - tip[0], endY - tip[1]].map((beyond) => (Math.abs(beyond) > 0.5 ? Math.sign(beyond) : 0));
+    const corner = (side) => [tip[0] - 9 * dx + side * 4 * dy, tip[1] - 9 * dy + side * 4 * dx];
+    return dx || dy ? [{ type: "polygon", name: "cut", shape: { points: [tip, corner(1), corner(-1)] }, style: { fill } }] : [];
+  });
+}
+
+/** An interval between two ends in pixels. Nothing, if there is none. */
+const bar = (ends, plot, colour) =>
+  ends.flat().some(Number.isNaN)
+    ? []
+    : [{ type: "polyline", shape: { points: ends }, style: { stroke: colour, lineWidth: 1.5 } }, ...cutMarks(ends, plot, colour)];
 
 /** Adds a chart to `place`. Each item's `tip` is the text shown on hover. */
 function chart(place, title, height, options) {
@@ -85,10 +107,3 @@ function fitCharts() {
   }
 }
 addEventListener("resize", fitCharts);
-// Charts are sized by script, so the page takes the width of A4 or Letter before it is printed.
-for (const [event, width] of [["beforeprint", "680px"], ["afterprint", ""]]) {
-  addEventListener(event, () => {
-    document.body.style.width = width;
-    fitCharts();
-  });
-}

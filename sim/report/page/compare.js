@@ -34,18 +34,20 @@ function drawRuns(place, title, metric, rows, baseline) {
       run: run.run,
     })),
   );
-  const bar = (at, row) => {
-    const points = [row.low, row.high].map((end) => at([end * metric.scale, rows.indexOf(row)]));
-    return { type: "polyline", shape: { points }, style: { stroke: look(row.policy).color, lineWidth: 1.5 } };
+  const interval = (at, row, plot) => {
+    const ends = [row.low, row.high].map((end) => at([end * metric.scale, rows.indexOf(row)]));
+    return group(bar(ends, plot, look(row.policy).color));
   };
-  const line = { symbol: "none", silent: true, label: { show: false }, lineStyle: { color: themed("soft") } };
+  const base = isNaN(baseline) ? [] : [plotted(metric, baseline)];
+  const line = { symbol: "none", silent: true, precision: 20, label: { show: false }, lineStyle: { color: themed("soft") } };
   chart(place, title, 62 + 22 * rows.length, {
     xAxis: axis(metric.label),
     yAxis: namesAxis(rows.map((row) => row.name), { interval: 0 }),
     series: [
-      { type: "scatter", data: means, symbolSize: 12, markLine: { ...line, data: isNaN(baseline) ? [] : [{ xAxis: plotted(metric, baseline) }] } },
+      { type: "scatter", data: means, symbolSize: 12, markLine: { ...line, data: base.map((xAxis) => ({ xAxis })) } },
       { type: "scatter", data: singles, symbolSize: 6 },
-      overlay(rows.filter((row) => !isNaN(row.low)), bar),
+      overlay(rows.filter((row) => !isNaN(row.low)), interval),
+      { type: "scatter", data: base.map((value) => [value, 0]), symbolSize: 0, silent: true }, // keeps a hidden baseline on the axis
     ],
   }).on("click", (item) => item.data?.run && openRun(item.data.run));
 }

@@ -53,11 +53,12 @@ function drawSweeps(choice) {
   drawLines("#sweep", choice, (workload, metric) => {
     const course = (policy) =>
       pointsAlong(choice).map((point) => ({ point, x: along.places[point], ...summary(metric, point, workload, policy) }));
-    const band = (at, policy) => {
+    const band = (at, policy, plot) => {
       const known = course(policy).filter((each) => each.n);
       const edge = (end) => known.map((each) => at([each.x, (isNaN(each[end]) ? each.mean : each[end]) * metric.scale]));
       const points = [...edge("low"), ...edge("high").reverse()];
-      return { type: "polygon", shape: { points }, style: { fill: look(policy).color, opacity: 0.1 } };
+      const fill = look(policy).color;
+      return group([{ type: "polygon", shape: { points }, style: { fill, opacity: 0.1 } }, ...cutMarks(points, plot, fill)]);
     };
     return {
       xAxis: axis(along.name, along.names ? categories(along.names) : { type: along.log ? "log" : "value" }),

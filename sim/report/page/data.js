@@ -6,6 +6,16 @@ async function unpack(id) {
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
+const unpacked = new Map();
+
+/** Calls `draw` with the content of the element that `id` names, unless the reader moves on meanwhile.
+ * What has been unpacked before is drawn at once, since printing does not wait. */
+async function withUnpacked(id, draw) {
+  const wanted = id();
+  if (!unpacked.has(wanted)) unpacked.set(wanted, document.getElementById(wanted) ? await unpack(wanted) : {});
+  if (wanted === id()) draw(unpacked.get(wanted));
+}
+
 /** Rows from named columns. */
 const rowsOf = (columns) =>
   Object.values(columns)[0].map((_, i) => Object.fromEntries(Object.keys(columns).map((key) => [key, columns[key][i]])));

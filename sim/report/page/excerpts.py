@@ -1,5 +1,6 @@
-"""A table's rows as HTML, tagged so that the page can show those of one point, workload and policy."""
+"""A table's rows as HTML, tagged so that the page can show those of one point, workload, tier and policy."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from html import escape
 
@@ -31,42 +32,49 @@ class Excerpt:
     left_out: int
 
 
-def tags(study: Study | None, point: str | None, workload: str | None = None) -> dict[str, object]:
-    """Attributes for what belongs to one point, which is hidden at first unless it is the focus."""
-    if study is None or point is None:
-        return {}
-    return {
-        "data-point": study.places["point"][point],
-        "data-workload": study.places["workload"].get(workload or ""),
-        "hidden": None if point == study.focus else "",
-    }
+def tags(study: Study, about: Mapping[str, str]) -> dict[str, object]:
+    """The attributes by which the page shows or hides something. Another point than the focus starts hidden."""
+    found: dict[str, object] = {f"data-{key}": study.places[key][name] for key, name in about.items()}
+    return found | ({} if about.get("point", study.focus) == study.focus else {"hidden": ""})
 
 
 def excerpt(table: Table, study: Study | None = None) -> Excerpt:
-    focus = study.focus if study and study.results.records else None
-    looks = looks_of(study.results.policies if study else ())
-    marks = {
-        policy: (f' data-policy="{place}"', f'<i style="background:{looks[policy].colour}"></i>')
-        for policy, place in (study.places["policy"].items() if study and focus is not None else ())
-    }
-    sections, room = [], MOST_ROWS
-    for heading, rows in sorted(table.sections.items(), key=lambda section: section[1][0].point != focus):
-        if room > 0:
+    """Without a `study`, its rows are always shown. Those of the focus come first, should not all fit."""
+    sections, free = [], MOST_ROWS
+    write = _RowWriter(study, table.labels)
+    for heading, rows in sorted(
+        table.sections.items(), key=lambda it: "hidden" in write.tags(it[1][0].about)
+    ):
+        if free > 0:
+            shared = {
+                key: it for key, it in rows[0].about.items() if all(r.about.get(key) == it for r in rows)
+            }
             # Joined here, since a template takes seconds over the cells of a large sweep.
-            html = "\n".join(
-                _row(row, table.labels, *marks.get(row.policy or "", ("", ""))) for row in rows[:room]
-            )
-            sections.append(Section(heading, tags(study, rows[0].point, rows[0].workload), Markup(html)))
-        room -= len(rows)
-    return Excerpt(table, sections, max(-room, 0))
+            html = "\n".join(write.row(row, shared) for row in rows[:free])
+            sections.append(Section(heading, write.tags(shared), Markup(html)))
+        free -= len(rows)
+    return Excerpt(table, sections, max(-free, 0))
 
 
-def _row(row: Row, labels: int, tag: str, swatch: str) -> str:
-    cells = [
-        f'<td class="{"long" if len(cell) > LONG else "label"}">{swatch * (index == 0)}{escape(cell)}'
-        for index, cell in enumerate(row.cells[:labels])
-    ]
-    for cell in row.cells[labels:]:
-        mean, space, interval = escape(cell).partition(" ")
-        cells.append(f"<td>{mean} <small>{interval}</small>" if space else f"<td>{mean}")
-    return f"<tr{tag if row.point is not None else ''}>{''.join(cells)}"
+class _RowWriter:
+    def __init__(self, study: Study | None, labels: int) -> None:
+        self._study, self._labels = study, labels
+        self._looks = looks_of(study.results.policies if study else ())
+
+    def tags(self, about: Mapping[str, str]) -> dict[str, object]:
+        return tags(self._study, about) if self._study else {}
+
+    def row(self, row: Row, shared: Mapping[str, str]) -> str:
+        """Its section has the tags for what is `shared`."""
+        look = self._looks.get(row.about.get("policy", ""))
+        swatch = f'<i style="background:{look.colour}"></i>' if look else ""
+        cells = [
+            f'<td class="{"long" if len(cell) > LONG else "label"}">{swatch * (index == 0)}{escape(cell)}'
+            for index, cell in enumerate(row.cells[: self._labels])
+        ]
+        for cell in row.cells[self._labels :]:
+            mean, space, interval = escape(cell).partition(" ")
+            cells.append(f"<td>{mean} <small>{interval}</small>" if space else f"<td>{mean}")
+        own = self.tags({key: name for key, name in row.about.items() if key not in shared})
+        attributes = "".join(f' {name}="{place}"' for name, place in own.items())
+        return f"<tr{attributes}>{''.join(cells)}"

@@ -1,24 +1,42 @@
-// Draws the page, and again whatever a control changes.
+// Draws the page, and again whatever a control, the address or the colours change.
 
-/** The differences from each baseline, unpacked once it has been chosen. */
-const against = [];
-
-async function drawAll() {
+function drawAll() {
   delete $("#one-run").dataset.run;
-  const choice = picked();
-  against[choice.baseline] ??= await unpack(`against-${choice.baseline}`);
-  if (choice.baseline !== picked().baseline) return; // the reader has moved on
-  filterRows(choice);
-  drawComparisons(choice, against[choice.baseline]);
-  drawTradeOffs(choice);
-  drawSweeps(choice);
-  drawPercentiles(choice);
-  offerRuns(choice);
-  drawRun();
+  withUnpacked(
+    () => `against-${picked().baseline}`,
+    ({ findings, ...against }) => {
+      const choice = picked();
+      showFindings(choice, findings);
+      hideOthers(choice);
+      foldFigures(choice);
+      drawEfficiency(choice);
+      drawComparisons(choice, against);
+      drawTradeOffs(choice);
+      drawSweeps(choice);
+      drawPercentiles(choice);
+      offerRuns(choice);
+      drawRun();
+    },
+  );
 }
 
-const REDRAW = { run: drawRun, resource: drawRun, from: zoomTimelines, to: zoomTimelines };
-document.addEventListener("change", ({ target }) => (REDRAW[target.name] ?? drawAll)());
+const REDRAW = { run: drawRun, from: zoomTimelines, to: zoomTimelines };
+document.addEventListener("change", ({ target }) => {
+  keep([target.name]);
+  (REDRAW[target.name] ?? drawAll)();
+});
+addEventListener("address", () => {
+  restoreControls();
+  drawAll();
+});
 darkness.addEventListener("change", drawAll);
+// A script sizes and colours the charts, so before it is printed the page takes the width and the colours of paper.
+for (const event of ["beforeprint", "afterprint"]) {
+  addEventListener(event, () => {
+    document.documentElement.classList.toggle("printing", event === "beforeprint");
+    drawAll();
+    fitCharts();
+  });
+}
 setUpControls();
 drawAll();

@@ -1,8 +1,5 @@
 """What the page's script needs to show any comparison that the reader picks. It works out no statistics itself."""
 
-import json
-import zlib
-from base64 import b64encode
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,31 +7,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sim.metrics.measures import MEASURES, measure
-from sim.model.arrays import Floats
+from sim.metrics.measures import MEASURES, RESOURCES, measure
 from sim.report.figures.looks import Looks
 from sim.report.figures.sweep_figures import dimensions
 from sim.report.findings.of_results import Findings
-from sim.report.study import Study, settings, title, traded
-from sim.report.words import text
+from sim.report.page.packing import finite, rounded
+from sim.report.study import WHOLE, Study, settings, title, traded
+from sim.report.words import rows_rest_on, text, tier_name, workload_name
 from sim.study.comparison import Replicates
 from sim.study.digests import LEVELS
 
 DIFFERENCES = ("difference", "difference_low", "difference_high", "ratio", "ahead", "pairs", "p_value")
+EFFICIENCY = [*(f"{it}_efficiency" for it in RESOURCES), "overutilized_share", "underutilized_share"]
 PERCENTILES = [*range(0, 95, 5), *range(95, 101)]
-
-
-def packed(value: object) -> str:
-    """Deflated JSON in base 64, which is small, holds no markup, and is parsed only when it is wanted."""
-    return b64encode(
-        zlib.compress(json.dumps(value, separators=(",", ":"), allow_nan=False).encode())
-    ).decode()
-
-
-def finite(values: Any) -> list[Any]:
-    """As JSON can hold them."""
-    numbers = np.asarray(values, float)
-    return list(np.where(np.isfinite(numbers), numbers, None).tolist())  # type: ignore[call-overload]
 
 
 def _in_page_order(study: Study) -> tuple[list[str], Replicates, Callable[[NDArray[Any]], NDArray[Any]]]:
@@ -53,20 +38,13 @@ def differences(study: Study) -> Iterator[dict[str, Any]]:
     for baseline in study.places["policy"]:
         figures = replicates.against(baseline, 0.95)
         verdicts, codes = np.unique(by_cell(figures["verdict"]), return_inverse=True)
-        numbers = {name: finite(_rounded(by_cell(figures[name]))) for name in DIFFERENCES}
+        numbers = {name: rounded(by_cell(figures[name])) for name in DIFFERENCES}
         yield numbers | {"verdicts": verdicts.tolist(), "verdict": codes.tolist()}
-
-
-def _rounded(values: NDArray[Any]) -> Floats:
-    """To five significant figures and every whole digit, which is more than the page shows."""
-    with np.errstate(all="ignore"):
-        scale = 10 ** np.nan_to_num(4 - np.floor(np.log10(abs(values))), posinf=0).clip(0, 20)
-        return np.asarray(np.round(values * scale) / scale)
 
 
 def page_data(study: Study, findings: Findings, looks: Looks) -> dict[str, Any]:
     runs, (names, replicates, by_cell) = study.runs, _in_page_order(study)
-    places = pd.DataFrame({key: runs[key].map(known) for key, known in study.places.items()})
+    places = pd.DataFrame({key: runs[key].map(study.places[key]) for key in ("point", "workload", "policy")})
     labels = "seed " + runs["seed"].astype(str)
     if runs["window_s"].nunique() > 1:
         labels += ", window at " + runs["window_s"].map(text) + " s"
@@ -79,7 +57,7 @@ def page_data(study: Study, findings: Findings, looks: Looks) -> dict[str, Any]:
         "policies": [{"name": text(name), "colour": looks[name].colour} for name in study.places["policy"]],
         "workloads": [
             {
-                "name": text(name),
+                "name": workload_name(str(name)),
                 "title": title(own),
                 "headline": first_of(
                     *(goal.metric for goal in findings.goals(study.focus, str(name))),
@@ -89,6 +67,9 @@ def page_data(study: Study, findings: Findings, looks: Looks) -> dict[str, Any]:
             }
             for name, own in runs.groupby("workload", sort=False)
         ],
+        "tiers": [{"name": tier, "title": tier_name(tier)} for tier in study.places["tier"]],
+        "basis": rows_rest_on(runs),
+        "efficiency": _efficiency(study),
         "points": list(study.places["point"]),
         "baseline": study.places["policy"].get(study.results.baseline, 0),
         "focus": study.places["point"][study.focus],
@@ -104,10 +85,25 @@ def page_data(study: Study, findings: Findings, looks: Looks) -> dict[str, Any]:
     }
 
 
+def _efficiency(study: Study) -> dict[str, list[list[float | None]]]:
+    """By metric, point, and tier or the whole cluster: each policy's mean, and the ends of its interval."""
+    rows = pd.concat([study.whole.assign(tier=WHOLE), study.by_tier]).query("metric in @EFFICIENCY")
+    points, tiers, policies = (study.places[key] for key in ("point", "tier", "policy"))
+    found: dict[str, list[Any]] = {}
+    keys = rows[["metric", "point", "tier", "policy"]].to_numpy()
+    for (metric, point, tier, policy), figures in zip(
+        keys, finite(rows[["mean", "low", "high"]]), strict=True
+    ):
+        key = f"{metric} {points[point]} {tiers.get(tier, 'all')}"
+        found.setdefault(key, [[None] * 3] * len(policies))[policies[policy]] = figures
+    return found
+
+
 def _metric(name: str, values: pd.Series) -> dict[str, Any]:
     how = measure(name)
     share = how.unit == "%"
     return {
+        "name": text(name),
         "label": "Longest wait of a run (s)" if name == "wait_max_s" else text(how.label),
         "meaning": how.explained,
         **{key: getattr(how, key) for key in ("scale", "better", "of_jobs")},
@@ -139,5 +135,5 @@ def _percentiles(study: Study, places: pd.DataFrame) -> dict[str, dict[str, list
         seconds = np.array(each, float)[..., np.searchsorted(LEVELS.round(6), np.divide(PERCENTILES, 100))]
         count = np.isfinite(seconds).sum(axis=0)
         means = np.nansum(seconds, axis=0) / np.where(count, count, np.nan)
-        found[key] = dict(zip(("completion_s", "wait_s"), finite(means.round(3)), strict=True))
+        found[key] = dict(zip(("completion_s", "wait_s"), rounded(means), strict=True))
     return found

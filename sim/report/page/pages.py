@@ -1,8 +1,9 @@
 """Gathers tables and figures, writes their files, and sets them on one self-contained page."""
 
 from base64 import b64encode
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -14,20 +15,22 @@ from sim.evaluation.evaluation import TABLES, Evaluation
 from sim.report.figures.evaluation_figures import evaluation_figures
 from sim.report.figures.gallery import figures, numbered
 from sim.report.figures.looks import looks_of
-from sim.report.figures.sheet import COLUMN, Sheet, house_style, split
+from sim.report.figures.sheet import COLUMN, Sheet, house_style
 from sim.report.files import EVALUATION, REPORT
-from sim.report.findings import of_scores
-from sim.report.findings.of_results import Finding, Findings
-from sim.report.page.excerpts import Excerpt, excerpt, tags
-from sim.report.page.page_data import differences, packed, page_data
+from sim.report.findings import of_scores, of_tuning
+from sim.report.findings.of_results import Findings
+from sim.report.page.excerpts import Excerpt, excerpt
+from sim.report.page.packing import packed
+from sim.report.page.page_data import differences, page_data
+from sim.report.page.paragraphs import Paragraph, by_baseline, facts, paragraphs, plain
 from sim.report.page.run_details import run_details
-from sim.report.study import Study, title
+from sim.report.study import Study
 from sim.report.tables.evaluation_tables import evaluation_tables
 from sim.report.tables.latex import latex
 from sim.report.tables.result_tables import result_tables
 from sim.report.tables.setup_tables import absent_runs, setup_tables
 from sim.report.tables.table import Table
-from sim.report.words import INCOMPLETE, number, text
+from sim.report.words import INCOMPLETE, text
 from sim.storage import atomic, write_text
 
 # Each part of a page, with its tables and its figures. The page draws the table `differences` for itself.
@@ -39,20 +42,34 @@ REPORT_PARTS = {
     ),
     "Sweep": ("", "value_of_prediction sweep trade_off heat_map"),
     "Jobs": ("waits jobs", "distributions"),
-    "Tiers": ("tiers", "timeline"),
+    "Tiers": ("tier_allocation tiers bills", "tier_efficiency timeline"),
     "Predictors": ("predictor_errors", "predictor_errors"),
     "Assumptions": ("assumptions pools rates links ledger", "topology"),
     "Absent runs": ("absent_runs", ""),
 }
 EVALUATION_PARTS = {
+    "What was scored": ("scored", ""),
     "Predictors": ("predictors distributions", "predictions"),
     "Forecasters": ("forecasters quantiles features states", "horizons forecasts"),
 }
-ALSO_PNG = ("efficiency", "ablation", "ranking")
+ALSO_PNG = ("efficiency", "tier_efficiency", "ablation", "ranking")
 ONLY_LINKED = ("sweep", "distributions")
 """Figures that the page's own charts stand in for."""
-SCRIPTS = ("dom", "tables")
-EXPLORING = ("data", "controls", "charts", "compare", "curves", "timelines", "run", "main")
+SCRIPTS = ("dom", "address", "tables")
+EXPLORING = (
+    "data",
+    "controls",
+    "following",
+    "charts",
+    "compare",
+    "efficiency",
+    "curves",
+    "timelines",
+    "gantt",
+    "loads",
+    "run",
+    "main",
+)
 """Further scripts, for a page that carries results. All are joined in this order, and share their names."""
 
 
@@ -66,77 +83,75 @@ class Picture:
     kinds: tuple[str, ...]
     wide: bool
     meanings: dict[str, str]
+    shows: dict[str, list[int]]
+    """As `Sheet.shows`, by the page's numbers."""
     svg_base64: str
 
 
 def report_page(study: Study, charted: Collection[str] = ()) -> None:
     results, planned = study.results, study.results.runs["run"].nunique()
-    tables = [absent_runs(study)]
-    page: dict[str, Any] = {"findings": [], "facts": [], "data": None}
+    absent = map(excerpt, _written(results.folder, [absent_runs(study)]))
+    tables = _written(
+        results.folder, [*result_tables(study), *setup_tables(study)] if results.records else []
+    )
+    page: dict[str, Any] = {"findings": [], "facts": [], "data": None, "places": {}}
     if results.records:
-        tables += [*result_tables(study), *setup_tables(study)]
-        page = _explored(study, charted) | {
-            "has_differences": any(len(t) for t in tables if t.name == "differences")
-        }
+        page = _explored(study, charted) | {"has_differences": any(t.name == "differences" for t in tables)}
+    tuning = of_tuning.tuning_of(results)
     _publish(
         results.folder / REPORT.page,
         REPORT_PARTS,
-        {table.name: excerpt(table, study) for table in _written(results.folder, tables)},
+        [*(excerpt(table, study) for table in tables), *absent],
         figures(study),
         title=results.name,
         lead=results.description,
-        count=f"{len(results.records):,} of {planned:,} runs done. Baseline: {text(results.baseline)}.",
-        warnings=results.warnings,
-        exports=list(study.exports),
+        count=f"{len(results.records):,} of {planned:,} runs done.",
+        tuning=list(map(Paragraph, of_tuning.findings(results, tuning))) if tuning else [],
+        warnings=list(
+            map(plain, dict.fromkeys([*(tuning["warnings"] if tuning else ()), *results.warnings]))
+        ),
+        exports=[*study.exports, *["trials"] * bool(tuning)],
         **page,
     )
 
 
 def _explored(study: Study, charted: Collection[str]) -> dict[str, Any]:
-    findings = Findings(study)
-    if not findings.contests:
-        lines = list(map(_line, findings.lines()))
-    else:
-        lines = [_line(findings.method())]
-        for point in study.places["point"]:
-            said: list[Finding | str] = [*findings.at(point), *findings.unfinished(point)]
-            lines += [_line(each, tags(study, point)) for each in (point and f"At {point}:", *said) if each]
-        lines += map(_line, [*findings.over_the_sweep(), findings.caveat()])
-    facts = [
-        f"{title(own)}, {number(round(own['jobs_submitted'].mean()))} jobs a run."
-        for own in split(study.runs, "workload")
-    ]
-    if study.owners:
-        facts.append(f"{study.owners} {number(study.record['owner_hours'])} distinct hours are looped.")
+    findings, places = Findings(study), study.places
+    html = _templates().get_template("paragraphs.html").module.paragraphs  # type: ignore[attr-defined]
+    said = list(by_baseline(findings))
     return {
-        "findings": lines,
-        "facts": facts,
+        "findings": paragraphs(findings)
+        if (base := places["policy"].get(findings.baseline)) is None
+        else said[base],
+        "facts": facts(study),
+        "places": places,
         "data": packed(page_data(study, findings, looks_of(study.results.policies))),
-        "differences": list(map(packed, differences(study))),
+        "baselines": [
+            packed(against | {"findings": html(items, places["policy"])})
+            for against, items in zip(differences(study), said, strict=True)
+        ],
         "details": run_details(study, charted),
         "library": _source("echarts/echarts.min.js"),
         "incomplete": INCOMPLETE,
+        "baseline": text(findings.baseline),
     }
-
-
-def _line(said: Finding | str, marks: Mapping[str, object] | None = None) -> dict[str, Any]:
-    heading, words = ("", said) if isinstance(said, str) else (said.heading, " ".join(said.sentences))
-    return {"heading": heading, "text": words, "tags": marks or {}}
 
 
 def evaluation_page(scored: Evaluation) -> None:
     _publish(
         scored.folder / EVALUATION.page,
         EVALUATION_PARTS,
-        {table.name: excerpt(table) for table in _written(scored.folder, evaluation_tables(scored))},
+        map(excerpt, _written(scored.folder, evaluation_tables(scored))),
         evaluation_figures(scored),
-        title="Evaluation",
+        title=f"Evaluation of {scored.record['configuration']['name']}",
         lead="Models scored on the last part of their data, without scheduling",
         count="",
-        findings=[*map(_line, of_scores.findings(scored)), _line(of_scores.CAVEAT)],
+        tuning=[],
+        findings=[*map(Paragraph, of_scores.findings(scored)), plain(of_scores.CAVEAT)],
         facts=[],
         warnings=[],
         exports=[name for name in TABLES if len(getattr(scored, name))],
+        places={},
         data=None,
     )
 
@@ -149,30 +164,46 @@ def _written(folder: Path, tables: Iterable[Table]) -> list[Table]:
     return filled
 
 
-def _saved(folder: Path, stem: str, sheet: Sheet) -> Picture:
+def _saved(folder: Path, stem: str, sheet: Sheet, places: dict[str, dict[str, int]]) -> Picture:
     kinds = ("pdf", "png") if sheet.name in ALSO_PNG else ("pdf",)
     for kind in kinds:
         with atomic(folder / f"{stem}.{kind}") as draft:
             draft.write_bytes(sheet.render(kind))
     svg = "" if sheet.name in ONLY_LINKED else b64encode(sheet.render("svg")).decode()
-    return Picture(sheet.title, sheet.note, stem, kinds, sheet.width > COLUMN, sheet.meanings(), svg)
+    numbers = {key: places["policy" if key == "baseline" else key] for key in sheet.shows}
+    shows = {key: [numbers[key].get(name, -1) for name in names] for key, names in sheet.shows.items()}
+    return Picture(sheet.title, sheet.note, stem, kinds, sheet.width > COLUMN, sheet.meanings(), shows, svg)
 
 
 def _source(*names: str) -> Markup:
     return Markup("\n".join(files("sim.report").joinpath("page", name).read_text("utf-8") for name in names))
 
 
+@cache
+def _templates() -> Environment:
+    return Environment(
+        loader=PackageLoader("sim.report", "page"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+
 def _publish(
     page: Path,
     parts: dict[str, tuple[str, str]],
-    tables: dict[str, Excerpt],
+    excerpts: Iterable[Excerpt],
     sheets: Iterable[Sheet],
     **content: Any,
 ) -> None:
+    tables = {item.table.name: item for item in excerpts}
     pictures: dict[str, list[Picture]] = {}
     with house_style():
         for stem, sheet in numbered(sheets):
-            pictures.setdefault(sheet.name, []).append(_saved(page.parent, f"figures/{stem}", sheet))
+            pictures.setdefault(sheet.name, []).append(
+                _saved(page.parent, f"figures/{stem}", sheet, content["places"])
+            )
     filled = {
         part: (
             [tables[name] for name in its_tables.split() if name in tables],
@@ -181,17 +212,14 @@ def _publish(
         for part, (its_tables, its_figures) in parts.items()
     }
     scripts = SCRIPTS + EXPLORING * bool(content["data"])
-    jinja = Environment(
-        loader=PackageLoader("sim.report", "page"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    html = jinja.get_template("page.html").render(
-        parts={part: found for part, found in filled.items() if any(found)},
-        style=_source("page.css"),
-        script=_source(*(f"{name}.js" for name in scripts)),
-        **content,
+    html = (
+        _templates()
+        .get_template("page.html")
+        .render(
+            parts={part: found for part, found in filled.items() if any(found)},
+            style=_source("page.css"),
+            script=_source(*(f"{name}.js" for name in scripts)),
+            **content,
+        )
     )
     write_text(page, html)

@@ -3,31 +3,32 @@
 function offerRuns({ point, policies }) {
   const own = outcomes.filter((row) => row.point === point && policies.includes(row.policy));
   const labels = new Map(own.map((row) => [row.run, `${policyName(row.policy, [row])}, ${row.label}`]));
-  const before = field("run").value;
-  field("run").replaceChildren(...[...labels].map(([run, label]) => new Option(label, run)));
-  if (labels.has(before)) field("run").value = before;
+  offer("run", [...labels]);
 }
 
 function openRun(run) {
   field("run").value = run;
+  keep(["run"]);
   field("run").focus({ preventScroll: true });
   $("#one-run").scrollIntoView();
   drawRun();
 }
 
-async function drawRun() {
-  const run = field("run").value;
-  const detail = document.getElementById(`run-${run}`) ? await unpack(`run-${run}`) : {};
-  if (run !== field("run").value) return; // the reader has moved on
-  const [stories, gantt, load, queue] = ["#stories", "#gantt", "#load", "#queue"].map((id) => clear($(id)));
+const drawRun = () => withUnpacked(() => `run-${field("run").value}`, drawDetail);
+
+function drawDetail(detail) {
+  const [run, { shown, resource }] = [field("run").value, picked()];
+  const [stories, shares, gantt, load, queue] = ["#stories", "#shares", "#gantt", "#load", "#queue"].map((id) => clear($(id)));
   const link = element("a", { href: `runs/${run}/` }, `runs/${run}/`);
-  const more = `The page has no room for this run's charts. To get them: sim.Results(FOLDER).chart("${run}").`;
+  const more = `The page is too small for this run's charts. To get them: sim.Results(FOLDER).chart("${run}").`;
   const lack = detail.absent ?? (detail.span ? "" : more);
   $("#run-note").replaceChildren(...(run ? [lack, " Its whole tables are in ", link, "."] : []));
-  const workloads = picked().workloads.map((workload) => data.workloads[workload].name);
+  const workloads = shown.workload.map((workload) => data.workloads[workload].name);
+  const tiers = shown.tier.map((tier) => data.tiers[tier].name);
   if (detail.jobs) drawStories(stories, detail.jobs.filter((job) => workloads.includes(job.workload)));
-  if (detail.gantt) drawGantt(gantt, detail, workloads);
-  if (detail.load) drawLoad(load, detail);
+  if (detail.tiers) drawShares(shares, detail, tiers, resource);
+  if (detail.gantt) drawGantt(gantt, detail, tiers, workloads);
+  if (detail.load) drawLoad(load, detail, tiers, resource);
   if (detail.queue) drawQueue(queue, detail);
   zoomTimelines();
   $("#one-run").dataset.run = run;

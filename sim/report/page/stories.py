@@ -4,29 +4,35 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sim.report.words import listed, number, text
+from sim.metrics.measures import RESOURCES
+from sim.model.arrays import Ints
+from sim.report.page.shortage import first_holds, shortage
+from sim.report.page.stored_run import KILLS, Columns, StoredRun, allocations, row_of
+from sim.report.words import amount, clock, lasting, listed, number, text, workload_name
 
-Columns = dict[str, NDArray[Any]]
-_KILLS = ("memory_kills", "owner_evictions", "overcommit_evictions", "interruptions")
-JOB_COLUMNS = (
-    *("id", "workload", "job", "instances", "state", "reason", "submit_s", "start_s", "end_s"),
-    *("deadline_s", "wait_s", "missed_deadline", *_KILLS),
-)
 MOST_ATTEMPTS = 5
+SLOW = 0.95
+"""A pace below this is worth a mention."""
 _ENDINGS = {
     "killed": "was killed for memory",
+    "evicted": "was evicted, as its device was short of memory",
     "interrupted": "lost its device",
     "time limit": "reached its time limit",
     "end of run": "was still there when the run ended",
     "completed": "completed",
 }
+_DEMANDS = dict(zip(RESOURCES, ("cpu_demand", "peak_memory", "gpu_demand"), strict=True))
+Job = dict[str, Any]
 
 
-def worst_jobs(jobs: Columns, segments: Columns | None, most: int) -> list[dict[str, Any]]:
-    """Of each workload, the `most` that waited longest, that were killed most, and that were latest."""
-    kills = np.sum([jobs[name] for name in _KILLS if name in jobs], axis=0)
+def worst_jobs(run: StoredRun, most: int, in_full: bool) -> list[Job]:
+    """Of each workload, the `most` that waited longest, that were killed most, and that were latest.
+
+    Only a story `in_full` reads the run's segments.
+    """
+    jobs = run.jobs
+    kills = np.sum([jobs[name] for name in KILLS if name in jobs], axis=0)
     late = np.where(jobs["missed_deadline"] == 1, np.fmax(jobs["end_s"] - jobs["deadline_s"], 1e-9), 0)
     harms = np.nan_to_num([jobs["wait_s"], kills + (jobs["state"] == "failed"), late])
     chosen: dict[int, None] = {}
@@ -36,50 +42,58 @@ def worst_jobs(jobs: Columns, segments: Columns | None, most: int) -> list[dict[
             chosen |= dict.fromkeys(rows[np.argsort(-harm[rows], kind="stable")[:most]].tolist())
     found = []
     for row in chosen:
-        job = {name: values.item(row) for name, values in jobs.items()}
-        times = {name: None if np.isnan(job[name]) else round(job[name], 2) for name in ("start_s", "wait_s")}
-        names = {name: text(job[name]) for name in ("job", "workload")}
-        story = " ".join(_story(job, segments))
+        job = row_of(jobs, row)
+        times = {name: None if np.isnan(job[name]) else job[name] for name in ("start_s", "wait_s")}
+        names = {"job": text(job["job"]), "workload": workload_name(job["workload"])}
+        story = " ".join(filter(None, _story(run, job, run.segments if in_full else None)))
         found.append(names | times | {"id": int(job["id"]), "kills": int(kills[row]), "story": text(story)})
     return found
 
 
-def _lasting(seconds: float) -> str:
-    size, unit = (3600, "h") if seconds >= 7200 else (60, "min") if seconds >= 120 else (1, "s")
-    return f"{number(round(seconds / size, 2))} {unit}"
+def _sizes(values: Any, instances: int) -> str:
+    """GPUs are named only if there are any."""
+    parts = [amount(name, it) for name, it in zip(RESOURCES, values, strict=True) if it or name != "gpu"]
+    return listed(parts) + f" in all for {instances:,} instances" * bool(instances > 1)
 
 
-def _clock(seconds: float) -> str:
-    """As on the charts' axes."""
-    return f"{seconds / 3600:,.3f} h"
-
-
-def _story(job: dict[str, Any], segments: Columns | None) -> Iterator[str]:
-    gang = f" with {job['instances']:,} instances" * bool(job["instances"] > 1)
-    wait = f", and waited {_lasting(job['wait_s'])} in all" if job["wait_s"] > 0 else ""
-    yield f"It arrived at {_clock(job['submit_s'])}{gang}{wait}."
+def _story(run: StoredRun, job: Job, segments: Columns | None) -> Iterator[str]:
+    yield _arrival(job)
+    if job["wait_s"] > 0:
+        yield f"It waited {lasting(job['wait_s'])} in all."
+        yield shortage(run, segments, _longest_waiting(run, job)) if segments else ""
     if np.isnan(job["start_s"]):
         yield "It never started."
     elif segments is None:
-        counts = [f"{name.replace('_', ' ')}: {job[name]}" for name in _KILLS if job.get(name)]
-        yield f"It first started at {_clock(job['start_s'])}{f' ({listed(counts)})' * bool(counts)}."
+        counts = [f"{name.replace('_', ' ')}: {job[name]}" for name in KILLS if job.get(name)]
+        yield f"It first started at {clock(job['start_s'])}{f' ({listed(counts)})' * bool(counts)}."
     else:
         yield from _attempts(job, segments)
     if job["state"] != "completed":
-        yield (
-            f"It counts as {job['state']}: {job['reason']}."
-            if job["reason"]
-            else f"It counts as {job['state']}."
-        )
-        if job["missed_deadline"] == 1:
-            yield "It missed its deadline."
+        yield f"It counts as {job['state']}{job['reason'] and ': '}{job['reason']}."
+        yield "It missed its deadline." * (job["missed_deadline"] == 1)
     elif job["missed_deadline"] == 1:
-        yield f"It ended {_lasting(job['end_s'] - job['deadline_s'])} after its deadline."
+        yield f"It ended {lasting(job['end_s'] - job['deadline_s'])} after its deadline."
 
 
-def _attempts(job: dict[str, Any], segments: Columns) -> Iterator[str]:
+def _arrival(job: Job) -> str:
+    """Earlier releases stored no requests."""
+    arrived = f"It arrived at {clock(job['submit_s'])}"
+    if "cpu_request" not in job:
+        return arrived + f" with {job['instances']:,} instances" * (job["instances"] > 1) + "."
+    return f"{arrived}, and asked for {_sizes([job[f'{name}_request'] for name in RESOURCES], job['instances'])}."
+
+
+def _longest_waiting(run: StoredRun, job: Job) -> Job:
+    """The job itself or, of a workflow, the stage that waited longest. Stages have ids of their own, but one name."""
+    if run.record["configuration"]["workloads"][job["workload"]]["source"] != "workflows":
+        return job
+    rows = np.flatnonzero((run.stages["job"] == job["job"]) & (run.stages["workload"] == job["workload"]))
+    return row_of(run.stages, rows[np.nanargmax(run.stages["wait_s"][rows])])
+
+
+def _attempts(job: Job, segments: Columns) -> Iterator[str]:
     rows = np.flatnonzero(segments["id"] == job["id"])
-    if not len(rows) or segments["stage"][rows[0]]:  # a workflow's stages have ids of their own, but one name
+    if not len(rows) or segments["stage"][rows[0]]:
         rows = np.flatnonzero((segments["job"] == job["job"]) & (segments["workload"] == job["workload"]))
     attempts: dict[tuple[int, int], list[int]] = {}
     for row in rows[np.argsort(segments["start_s"][rows], kind="stable")]:
@@ -87,19 +101,39 @@ def _attempts(job: dict[str, Any], segments: Columns) -> Iterator[str]:
     told = list(attempts.values())
     for index, own in enumerate(told):
         if index < MOST_ATTEMPTS - 1 or own is told[-1]:
-            yield _attempt(segments, own)
+            yield _attempt(segments, np.array(own), job.get("service", False))
         elif index == MOST_ATTEMPTS - 1:
             yield f"[{len(told) - MOST_ATTEMPTS} more left out.]"
 
 
-def _attempt(segments: Columns, rows: list[int]) -> str:
-    first = {name: values[rows[0]] for name, values in segments.items()}
-    last = max(reversed(rows), key=segments["end_s"].__getitem__)
+def _attempt(segments: Columns, rows: Ints, service: bool) -> str:
+    first, holds = row_of(segments, rows[0]), first_holds(segments, rows)
+    last = row_of(segments, max(reversed(rows), key=segments["end_s"].__getitem__))
     others = len(set(segments["device"][rows])) - 1
-    size = f"{number(first['cpu'])} core{'s' * bool(first['cpu'] != 1)} and {number(first['memory'])} GB an instance"
-    ending = segments["ended_by"][last]
+    size = _sizes(allocations(segments, holds).sum(axis=0), segments["instances"][holds].sum())
+    ending = _ENDINGS.get(last["ended_by"], f"was {last['ended_by']}")
+    hindrances = "; ".join([*_excess(segments, rows), *_delays(segments, rows, service)])
     return (
-        f"At {_clock(first['start_s'])} {'stage ' + first['stage'] if first['stage'] else 'it'} got {size} "
+        f"At {clock(first['start_s'])} {'stage ' + first['stage'] if first['stage'] else 'it'} got {size} "
         f"on {first['device']}{f' and {others} more' * bool(others)}, and after "
-        f"{_lasting(segments['end_s'][last] - first['start_s'])} {_ENDINGS.get(ending, f'was {ending}')}."
+        f"{lasting(last['end_s'] - first['start_s'])} {ending}{hindrances and f' ({hindrances})'}."
     )
+
+
+def _excess(segments: Columns, rows: Ints) -> Iterator[str]:
+    """Where an attempt's allocation fell short of its demand."""
+    for resource, column in _DEMANDS.items():
+        demand, given = segments[column][rows], segments[resource][rows]
+        if (lack := np.nan_to_num(demand - 1.005 * given)).max() > 0:
+            needed, had = (amount(resource, each[lack.argmax()]) for each in (demand, given))
+            yield f"an instance with {had} needed {needed}"
+
+
+def _delays(segments: Columns, rows: Ints, service: bool) -> Iterator[str]:
+    """What made an attempt take longer than the trace says. A service has no pace to keep."""
+    seconds, phase = segments["end_s"][rows] - segments["start_s"][rows], segments["phase"][rows]
+    if (transfer_s := seconds[phase == "transfer"].max(initial=0)) > (1 - SLOW) * seconds.max():
+        yield f"a transfer took {lasting(transfer_s)}"
+    running_s, work_s = seconds[phase == "run"].sum(), segments["work_s"][rows][phase == "run"].sum()
+    if work_s < SLOW * running_s and not service:
+        yield f"it ran at {number(100 * work_s / running_s)}% of speed 1"

@@ -1,41 +1,59 @@
-// One run over time: its Gantt chart, its load by device and its queue. They zoom together.
+// What the charts of one run over time share: one axis of hours, along which they zoom together.
 
 const HOUR = 3600;
-const KINDS = {
-  running: "#0072B2",
-  "killed, evicted or interrupted": "#D55E00",
-  "preempted or moved": "#CC79A7",
-  "transfer or overhead": "#E69F00",
-};
+/** The seconds that the charts show until other hours are typed. */
+let runSpan = [0, HOUR];
+let keeping;
 
-function kindOf({ phase, ended_by }) {
-  const [running, lost, moved, other] = Object.keys(KINDS);
-  if (["killed", "evicted", "interrupted", "time limit"].includes(ended_by)) return lost;
-  if (phase !== "run") return other;
-  return ["preempted", "migrated"].includes(ended_by) ? moved : running;
-}
-
-function timeChart(place, title, height, [from, to], options) {
+/** `options.gaps` are the stretches that the chart has no data for: their ends in seconds, and the line if only one. */
+function timeChart(place, title, height, span, { gaps, ...options }) {
+  runSpan = span;
   const zoom = { filterMode: "none", labelFormatter: (hours) => number(hours), textStyle: { color: themed("soft") } };
   const drawn = chart(place, title, height, {
-    xAxis: axis("Time (h)", { min: from / HOUR, max: to / HOUR, axisLabel: { showMinLabel: false, showMaxLabel: false } }),
+    xAxis: axis("Time (h)", { min: span[0] / HOUR, max: span[1] / HOUR, axisLabel: { showMinLabel: false, showMaxLabel: false } }),
     dataZoom: [{ type: "slider", height: 16, bottom: 8, showDataShadow: false, ...zoom }],
     ...options,
-    grid: { left: Math.min(innerWidth / 4, 130), bottom: 74, ...options.grid },
+    series: [...options.series, overlay(gaps, gapShape, { id: "gaps" })],
+    // With fixed margins, the same hour lies at the same place in every chart.
+    grid: { left: timeMargin(), bottom: 74, outerBoundsMode: "none", ...options.grid },
   });
   drawn.on("datazoom", () => {
     const { startValue, endValue } = drawn.getOption().dataZoom[0];
     [field("from").value, field("to").value] = [startValue, endValue].map((hours) => Number(hours.toPrecision(6)));
     zoomTimelines(drawn);
+    clearTimeout(keeping); // browsers limit how often the address may change
+    keeping = setTimeout(() => keep(["from", "to"]), 300);
   });
 }
 
-/** To the hours in the controls. An empty one stands for that end of the run. */
-function zoomTimelines(except) {
-  const [from, to] = ["from", "to"].map((name) => field(name).valueAsNumber);
-  const range = { ...(isNaN(from) ? { start: 0 } : { startValue: from }), ...(isNaN(to) ? { end: 100 } : { endValue: to }) };
+const timeMargin = () => Math.min(document.body.clientWidth / 4, 130);
+const linesAxis = (names, more = {}) => namesAxis(names, { width: timeMargin() - 10, ...more });
+const outside = ([from, to], line) => [[-Infinity, from, line], [to, Infinity, line]];
+
+/** Shaded, so that it is not taken for a time in which nothing happened. */
+function gapShape(at, [from, to, line], plot) {
+  const across = (seconds) => (Number.isFinite(seconds) ? at([seconds / HOUR, 0])[0] : seconds);
+  const [left, right] = [Math.max(across(from), plot.x), Math.min(across(to), plot.x + plot.width)];
+  if (right - left < 1) return group([]);
+  const half = line === undefined ? plot.height / 2 : at([0, 0])[1] - plot.y;
+  const top = line === undefined ? plot.y : at([0, line])[1] - half;
+  const shape = { x: left, y: top, width: right - left, height: 2 * half };
+  const words = { x: (left + right) / 2, y: top + half, text: "not on this page", align: "center", verticalAlign: "middle" };
+  const label = { type: "text", style: { ...words, fill: themed("soft"), fontSize: 11 } };
+  return group([{ type: "rect", name: "gap", shape, style: { fill: themed("rule"), opacity: 0.6 } }, ...(shape.width > 100 ? [label] : [])]);
+}
+
+/** To the hours in the controls, even beyond the run. An empty one stands for that end of the run. */
+function zoomTimelines(dragged) {
+  const whole = runSpan.map((seconds) => seconds / HOUR);
+  const typed = ["from", "to"].map((name, end) => (field(name).value ? field(name).valueAsNumber : whole[end]));
+  const sound = typed[0] < typed[1];
+  $("#hours-note").hidden = sound;
+  const [startValue, endValue] = sound ? typed : whole;
   for (const drawn of $$("#one-run .chart").map(echarts.getInstanceByDom)) {
-    if (drawn !== except) drawn.dispatchAction({ type: "dataZoom", ...range }, { silent: true });
+    if (drawn === dragged) continue;
+    const xAxis = { min: Math.min(whole[0], startValue), max: Math.max(whole[1], endValue) };
+    drawn.setOption({ xAxis, dataZoom: [{ startValue, endValue }] });
   }
 }
 
@@ -54,69 +72,3 @@ const blocks = (items, more = {}) => ({
   },
   ...more,
 });
-
-/** Gives each segment the first lane of its device that is free, and returns how many lanes each device has. */
-function assignLanes(segments, devices) {
-  const ends = devices.map(() => []);
-  for (const segment of segments.sort((a, b) => a.start_s - b.start_s)) {
-    const own = ends[segment.device];
-    const free = own.findIndex((end) => end <= segment.start_s);
-    own[(segment.lane = free < 0 ? own.length : free)] = segment.end_s;
-  }
-  return ends.map((own) => own.length);
-}
-
-function drawGantt(place, { gantt, jobs }, workloads) {
-  const segments = rowsOf(gantt.segments).filter((segment) => workloads.includes(segment.workload));
-  const [lanes, told] = [assignLanes(segments, gantt.devices), new Set(jobs.map((job) => `${job.workload} ${job.job}`))];
-  const item = (it) => ({
-    value: [it.start_s, it.end_s, it.device, 0.08 + (0.84 * it.lane) / lanes[it.device], 0.74 / lanes[it.device]],
-    stroke: told.has(`${it.workload} ${it.job}`) ? themed("ink") : undefined,
-    tip: `${it.job} of ${it.workload}, on ${gantt.devices[it.device]}
-      ${it.phase} for ${number(it.end_s - it.start_s)} s from ${number(it.start_s / HOUR)} h; ended by: ${it.ended_by}
-      ${it.instances} × (${number(it.cpu)} cores, ${number(it.memory)} GB, ${number(it.gpu)} cards)`,
-  });
-  const series = [...Map.groupBy(segments, kindOf)].map(([name, own]) => blocks(own.map(item), { name, color: KINDS[name] }));
-  const words = "Each bar is a job holding an allocation on a device. The jobs of the table are outlined.";
-  place.append(element("h3", {}, "Gantt chart"), note(`${words} ${gantt.note}`));
-  timeChart(place, "Gantt chart", 110 + 30 * gantt.devices.length, gantt.span, {
-    many: true,
-    legend: legend({ top: 0 }),
-    grid: { top: 30 },
-    yAxis: namesAxis(gantt.devices),
-    series,
-  });
-}
-
-function drawLoad(place, { load, span }) {
-  const [levels, unit] = [load[field("resource").value], field("resource").selectedOptions[0].text];
-  const step = (span[1] - span[0]) / levels[0].length;
-  const peak = (pool) => Math.max(...levels.filter((_, line) => load.pools[line] === pool).flat());
-  const items = levels.flatMap((own, line) => {
-    const most = peak(load.pools[line]) || 1;
-    return own.map((level, i) => ({
-      value: [span[0] + i * step, span[0] + (i + 1) * step, line, 0, 1],
-      itemStyle: { color: echarts.color.lerp(level / most, [themed("shade"), themed("link")]) },
-      tip: `${load.devices[line]}, from ${number((span[0] + i * step) / HOUR)} h\n${number(level)} ${unit} a device`,
-    }));
-  });
-  const words = `The ${unit} allocated to jobs of all workloads, as a mean over each step and each line's devices.`;
-  place.append(element("h3", {}, "Load by device"), note(`${words} The strongest colour is the peak of its pool.`));
-  timeChart(place, "Load by device", 90 + 13 * levels.length, span, {
-    many: true,
-    yAxis: namesAxis(load.devices, { fontSize: 10 }),
-    series: [blocks(items)],
-  });
-}
-
-function drawQueue(place, { queue, span }) {
-  const points = rowsOf(queue).map(({ time_s, jobs_waiting }) => ({
-    value: [time_s / HOUR, jobs_waiting],
-    tip: `${number(jobs_waiting)} jobs, from ${number(time_s / HOUR)} h`,
-  }));
-  place.append(element("h3", {}, "Jobs waiting"), note("Of all workloads, as a mean over each step."));
-  timeChart(place, "Jobs waiting", 220, span, {
-    yAxis: axis("Jobs", { scale: false }),
-    series: [{ type: "line", step: "end", data: points, color: themed("link"), symbolSize: 4, showAllSymbol: true }],
-  });
-}

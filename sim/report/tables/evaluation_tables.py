@@ -7,8 +7,10 @@ import pandas as pd
 from sim.evaluation.evaluation import Evaluation
 from sim.metrics.measures import HIGHER, LOWER, Measure
 from sim.report.tables.result_tables import ERRORS, STAND_IN, target_names
+from sim.report.tables.settings import NOT_RECORDED, plugin, section
 from sim.report.tables.table import Table
-from sim.report.words import marked, number, rests_on, show, text
+from sim.report.words import marked, number, rests_on, show, text, workload_name
+from sim.study.command import anonymous
 
 _FORECASTS = {
     "mae_free_cores": Measure("MAE, 1 to h", "", LOWER, "The mean absolute error over the next h steps."),
@@ -29,10 +31,14 @@ _FORECASTS = {
 _COVERAGE = (
     "The share of actual values that were no higher than the quantile. It should be close to its level."
 )
+_UPDATES = Measure(
+    "Learnt in the test", meaning="The tasks that it learnt from as they ended, during the test."
+)
 _PINBALL = "The error of a quantile q, in which too low a forecast weighs q and too high a one 1 − q."
 
 
 def evaluation_tables(scored: Evaluation) -> Iterator[Table]:
+    yield _scored(scored)
     if len(scored.predictors):
         yield from (_predictors(scored.predictors), _distributions(scored))
     if len(scored.forecasters):
@@ -63,7 +69,7 @@ def _names(rows: pd.DataFrame, kind: str) -> dict[str, list[str]]:
 
 def by_target(rows: pd.DataFrame) -> list[str]:
     parts = zip(rows["workload"], target_names(rows["target"]), rows["basis"], strict=True)
-    return [f"{text(workload)}, {target}: {rests_on(basis)}" for workload, target, basis in parts]
+    return [f"{workload_name(workload)}, {target}: {rests_on(basis)}" for workload, target, basis in parts]
 
 
 def by_recording(rows: pd.DataFrame) -> list[str]:
@@ -71,8 +77,33 @@ def by_recording(rows: pd.DataFrame) -> list[str]:
     return [f"{text(name)}, {text(recording)}: {rests_on(basis)}" for name, recording, basis in parts]
 
 
+def _scored(scored: Evaluation) -> Table:
+    """What each label of a model or of data stands for."""
+    record = anonymous(scored.record)
+    given, found = record["configuration"], {}
+    for kind in ("predictors", "forecasters"):
+        for label, model in record.get("plugins", given["evaluate"])[kind].items():
+            found[f"{kind[:-1].capitalize()} {label}"] = plugin(model)
+    for kind in ("workloads", "recordings"):
+        for name, source in given[kind].items():
+            found[f"{kind[:-1].capitalize()} {name}"] = section(source, kind, name)
+    scoring = {key: it for key, it in given["evaluate"].items() if key not in ("predictors", "forecasters")}
+    found["Scoring"] = section(scoring, "evaluate")
+    found["Time"] = section({"batch": given["time"]["batch"]}, "time")
+    found["Version"] = f"continuum-sim {record['version']}"
+    rows = pd.DataFrame(found.items(), columns=["label", "meaning"])
+    note = f"""Defaults are included. evaluation.json has the whole configuration, and the hashes of the data's files.
+        {NOT_RECORDED * ("plugins" not in record)}"""
+    return Table.of("scored", "Models and data", note, rows, {"Label": rows["label"], "Is": rows["meaning"]})
+
+
 def _predictors(rows: pd.DataFrame) -> Table:
-    measures = {"tasks": Measure("Tasks"), **ERRORS, "quantile": Measure("Quantile", "%")}
+    measures = {
+        "tasks": Measure("Tasks"),
+        "updated_on": _UPDATES,
+        **ERRORS,
+        "quantile": Measure("Quantile", "%"),
+    }
     measures |= {"coverage": Measure("Coverage", "%", 0, _COVERAGE), "fit_s": _FORECASTS["fit_s"]}
     note = f"""On the test part. Over (OE) is the share of tasks that used no more than was predicted, and
         under (UE) is the rest. Waste is the share of the predicted resource-time that went unused. MAPE
@@ -139,7 +170,7 @@ def _quantiles(scores: pd.DataFrame) -> Table:
             measures[f"{name}_{level:g}"] = Measure(f"{name.split('_')[0].capitalize()} at {level:g}", *rest)
     parts = rows[keys[:4]].itertuples(index=False)
     headings = [f"{text(name)} ({of}), {feature}: {rests_on(basis)}" for name, of, feature, basis in parts]
-    note = """At step h alone. The pinball loss is in cores, GB or cards, and lower is better. Coverage is the share of
+    note = """At step h alone. The pinball loss is in cores, GB or GPUs, and lower is better. Coverage is the share of
         values that were no higher than the quantile, and should be close to its level."""
     labels = _names(rows, "forecaster") | {"h": rows["horizon"].tolist()}
     return Table.of(

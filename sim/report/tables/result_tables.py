@@ -6,8 +6,9 @@ from functools import partial
 
 import pandas as pd
 
-from sim.metrics.measures import HIGHER, LOWER, RESOURCES, Measure, measure
-from sim.report.study import Study
+from sim.metrics.measures import BILLS, HIGHER, LOWER, RESOURCES, Measure, measure
+from sim.report.findings.of_results import JUDGED
+from sim.report.study import WHOLE, Study
 from sim.report.tables.table import Table
 from sim.report.words import (
     EMPTY,
@@ -18,8 +19,10 @@ from sim.report.words import (
     number,
     show,
     text,
+    tier_name,
+    workload_name,
 )
-from sim.study.comparison import compare
+from sim.study.comparison import HEADLINE
 from sim.study.digests import GANG_SIZES
 
 FITS = [f"{resource}_fit" for resource in RESOURCES]
@@ -36,12 +39,10 @@ FOLLOWING = [
 JOBS = [
     f"jobs_{state}" for state in ("submitted", "completed", "rejected", "failed", "unfinished", "starved")
 ]
-TIERS = [
-    *(f"{resource}_utilization" for resource in RESOURCES),
-    "overutilized_share",
-    "energy_kwh",
-    "carbon_kg",
-    "cost",
+TIER_USE = [*(f"{resource}_utilization" for resource in RESOURCES), "overutilized_share", *BILLS]
+TIER_ALLOCATION = [
+    *(f"{resource}_{figure}" for resource in RESOURCES for figure in ("fit", "efficiency")),
+    *("overutilized_share", "underutilized_share"),
 ]
 _KEYS = ["point", "workload", "policy"]
 _SHARE = Measure("Share of the oracle's gain", "%")
@@ -68,7 +69,7 @@ def result_tables(study: Study) -> Iterator[Table]:
         note = "Unserved demand and availability are those of services, and include the time that they were down."
         shown = [name for name in FOLLOWING if study.runs[name].notna().any()]
         yield _means(study, "following", "What following the use costs", note, compared, shown)
-    yield _differences(study)
+    yield from (_of_workloads(study), _bills(study))
     note = "Load is what the window really had. Repeats is how often each source job was played."
     note += " Starved jobs came before the window and waited to the end. They count as unfinished."
     shown = [
@@ -77,7 +78,10 @@ def result_tables(study: Study) -> Iterator[Table]:
         if name in study.runs
     ]
     yield _means(study, "jobs", "What became of the jobs", note, compared, shown)
-    yield _tiers(study)
+    note = "Of all workloads' jobs on a tier's devices. Efficiency alone rewards allocating too little, and fit does not."
+    yield _tiers(study, "tier_allocation", "Fit and efficiency per tier", note, TIER_ALLOCATION)
+    note = "Energy includes idle devices. Cost is in the unit of the pools' prices."
+    yield _tiers(study, "tiers", "Use, energy and cost per tier", note, TIER_USE)
     if len(study.waits):
         yield _waits(study)
     if len(study.results.predictor_errors):
@@ -85,10 +89,15 @@ def result_tables(study: Study) -> Iterator[Table]:
 
 
 def _headings(study: Study, rows: pd.DataFrame) -> list[str]:
-    return [
-        f"{text(workload)}{point and f' at {point}'}: {study.bases[point, workload]}"
-        for workload, point in zip(rows["workload"], rows["point"], strict=True)
-    ]
+    """Rows without a workload are about a tier or, without that too, about the whole cluster."""
+
+    def heading(point: str, workload: object, tier: object) -> str:
+        where = point and f" at {point}"
+        if isinstance(workload, str):
+            return f"{workload_name(workload)}{where}: {study.bases[point, workload]}"
+        return f"{tier_name(tier) if isinstance(tier, str) else WHOLE}{where}"
+
+    return [heading(*row) for row in rows.reindex(columns=["point", "workload", "tier"]).to_numpy()]
 
 
 def _policies(rows: pd.DataFrame) -> list[str]:
@@ -122,13 +131,14 @@ def _cell(how: Measure, mean: float, low: float, high: float, incomplete: bool) 
 def _spread(
     study: Study, compared: pd.DataFrame, metrics: Sequence[str]
 ) -> tuple[pd.DataFrame, list[tuple[Measure, list[str]]]]:
-    """One row a point, workload and policy, with each metric as a column; and those columns in words."""
-    facts = [*study.swept, *_KEYS, "oracle", "basis", "modelled_share", "incomplete"]
-    weakest = compared.sort_values("modelled_share", kind="stable").drop_duplicates(_KEYS, keep="last")
-    data = compared.drop_duplicates(_KEYS)[_KEYS].merge(weakest)[facts]
+    """One row a point, workload or tier, and policy, with each metric as a column; and those columns in words."""
+    keys = ["point", "workload" if "workload" in compared else "tier", "policy"]
+    facts = [*study.swept, *keys, "oracle", "basis", "modelled_share", "incomplete"]
+    weakest = compared.sort_values("modelled_share", kind="stable").drop_duplicates(keys, keep="last")
+    data = compared.drop_duplicates(keys)[keys].merge(weakest)[facts]
     columns = []
     for metric in (name for name in metrics if (compared["metric"] == name).any()):
-        own, how = data[_KEYS].merge(compared[compared["metric"] == metric], how="left"), measure(metric)
+        own, how = data[keys].merge(compared[compared["metric"] == metric], how="left"), measure(metric)
         if metric == "wait_max_s":
             own = own.assign(mean=own["max"], low=math.nan, high=math.nan)
         data[[metric, f"{metric}_low", f"{metric}_high"]] = own[["mean", "low", "high"]].to_numpy()
@@ -147,15 +157,8 @@ def _means(
     return Table.of(name, title, note, data, {"Policy": _policies(data)}, columns, _headings(study, data))
 
 
-def _tiers(study: Study) -> Table:
-    tiers = study.results.tiers.rename(columns={"tier": "workload"})
-    compared = study.named(compare(tiers, study.swept, study.results.baseline, TIERS, 0.95))
-    data, columns = _spread(study, compared, TIERS)
-    note = f"""{_replicates(study, compared)} Energy includes idle devices. Cost is in the unit of the pools'
-        prices. {study.rests_on(study.runs)} {study.owners}"""
-    headings = data["workload"] + data["point"].map(lambda point: point and f" at {point}")
-    data, labels = data.rename(columns={"workload": "tier"}), {"Policy": _policies(data)}
-    return Table.of("tiers", "Use, energy and cost per tier", note, data, labels, columns, headings)
+def _tiers(study: Study, name: str, title: str, note: str, metrics: Sequence[str]) -> Table:
+    return _means(study, name, title, f"{note} {study.rests_on(study.runs)}", study.by_tier, metrics)
 
 
 def _ratio(ratio: float, low: float, high: float) -> str:
@@ -166,11 +169,27 @@ def _ahead(ahead: float, pairs: int) -> str:
     return EMPTY if pd.isna(ahead) else f"{ahead:.0f} of {pairs}"
 
 
-def _differences(study: Study) -> Table:
-    baseline, rows = study.results.baseline, study.named(study.headline)
+def _of_workloads(study: Study) -> Table:
+    """The main metrics, and every other that a finding can quote if any policy differs on it."""
+    rows = study.compared
+    quoted = rows.loc[rows["metric"].isin(JUDGED) & (rows["difference"].abs() > 0), "metric"].unique()
+    shown = rows[rows["metric"].isin([*HEADLINE, *study.own_metrics, *quoted])]
+    return _differences(study, "differences", "Differences from the baseline", "", shown)
+
+
+def _bills(study: Study) -> Table:
+    """One tier alone would repeat the whole cluster."""
+    parts = [study.whole.drop(columns="workload")] + [study.by_tier] * (len(study.places["tier"]) > 1)
+    rows = pd.concat(parts, ignore_index=True).query("metric in @BILLS")
+    note = f"Idle devices are included. A tier's gain may be another's loss. {study.rests_on(study.runs)}"
+    return _differences(study, "bills", "Differences in energy, carbon and cost", note, rows)
+
+
+def _differences(study: Study, stem: str, title: str, remark: str, rows: pd.DataFrame) -> Table:
+    baseline = study.results.baseline
     # A difference is as doubtful as either of its sides.
-    doubtful = rows["incomplete"] & (rows["policy"] == baseline)
-    rows["incomplete"] |= doubtful.groupby([rows["point"], rows["workload"]]).transform("any")
+    doubtful = (rows["incomplete"] & (rows["policy"] == baseline)).groupby(_headings(study, rows))
+    rows = rows.assign(incomplete=rows["incomplete"] | doubtful.transform("any"))
     name = marked(baseline, rows.loc[rows["policy"] == baseline, "oracle"].any())
     rows = rows[(rows["policy"] != baseline) & rows["difference"].notna()]
     hows = [_WORST_WAITS if metric == "wait_max_s" else measure(metric) for metric in rows["metric"]]
@@ -192,19 +211,17 @@ def _differences(study: Study) -> Table:
     gain = "The gain is that of the first oracle, where it is significant." * bool(rows["oracle"].any())
     note = f"""Each policy minus {name}, paired by seed and window. Shares differ by percentage points.
         {_replicates(study, rows, "difference_low")}
-        Times are tested by their ratio, which is a geometric mean.
-        Within a workload and metric, the 95% intervals hold together (Bonferroni) and the p-values are
+        Times, energy, carbon and cost are tested by their ratio, which is a geometric mean.
+        For one metric of one workload, tier or cluster, the 95% intervals hold together (Bonferroni) and the p-values are
         adjusted together (Holm). Holm is the sharper, so p can be under 0.05 where an interval spans no change. {gain}
-        {study.owners} {INCOMPLETE * any(cell.endswith("†") for cell in cells)}"""
+        {remark} {study.owners} {INCOMPLETE * any(cell.endswith("†") for cell in cells)}"""
     labels = {
         "Policy": _policies(rows),
         "Metric": [how.label for how in hows],
         "Verdict": list(rows["verdict"]),
     }
     data = rows.drop(columns=["mean", "low", "high", "max"])
-    return Table.of(
-        "differences", "Differences from the baseline", note, data, labels, columns, _headings(study, rows)
-    )
+    return Table.of(stem, title, note, data, labels, columns, _headings(study, rows))
 
 
 def _over_runs(study: Study, table: pd.DataFrame, keys: list[str], how: dict[str, str]) -> pd.DataFrame:

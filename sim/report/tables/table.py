@@ -8,7 +8,7 @@ import pandas as pd
 
 from sim.metrics.measures import Measure
 from sim.report.files import write_csv
-from sim.report.words import EMPTY, text
+from sim.report.words import CHOICES, EMPTY, text
 from sim.storage import write_text
 
 _ESCAPES = str.maketrans({sign: f"\\{sign}" for sign in "\\`*_[]<>&|$~#"})
@@ -17,10 +17,8 @@ _ESCAPES = str.maketrans({sign: f"\\{sign}" for sign in "\\`*_[]<>&|$~#"})
 @dataclass(frozen=True)
 class Row:
     cells: list[str]
-    policy: str | None
-    point: str | None
-    workload: str | None
-    """What the row is about, where it is about one."""
+    about: dict[str, str]
+    """The point, workload, tier and policy that the row is about, where it is about one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,20 +46,22 @@ class Table:
         labels: Mapping[str, Iterable[object]],
         numbers: Iterable[tuple[Measure, Iterable[str]]] = (),
         headings: Iterable[str] | None = None,
+        about: pd.DataFrame | None = None,
     ) -> "Table":
-        """Each column has a cell for each row of `data`. Empty columns of numbers are left out."""
+        """Each column has a cell for each row of `data`. Empty columns of numbers are left out.
+
+        `about` says what each row is about, if the columns of `data` do not.
+        """
         filled = [(how, own) for how, cells in numbers if set(own := list(cells)) - {EMPTY}]
         columns = [[text(cell) for cell in cells] for cells in labels.values()] + [
             cells for _, cells in filled
         ]
-        about = [
-            data[key].tolist() if key in data else [None] * len(data)
-            for key in ("policy", "point", "workload")
-        ]
+        subjects = (data if about is None else about).reindex(columns=list(CHOICES)).to_numpy(object).tolist()
         sections: dict[str, list[Row]] = {}
         above = [""] * len(data) if headings is None else headings
-        for heading, policy, point, workload, *cells in zip(above, *about, *columns, strict=True):
-            sections.setdefault(heading, []).append(Row(cells, policy, point, workload))
+        for heading, names, *cells in zip(above, subjects, *columns, strict=True):
+            known = {key: it for key, it in zip(CHOICES, names, strict=True) if isinstance(it, str)}
+            sections.setdefault(heading, []).append(Row(cells, known))
         headers = [*labels, *(text(how.label) for how, _ in filled)]
         meanings = {text(how.label): how.explained for how, _ in filled if how.meaning}
         data = data.drop(columns="point", errors="ignore")

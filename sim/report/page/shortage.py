@@ -1,0 +1,99 @@
+"""What was short while a job waited, worked out from the segments of all jobs."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from sim.metrics.job_table import REQUESTS
+from sim.metrics.measures import RESOURCES
+from sim.model.arrays import Floats, Ints
+from sim.report.page.stored_run import Columns, StoredRun, allocations
+from sim.report.words import amount, clock, listed
+
+Needs = list[tuple[Floats, int]]
+"""Sizes, each with how many instances have it."""
+SLACK = 1e-6
+"""What rounding may have taken from a device's free capacity."""
+SHORT_OF = {"cpu": "cores", "memory": "memory", "gpu": "GPUs"}
+NOT_SHORT = (
+    "its pools had enough free capacity in all, so something else held it: the policy, a GPU's type or its "
+    "shares, or a device that was down"
+)
+
+
+def shortage(run: StoredRun, segments: Columns, job: dict[str, Any]) -> str:
+    """A sentence on the middle of the longest wait of a job or a stage, or nothing if that cannot be known."""
+    pools = run.record["configuration"]["workloads"][job["workload"]]["pools"]
+    among = np.isin(run.devices.pool, pools or run.devices.pool)
+    time_s, next_rows = _longest_wait(segments, job)
+    if not run.devices.known[among].all() or not (len(next_rows) or "tasks" in job):
+        return ""
+    if len(next_rows):
+        needs, total = _placed(segments, next_rows), allocations(segments, next_rows).sum(axis=0)
+    else:  # the policy's size is not known, nor are those of the tasks if there are several
+        total = np.array([job[name] for name in REQUESTS])
+        needs = [(total / job["instances"], job["instances"])] * (job["tasks"] == 1)
+    cause = _cause(_free(run, segments, time_s)[among], needs, total)
+    whose = f"stage {job['stage']}'s" if job.get("stage") else "its"
+    size = "the size that it then got" if len(next_rows) else "its request"
+    return f"Halfway through {whose} longest wait, at {clock(time_s)}, {cause.format(size=size)}."
+
+
+def _longest_wait(segments: Columns, job: dict[str, Any]) -> tuple[float, Ints]:
+    """Its middle, and the segments with which the next attempt began."""
+    rows = np.flatnonzero(segments["id"] == job["id"])
+    attempts = [rows[segments["attempt"][rows] == each] for each in np.unique(segments["attempt"][rows])]
+    untils = [*(segments["start_s"][own].min() for own in attempts), job["end_s"]]
+    waits = [until - segments["end_s"][own].max() for own, until in zip(attempts, untils[1:], strict=True)]
+    if attempts and job["state"] == "completed":
+        waits[-1] = 0.0  # its output was on its way
+    waits.insert(
+        0, job["wait_s"] - sum(waits)
+    )  # not from its arrival, since it may have been held for other jobs
+    longest = int(np.argmax(waits))
+    following = [*attempts, rows[:0]][longest]
+    return untils[longest] - waits[longest] / 2, first_holds(segments, following)
+
+
+def first_holds(segments: Columns, rows: Ints) -> Ints:
+    """Of an attempt's segments, those that it began with. Phases that took no time would count twice."""
+    starts = segments["start_s"][rows]
+    first = rows[starts == starts.min(initial=np.inf)]
+    lasting = first[segments["end_s"][first] > segments["start_s"][first]]
+    return lasting if len(lasting) else first
+
+
+def _placed(segments: Columns, rows: Ints) -> Needs:
+    counts: Counter[tuple[float, ...]] = Counter()
+    for row in rows:
+        counts[tuple(segments[resource][row] for resource in RESOURCES)] += segments["instances"][row]
+    return [(np.array(size), count) for size, count in counts.items()]
+
+
+def _free(run: StoredRun, segments: Columns, time_s: float) -> Floats:
+    """What each device had not allocated."""
+    rows = (segments["start_s"] <= time_s) & (time_s < segments["end_s"])
+    free = run.devices.capacity * run.devices.overcommit[:, None]
+    np.subtract.at(free, segments["number"][rows], allocations(segments, rows))
+    return np.asarray(free.round(6).clip(0))
+
+
+def _cause(free: Floats, needs: Needs, total: Floats) -> str:
+    """`{size}` stands for what the `needs` are."""
+    slots = [np.where(size > 0, (free + SLACK) // size.clip(SLACK), np.inf) for size, _ in needs]
+    short = free.sum(axis=0) + SLACK < total
+    for each, (_, count) in zip(slots, needs, strict=True):
+        short |= each.sum(axis=0) < count
+    if short.any():
+        names = np.array(list(RESOURCES))[short]
+        left = "; ".join(map(_left, names, free.T[short]))
+        return f"its pools were short of {listed([SHORT_OF[name] for name in names])} for {{size}} ({left})"
+    if any(each.min(axis=1).sum() < count for each, (_, count) in zip(slots, needs, strict=True)):
+        return "its pools had enough of each resource free, but not on the same devices, for {size}"
+    return NOT_SHORT
+
+
+def _left(resource: str, free: Floats) -> str:
+    most = f", and at most {amount(resource, free.max())} on one device" * bool(free.max() < free.sum())
+    return f"{amount(resource, free.sum())} free{most}"
