@@ -6,11 +6,13 @@ import pandas as pd
 from sim.engine.history import SET_ASIDE, WAITING, History
 from sim.engine.logs import COUNTS, STATES
 from sim.metrics.segments import Segments
+from sim.model.arrays import Ints
 from sim.model.devices import RESOURCES
 from sim.model.rounding import SLIVER_S
+from sim.model.trace import Trace
 
 REQUESTS = [f"{resource}_request" for resource in RESOURCES]
-"""Of a whole job: the sum over its instances."""
+"""In the table of jobs, each is the sum over a job's instances."""
 
 
 def submitted(history: History, segments: Segments) -> pd.DataFrame:
@@ -18,7 +20,7 @@ def submitted(history: History, segments: Segments) -> pd.DataFrame:
     world, parts = history.world, []
     for workload in world.workloads:
         tasks, staged, service = workload.trace.tasks, bool(workload.trace.workflows), workload.source.service
-        first = np.flatnonzero(np.diff(tasks["number"], prepend=-1) | staged)
+        first = _first_tasks(workload.trace)
         known = tasks[["job", "role", "number", "submit_s"]].iloc[first]
         part = {
             "id": world.first_id(workload) + first,
@@ -32,7 +34,6 @@ def submitted(history: History, segments: Segments) -> pd.DataFrame:
             "submit_s": known["submit_s"].to_numpy(),
             "priority": np.maximum.reduceat(tasks["priority"].to_numpy(), first),
             "instances": np.add.reduceat(tasks["instances"].to_numpy(), first),
-            "tasks": np.diff(first, append=len(tasks)),
             **{key: np.add.reduceat((tasks[key] * tasks["instances"]).to_numpy(), first) for key in REQUESTS},
             "duration_s": np.maximum.reduceat(workload.trace.outcomes()["duration_s"].to_numpy(), first),
         }
@@ -44,6 +45,24 @@ def submitted(history: History, segments: Segments) -> pd.DataFrame:
         table[name] = log[name][order].astype(np.promote_types(log[name].dtype, int))
     overhead_s = segments.overhead_s(table["id"].to_numpy(), table["service"].to_numpy())
     return table.assign(overhead_h=overhead_s / 3600)
+
+
+def _first_tasks(trace: Trace) -> Ints:
+    """Of each job, or each stage of a workflow."""
+    return np.flatnonzero(np.diff(trace.tasks["number"], prepend=-1) | bool(trace.workflows))
+
+
+def unserved(table: pd.DataFrame, history: History) -> pd.DataFrame | None:
+    """The tasks of the jobs that waited in vain, with what one instance asked for. No segment shows their sizes."""
+    undone = (table["state"] == STATES.index("unfinished")) | table["start_s"].isna()
+    if not len(wanted := table.loc[undone & (table["wait_s"] > 0), "id"]):
+        return None
+    parts = []
+    for workload in history.world.workloads:
+        tasks, first = workload.trace.tasks, _first_tasks(workload.trace)
+        ids = history.world.first_id(workload) + np.repeat(first, np.diff(first, append=len(tasks)))
+        parts.append(tasks[["instances", *REQUESTS]].assign(id=ids)[np.isin(ids, wanted)])
+    return pd.concat(parts, ignore_index=True)
 
 
 def _starved(table: pd.DataFrame, history: History) -> "pd.Series[bool]":
@@ -79,7 +98,7 @@ def whole_jobs(table: pd.DataFrame, history: History) -> pd.DataFrame:
     )
     how = dict.fromkeys(table.columns.drop(["workload", "number"]), "last") | {"id": "min", "start_s": "min"}
     how |= dict.fromkeys(["end_s", "left_s", "stretch"], "max") | dict.fromkeys(
-        [*COUNTS, "wait_s", "lost_s", "overhead_h", "instances", "tasks", *REQUESTS], "sum"
+        [*COUNTS, "wait_s", "lost_s", "overhead_h", "instances", *REQUESTS], "sum"
     )
     jobs = by_job.agg(how).reset_index().set_index("id", drop=False)
     for workload in history.world.workloads:

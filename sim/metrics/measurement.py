@@ -239,4 +239,6 @@ def _job_tables(history: History, submitted: pd.DataFrame) -> dict[str, pd.DataF
     }
     if (staged := counted["stage"] != "").any():
         tables["stages"] = job_table.readable(counted[staged], history)
+    if (unserved := job_table.unserved(counted, history)) is not None:
+        tables["unserved"] = unserved
     return tables

@@ -170,6 +170,7 @@ class Study:
         found = {key: self.runs[key].unique().tolist() for key in ("point", "workload", "policy")}
         found["tier"] = self.results.tiers["tier"].unique().tolist()
         found["policy"].sort(key=self.results.policies.index)
+        found["baseline"] = found["policy"]
         return {key: {name: place for place, name in enumerate(names)} for key, names in found.items()}
 
     @cached_property

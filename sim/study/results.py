@@ -118,7 +118,7 @@ class Results:
     def table(self, run: str, name: str = "jobs") -> pd.DataFrame:
         """One of a run's tables: `jobs`, `segments`, `timeline`, `queue` or `devices`.
 
-        Some runs also have `stages`, `courses`, `decisions` and `recorded`.
+        Some runs also have `stages`, `unserved`, `courses`, `decisions` and `recorded`.
         """
         if run not in self.records:
             raise ContinuumError(

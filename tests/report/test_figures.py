@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from matplotlib.markers import CARETDOWN, CARETUP
 from matplotlib.text import Text
 from worlds import scenario, table
 
@@ -30,7 +31,7 @@ def test_names_and_bases_are_text_in_every_figure(worked, names):
     *outcomes, topology = [{text.text for text in svg.iterfind(".//{*}text")} for svg in pictures]
     assert {*names, "$x^$ (oracle)"} - {"$x^$"} <= outcomes[0]
     for texts in outcomes:
-        assert any("<i>w</i>: measured data" in text for text in texts)
+        assert any(re.search("(<i>w</i>|all workloads): measured data", text) for text in texts)
         assert "$x^$" not in texts  # never without its mark
     assert "$p^$ (1)" in topology
 
@@ -70,11 +71,11 @@ def test_curves_and_heat_maps_hold_the_other_keys_still(tmp_path, drawn):
     def completion(sheet):
         return next(axes for axes in sheet.figure.axes if "completion" in axes.get_ylabel())
 
-    assert 'At pools.box.cores = 4, thresholds = {"under": 0.2}.' in speed.note
+    assert "At pools.box.cores = 4, thresholds = (under 0.2)." in speed.note
     assert completion(speed).lines[0].get_xydata().tolist() == [[1, 150], [2, 75], [4, 37.5]]
     assert completion(cores).lines[0].get_xydata().tolist() == [[4, 150], [8, 100]]
     assert [label.get_text() for label in completion(thresholds).get_xticklabels()] == ["#1", "#2"]
-    assert '#1 = {"under": 0.1}; #2 = {"under": 0.2}.' in thresholds.note
+    assert "#1 = (under 0.1); #2 = (under 0.2)." in thresholds.note
     (heat,) = drawn(sweep_figures.heat_maps, results)
     assert heat.figure.axes[2].collections[0].get_array().tolist() == [[150, 75, 37.5], [100, 50, 25]]
     assert heat.render("svg")
@@ -89,6 +90,10 @@ def test_intervals_leave_a_curves_scale_to_its_means(tmp_path, drawn):
     (sheet,) = drawn(sweep_figures.curves, sim.run(given, tmp_path / "out", figures=False))
     axes = next(axes for axes in sheet.figure.axes if "completion" in axes.get_ylabel())
     assert axes.get_ylim() == pytest.approx((23, 52)) and axes.patches[0].get_xy()[:, 1].max() > 500
+    marks = {line.get_marker(): line.get_xydata() for line in axes.lines[1:]}
+    assert np.allclose(marks[CARETUP], [[2, 52], [1, 52]]) and np.allclose(
+        marks[CARETDOWN], [[1, 23], [2, 23]]
+    )
 
 
 def test_a_swept_weight_is_drawn_as_a_trade_off(tmp_path, drawn):

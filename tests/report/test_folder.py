@@ -22,13 +22,14 @@ def stems(folder, pattern):
 def test_every_file_is_written(worked):
     assert stems(worked.folder, "*.csv") == EXPORTS
     figures = {"efficiency", "timeline", "timeline-2", "distributions", "predictor_errors", "topology"}
+    figures |= (of_tiers := {"tier_efficiency", "tier_efficiency-2"})
     assert stems(worked.folder, "figures/*.pdf") == figures
-    assert stems(worked.folder, "figures/*.png") == {"efficiency"}
+    assert stems(worked.folder, "figures/*.png") == {"efficiency", *of_tiers}
     assert b"/Type3" not in (worked.folder / "figures" / "efficiency.pdf").read_bytes()
     page = (worked.folder / "report.html").read_text(encoding="utf-8")
     tables = stems(worked.folder, "tables/*.tex")
     assert tables == stems(worked.folder, "tables/*.md") == stems(worked.folder, "tables/*.csv")
-    assert len(tables) == 13
+    assert len(tables) == 15
     assert all(f'id="{name}"' in page for name in tables)
 
 
@@ -85,8 +86,8 @@ def test_an_evaluation(tmp_path):
     scored = sim.evaluate(given, out := tmp_path / "out")
     predictors = (out / "tables" / "predictors.md").read_text(encoding="utf-8")
     assert r"### \$w^\$, CPU (cores): measured data" in predictors
-    assert "| =1+1 | 3 | 100.0 | 3 | 3 | 300 | 120 | 100.0 | 0.0 | 75.0 |" in predictors
-    assert r"| \$x^\$ (oracle) | 3 | 100.0 | 0 | 0 |" in predictors
+    assert "| =1+1 | 3 | 0 | 100.0 | 3 | 3 | 300 | 120 | 100.0 | 0.0 | 75.0 |" in predictors
+    assert r"| \$x^\$ (oracle) | 3 | 0 | 100.0 | 0 | 0 |" in predictors
     means = pd.read_csv(out / "tables" / "forecasters.csv").query("forecaster == 'last' and horizon == 5")
     whole, *recordings = means["rmse_free_cores"]
     assert whole == pytest.approx(sum(recordings) / 2)

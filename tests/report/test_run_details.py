@@ -5,20 +5,28 @@ import re
 import shutil
 import zlib
 from base64 import b64decode
-from itertools import pairwise
+from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
-from worlds import play, random_tasks, random_world
+from worlds import BOX, play, random_tasks, random_world
 
 import sim
-from sim.report.page import run_details
+from sim.report.page import gantt, loads, run_details
+from sim.report.page.stored_run import StoredRun
 from sim.report.results import Results
 
 
 def detail_of(played):
     run = played.summary["run"]
-    return run_details.detail(played.results.folder / "runs" / run, played.results.records[run], True)
+    return run_details.detail(
+        StoredRun(played.results.folder / "runs" / run, played.results.records[run]), True
+    )
+
+
+def story_of(played, job):
+    return next(it["story"] for it in detail_of(played)["jobs"] if it["job"] == job)
 
 
 def on_the_page(folder):
@@ -34,26 +42,53 @@ def busy(tmp_path_factory):
 
 def test_the_load_is_each_steps_mean_of_the_segments(busy):
     found, segments = detail_of(busy), busy.table("segments")
-    edges = np.linspace(*found["span"], run_details.STEPS + 1)
-    for device, levels in zip(found["load"]["devices"], found["load"]["memory"], strict=True):
-        own = segments[segments["device"] == device]
-        held = [
-            (own["memory"] * own["instances"] * (own["end_s"].clip(a, b) - own["start_s"].clip(a, b))).sum()
-            / (b - a)
-            for a, b in pairwise(edges)
-        ]
-        assert levels == pytest.approx(held, abs=0.0051)
+    edges = np.linspace(*found["span"], loads.STEPS + 1)
+    for line, shares in zip(found["load"]["lines"], found["load"]["memory"]["shares"], strict=True):
+        own = segments[segments["device"] == line["name"]]
+        start_s, end_s = (
+            np.clip(own[[key]].to_numpy(), edges[:-1], edges[1:]) for key in ("start_s", "end_s")
+        )
+        held = (own["memory"] * own["instances"]).to_numpy() @ (end_s - start_s) / np.diff(edges)
+        capacity = {"pi": 4, "gpu": 24, "cpu": 16}[line["name"].split("/")[0]]
+        assert shares == pytest.approx(100 * held / capacity, rel=5e-3, abs=1e-6)
 
 
-def test_a_shortened_gantt_chart_has_every_segment_of_its_devices_and_time(busy, monkeypatch):
-    monkeypatch.setattr(run_details, "SEGMENTS", 30)
-    monkeypatch.setattr(run_details, "DEVICES", 3)
-    gantt, segments = detail_of(busy)["gantt"], busy.table("segments")
-    first, last = gantt["span"]
-    own = segments[segments["device"].isin(gantt["devices"])]
-    wanted = own[(own["end_s"] > first + 1e-6) & (own["start_s"] < last - 1e-6)]
-    assert 20 < len(wanted) < len(own) and gantt["segments"]["job"] == wanted["job"].tolist()
-    assert "3 of the 7 devices" in gantt["note"] and "only a part" in gantt["note"]
+def test_a_full_device_is_full_beside_a_larger_one(tmp_path):
+    """Of three machines of the preset, two have 2 GPUs and one has 8. Three jobs take 2 each."""
+    played = play(tmp_path, [{"gpu_request": 2}] * 3, {"mixed": {"preset": "alibaba-2020", "count": 3}})
+    load = detail_of(played)["load"]["gpu"]
+    assert (load["capacities"], [own[0] for own in load["shares"]]) == ([2, 2, 8], [100, 100, 25])
+
+
+def test_a_tiers_peak_is_the_most_held_at_any_moment(busy):
+    own = busy.table("segments").query("device.str.startswith('gpu')")
+    held = own["cpu"] * own["instances"]
+    most = max(
+        held[(own["start_s"] <= time_s) & (time_s < own["end_s"])].sum() for time_s in set(own["start_s"])
+    )
+    cloud = detail_of(busy)["tiers"]["cloud"]["cpu"]
+    assert cloud["peak"]["share"] == pytest.approx(100 * most / 48)
+
+
+def test_a_fine_timeline_is_thinned_to_its_means(tmp_path):
+    """One of 4 cores for 100.5 s, in 400 intervals of 1 s."""
+    played = play(tmp_path, [{"duration_s": 100.5}], time={"measure": 400, "interval": 1})
+    assert detail_of(played)["tiers"]["cloud"]["cpu"]["curves"]["allocated"] == [25] * 50 + [6.25] + [0] * 149
+
+
+@pytest.mark.parametrize("most", [30, 300])
+def test_a_shortened_gantt_chart_has_every_segment_in_the_time_that_it_holds(busy, monkeypatch, most):
+    monkeypatch.setattr(gantt, "SEGMENTS", most)
+    found, segments = detail_of(busy), busy.table("segments")
+    devices, kept = found["gantt"]["devices"], pd.DataFrame(found["gantt"]["segments"])
+    assert {device["tier"] for device in devices} == {"cloud", "fog", "edge"} and most / 3 < len(
+        kept
+    ) < 1.5 * most
+    for line, device in enumerate(devices):
+        own, (first, last) = segments[segments["device"] == device["name"]], device["held"]
+        wanted = own[(own["end_s"] > first + 1e-6) & (own["start_s"] < last - 1e-6)]
+        assert Counter(wanted["job"]) <= Counter(kept.loc[kept["device"] == line, "job"])
+    assert any(device["held"] == found["span"] for device in devices) == (most == 300)
 
 
 def test_the_longest_waits_come_first(busy):
@@ -64,12 +99,67 @@ def test_the_longest_waits_come_first(busy):
 def test_a_killed_jobs_story(tmp_path):
     """It uses 3 GB from the start, where 2 is the limit. It is tried again with twice the memory."""
     job = {"submit_s": 1800, "memory_request": 2, "memory_use": 3, "memory_peak": 3, "deadline_s": 40}
-    (told,) = detail_of(play(tmp_path, [job], enforcement="strict"))["jobs"]
-    assert told["story"] == (
-        "It arrived at 0.500 h. At 0.500 h it got 1 core and 2 GB an instance on box/0, and after 0 s was killed for "
-        "memory. At 0.500 h it got 1 core and 4 GB an instance on box/0, and after 100 s completed. "
-        "It ended 60 s after its deadline."
+    assert story_of(play(tmp_path, [job | {"cpu_use": 2}], enforcement="strict"), "a") == (
+        "It arrived at 0.500 h, and asked for 1 core and 2 GB. At 0.500 h it got 1 core and 2 GB on box/0, and after "
+        "0 s was killed for memory (an instance with 1 core needed 2 cores; an instance with 2 GB needed 3 GB). "
+        "At 0.500 h it got 1 core and 4 GB on box/0, and after 3.33 min completed (an instance with 1 core needed "
+        "2 cores; it ran at 50% of speed 1). It ended 2.67 min after its deadline."
     )
+
+
+HOUR_LONG = {"duration_s": 3600}
+
+
+@pytest.mark.parametrize(
+    ("jobs", "policy", "said"),
+    [
+        (  # each device has one of its two GPUs free
+            [
+                {"job": "x", "gpu_request": 1, "cpu_request": 3, "instances": 2},
+                {"job": "b", "gpu_request": 2},
+            ],
+            "user-request",
+            "short of GPUs for the size that it then got (2 GPUs free, and at most 1 GPU on one device).",
+        ),
+        (  # one device has no cores left, and the other no memory
+            [{"job": "x", "cpu_request": 4}, {"job": "y", "memory_request": 16}, {"job": "b"}],
+            "user-request",
+            "had enough of each resource free, but not on the same devices",
+        ),
+        (  # it fits, but stands behind a gang that does not
+            [{"job": "x"}, {"job": "y", "cpu_request": 4, "instances": 2, "duration_s": 0}, {"job": "b"}],
+            "fifo",
+            "had free capacity for the size that it then got, so something else held it",
+        ),
+    ],
+)
+def test_a_story_says_what_was_short(tmp_path, jobs, policy, said):
+    played = play(tmp_path, [HOUR_LONG | job for job in jobs], {"box": BOX | {"count": 2, "gpus": 2}}, policy)
+    assert "Halfway through its longest wait, at 0.500 h, its pools " in (story := story_of(played, "b"))
+    assert said in story
+
+
+def test_a_gang_that_never_started_is_judged_by_its_tasks(tmp_path):
+    """Each device has 3 cores free. That is enough in all, and for the mean instance, but not for the larger task."""
+    blocker = {"job": "x", "memory_request": 9, "instances": 2, "duration_s": 9999}
+    gang = [{"job": "b", "cpu_request": cores, "role": str(cores)} for cores in (4, 1)]
+    played = play(
+        tmp_path, [blocker, *gang], {"box": BOX | {"count": 2}}, time={"measure": 1800, "drain": 1800}
+    )
+    assert story_of(played, "b") == (
+        "It arrived at 0.000 h, and asked for 5 cores and 2 GB in all for 2 instances. It waited 60 min in all. "
+        "Halfway through its longest wait, at 0.500 h, its pools were short of cores for its request (6 cores free, "
+        "and at most 3 cores on one device). It never started. It counts as unfinished: still waiting."
+    )
+
+
+def test_a_workflows_story_names_the_stage_that_waited(tmp_path):
+    """Two arrive together on one core. The second's first stage waits an hour for the first's."""
+    stages = {"one": {"duration": 3600}, "two": {"duration": 1, "after": "one"}}
+    workload = {"source": "workflows", "workflows": {"name": "pair", "stages": stages}, "at": [0, 0]}
+    played = play(tmp_path, [], {"box": {"cores": 1, "memory": 4}}, workload=workload)
+    stories = " ".join(job["story"] for job in detail_of(played)["jobs"])
+    assert "Halfway through stage one's longest wait, at 0.500 h, its pools were short of cores" in stories
 
 
 def test_any_run_can_be_charted_and_a_damaged_one_is_named(worked, tmp_path, monkeypatch):

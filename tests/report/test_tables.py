@@ -227,14 +227,20 @@ def test_the_assumptions_are_complete(tmp_path):
         "box": {"tier": "edge", "cores": 10, "memory": 16, "speed": 0.5, "carbon": "sun", "overcommit": 2}
     }
     given = scenario(tmp_path, [{}], pools, policy, signals={"sun": {"source": "daily", "mean": 250}})
-    given["workloads"]["made"] = {"source": "synthetic-alibaba", "days": 1, "rate": "1 / h"}
-    sim.run(given, tmp_path / "out", figures=False)
+    given["workloads"]["made"] = {"source": "synthetic-alibaba", "days": 1, "rate": 250 / 3600}
+    given["workloads"]["made"] |= {"input": "250 MB", "origin": "box", "overheads": {"start": "90 s"}}
+    sim.run(given | {"time": {"measure": 60, "drain": 0}}, tmp_path / "out", figures=False)
     manifest = tmp_path / "out" / "experiment.json"
     typed = command(tmp_path / "my study.yaml", {"seeds": [1, 2], "workloads.w.path": tmp_path / "a.csv"})
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"command": typed}))
     tables = made(sim.Results(tmp_path / "out"))
     said = dict(tables["assumptions"].data.to_numpy())
-    assert "gradient-boosting (refit_share null)" in said["Policy p"]
+    assert "scheduler fifo (skipping no); predictor gradient-boosting (trees 50," in said["Policy p"]
+    assert "refit_share none" in said["Policy p"] and "rate 250 / h" in said["Workload made"]
+    assert (
+        "input 250 MB" in said["Workload made"]
+        and "overheads (start 1.5 min, save 0 s" in said["Workload made"]
+    )
     assert said["Regularity of made"].startswith("0.85: the share of the variance")
     assert "overcommit 2" in said["Pool box"] and "mean 250" in said["Signal sun"]
     assert str(tmp_path) not in tables["assumptions"].markdown().replace("\\", "")

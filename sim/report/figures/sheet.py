@@ -38,7 +38,7 @@ LETTER = 0.056
 GREY = "#666666"
 HOLLOW = "Hollow markers: some jobs failed or were unfinished."
 CUT = "Arrowheads: the interval goes on beyond the axis."
-_ARROWS = (CARETLEFT, CARETDOWN, CARETRIGHT, CARETUP)
+_ARROWS: tuple[Any, ...] = (CARETLEFT, CARETDOWN, CARETRIGHT, CARETUP)
 _STYLE = {
     "font.size": 7,
     "text.parse_math": False,  # names stay text

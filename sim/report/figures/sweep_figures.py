@@ -16,6 +16,7 @@ from sim.report.figures.looks import Look, Looks, legend
 from sim.report.figures.result_figures import central_errors
 from sim.report.figures.sheet import (
     CUT,
+    GREY,
     HOLLOW,
     WIDE,
     Sheet,
@@ -113,7 +114,7 @@ def _curves(axes: Axes, rows: pd.DataFrame, scale: Scale, looks: Looks) -> None:
         look, x = looks[own["policy"].iloc[0]], own["x"].to_numpy()
         mean, low, high = how.scale * own[["mean", "low", "high"]].to_numpy(float).T
         band = np.column_stack([np.r_[x, x[::-1]], np.r_[np.fmin(low, mean), np.fmax(high, mean)[::-1]]])
-        bands.append((band, look.colour))
+        bands.append(band)
         # Added as a mere artist, an interval leaves the scale to the means.
         axes.add_artist(Polygon(band[np.isfinite(band[:, 1])], color=look.colour, alpha=0.09, linewidth=0))
         curve(axes, x, mean, own["incomplete"].to_numpy(bool) & how.of_jobs, look, markersize=4)
@@ -123,8 +124,7 @@ def _curves(axes: Axes, rows: pd.DataFrame, scale: Scale, looks: Looks) -> None:
     elif 0 < 30 * rows["x"].min() < rows["x"].max():
         axes.set_xscale("log")
         axes.xaxis.set(major_formatter=FuncFormatter(tick), minor_locator=NullLocator())
-    for band, colour in bands:
-        mark_cuts(axes, band, colour)
+    mark_cuts(axes, np.concatenate(bands), GREY)  # the policies' marks coincide
 
 
 def trade_offs(study: Study, looks: Looks) -> Iterator[Sheet]:

@@ -60,6 +60,6 @@ def _same_jobs(study: Study) -> Iterator[str]:
             share = float(share > 0 and study.replicate_key == "seed")
         if share > MOSTLY:
             yield (
-                f"The {study.replicates} replay mostly the same jobs of {workload_name(str(name))} ({share:.0%}), so the tests "
-                "speak of these jobs, and not of others from their source."
+                f"The {study.replicates} replay mostly the same jobs of {workload_name(str(name))} "
+                f"({share:.0%}), so the tests speak of these jobs, and not of others from their source."
             )

@@ -76,33 +76,36 @@ const bar = (ends, plot, colour) =>
     ? []
     : [{ type: "polyline", shape: { points: ends }, style: { stroke: colour, lineWidth: 1.5 } }, ...cutMarks(ends, plot, colour)];
 
-/** Adds a chart to `place`. Each item's `tip` is the text shown on hover. */
+/** Adds a chart to `place`, or draws it in its first empty box. Each item's `tip` is the text shown on hover. */
 function chart(place, title, height, options) {
-  const box = element("div", { className: "chart", role: "img", ariaLabel: title });
-  box.style.height = `${height}px`;
-  place.append(box);
+  const box = $(".chart:empty", place) ?? place.appendChild(chartBox());
+  Object.assign(box, { ariaLabel: title, style: `height: ${height}px` });
   const drawn = echarts.init(box, null, { renderer: options.many ? "canvas" : "svg" });
-  const tip = (item) => element("div", { style: "white-space: pre-line; max-width: 18rem" }, item.data?.tip ?? "");
+  const tips = (items) => [items].flat().map((item) => item.data?.tip ?? "");
+  const tip = (items) => element("div", { style: "white-space: pre-line; max-width: 18rem" }, tips(items).join("\n"));
   const colours = { backgroundColor: themed("paper"), borderColor: themed("rule"), textStyle: { color: themed("ink") } };
   drawn.setOption({
     animation: false,
     title: { text: options.heading ?? "", left: 0, top: 2, padding: 0, textStyle: { color: themed("ink"), fontSize: 13 } },
-    tooltip: { confine: true, formatter: tip, ...colours },
     ...options,
+    tooltip: { confine: true, formatter: tip, ...colours, ...options.tooltip },
     grid: { top: options.legend ? 56 : 10, left: 8, right: 18, bottom: 8, ...options.grid },
   });
   return drawn;
 }
 
-function clear(place) {
+const chartBox = () => element("div", { className: "chart", role: "img" });
+
+/** Charts that share a row narrow each other, so the `boxes` for all of them come before any is drawn. */
+function clear(place, boxes = 0) {
   for (const box of $$(".chart", place)) echarts.dispose(box);
-  place.replaceChildren();
+  place.replaceChildren(...Array.from({ length: boxes }, chartBox));
   return place;
 }
 
 function fitCharts() {
   for (const drawn of $$(".chart").map(echarts.getInstanceByDom)) {
-    drawn.resize();
+    if (drawn.getWidth() !== drawn.getDom().clientWidth) drawn.resize();
     drawn.getZr().flush(); // printing does not wait for the next frame
   }
 }

@@ -9,7 +9,7 @@ function pointsAlong({ along, point }) {
 
 /** A chart for each workload, in which `draw` gives the axes, a policy's `line` and any `extra` series of its. */
 function drawLines(id, choice, draw) {
-  const place = clear($(id));
+  const place = clear($(id), choice.workloads.length);
   for (const workload of choice.workloads) {
     const { line, extra = () => [], style = {}, ...axes } = draw(workload, choice.metricOf(workload));
     const lines = choice.policies.map((policy) => {
@@ -21,7 +21,6 @@ function drawLines(id, choice, draw) {
     const title = `${axes.yAxis.name} against ${axes.xAxis.name} for ${heading}`;
     chart(place, title, 300, { heading, legend: legend(), series, ...axes });
   }
-  fitCharts(); // each new chart has narrowed those before it
 }
 
 function drawTradeOffs(choice) {
@@ -57,8 +56,8 @@ function drawSweeps(choice) {
       const known = course(policy).filter((each) => each.n);
       const edge = (end) => known.map((each) => at([each.x, (isNaN(each[end]) ? each.mean : each[end]) * metric.scale]));
       const points = [...edge("low"), ...edge("high").reverse()];
-      const fill = look(policy).color;
-      return group([{ type: "polygon", shape: { points }, style: { fill, opacity: 0.1 } }, ...cutMarks(points, plot, fill)]);
+      const shade = { type: "polygon", shape: { points }, style: { fill: look(policy).color, opacity: 0.1 } };
+      return group([shade, ...cutMarks(points, plot, themed("soft"))]); // grey, since the policies' marks coincide
     };
     return {
       xAxis: axis(along.name, along.names ? categories(along.names) : { type: along.log ? "log" : "value" }),

@@ -37,14 +37,17 @@ const summary = (...where) => figuresOf(data.means, ...where);
 
 const policyName = (policy, runs) => data.policies[policy].name + (runs.some((run) => run.oracle) ? " (oracle)" : "");
 
+/** By their decimals. Making one takes far longer than using it. */
+const formats = [];
+
 /** Three significant figures and every whole digit, or more `decimals`. */
 function number(value, decimals = 0) {
   if (!Number.isFinite(value)) return "–";
   const size = Math.abs(value);
   if (size && size < 1e-4) return value.toExponential(2).replace(/^-/, "−");
   const digits = Math.max(Number.isInteger(value) ? 0 : 2 - Math.floor(Math.log10(size)), decimals);
-  const fixed = { minimumFractionDigits: digits, maximumFractionDigits: digits };
-  return (value + 0).toLocaleString("en", fixed).replace("-", "−");
+  formats[digits] ??= new Intl.NumberFormat("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+  return formats[digits].format(value + 0).replace("-", "−");
 }
 
 const shown = (metric, value) => number(value * metric.scale, metric.decimals);

@@ -46,7 +46,7 @@ def gantt(
 def _candidates(
     segments: Columns, devices: Devices, inside: Mask, jobs: list[dict[str, Any]]
 ) -> list[list[tuple[int, float]]]:
-    """For each workload on each tier, devices with a time of interest: where its worst jobs ran, then an even spread."""
+    """For each workload on each tier, devices and a time on each: where its worst jobs ran, then an even spread."""
     found, tiers = [], np.unique(devices.tier, return_inverse=True)[1][segments["number"]]
     for workload in dict.fromkeys(segments["workload"][inside]):
         own = inside & (segments["workload"] == workload)

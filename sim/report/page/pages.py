@@ -170,8 +170,7 @@ def _saved(folder: Path, stem: str, sheet: Sheet, places: dict[str, dict[str, in
         with atomic(folder / f"{stem}.{kind}") as draft:
             draft.write_bytes(sheet.render(kind))
     svg = "" if sheet.name in ONLY_LINKED else b64encode(sheet.render("svg")).decode()
-    numbers = {key: places["policy" if key == "baseline" else key] for key in sheet.shows}
-    shows = {key: [numbers[key].get(name, -1) for name in names] for key, names in sheet.shows.items()}
+    shows = {key: [places[key].get(name, -1) for name in names] for key, names in sheet.shows.items()}
     return Picture(sheet.title, sheet.note, stem, kinds, sheet.width > COLUMN, sheet.meanings(), shows, svg)
 
 

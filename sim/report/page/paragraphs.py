@@ -33,7 +33,7 @@ def by_baseline(findings: Findings) -> Iterator[list[Paragraph]]:
         elif len(policies) * (len(policies) - 1) * len(points) * len(workloads) <= MOST_PAIRS:
             yield paragraphs(Findings(study.against(policy)))
         else:
-            how = f"run the scenario again with baseline: {text(policy)}, which reuses the stored runs"
+            how = f"run the scenario again with --set baseline={text(policy)}"
             yield [
                 plain(f"This study is too large to hold findings against every baseline. For these, {how}.")
             ]
@@ -61,7 +61,8 @@ def paragraphs(findings: Findings) -> list[Paragraph]:
 def facts(study: Study) -> list[Paragraph]:
     found = []
     for (point, workload), own in study.runs.groupby(["point", "workload"], sort=False):
-        words = f"{workload_name(str(workload))}: {study.bases[point, workload]}, {number(round(own['jobs_submitted'].mean()))} jobs a run."
+        jobs = number(round(own["jobs_submitted"].mean()))
+        words = f"{workload_name(str(workload))}: {study.bases[point, workload]}, {jobs} jobs a run."
         found.append(_tagged(study, Finding.of("", words, workload=str(workload)), point=str(point)))
     looped = f"{study.owners} {number(study.record['owner_hours'])} distinct hours are looped."
     return found + [plain(looped)] * bool(study.owners)

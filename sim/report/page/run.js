@@ -30,7 +30,6 @@ function drawDetail(detail) {
   if (detail.gantt) drawGantt(gantt, detail, tiers, workloads);
   if (detail.load) drawLoad(load, detail, tiers, resource);
   if (detail.queue) drawQueue(queue, detail);
-  zoomTimelines();
   $("#one-run").dataset.run = run;
 }
 

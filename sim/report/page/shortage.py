@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sim.engine.history import WAITING
 from sim.metrics.job_table import REQUESTS
 from sim.metrics.measures import RESOURCES
 from sim.model.arrays import Floats, Ints
@@ -17,8 +18,8 @@ SLACK = 1e-6
 """What rounding may have taken from a device's free capacity."""
 SHORT_OF = {"cpu": "cores", "memory": "memory", "gpu": "GPUs"}
 NOT_SHORT = (
-    "its pools had enough free capacity in all, so something else held it: the policy, a GPU's type or its "
-    "shares, or a device that was down"
+    "its pools had free capacity for {size}, so something else held it: the policy, the type or the shares "
+    "of the GPUs, or a device that was down"
 )
 
 
@@ -27,14 +28,14 @@ def shortage(run: StoredRun, segments: Columns, job: dict[str, Any]) -> str:
     pools = run.record["configuration"]["workloads"][job["workload"]]["pools"]
     among = np.isin(run.devices.pool, pools or run.devices.pool)
     time_s, next_rows = _longest_wait(segments, job)
-    if not run.devices.known[among].all() or not (len(next_rows) or "tasks" in job):
-        return ""
     if len(next_rows):
-        needs, total = _placed(segments, next_rows), allocations(segments, next_rows).sum(axis=0)
-    else:  # the policy's size is not known, nor are those of the tasks if there are several
-        total = np.array([job[name] for name in REQUESTS])
-        needs = [(total / job["instances"], job["instances"])] * (job["tasks"] == 1)
-    cause = _cause(_free(run, segments, time_s)[among], needs, total)
+        needs = _needs(segments, next_rows, list(RESOURCES))
+    else:  # the size that the policy wanted is not known
+        tasks = run.unserved
+        needs = _needs(tasks, np.flatnonzero(tasks["id"] == job["id"]), REQUESTS) if tasks else []
+    if not needs or time_s < job["submit_s"] or not run.devices.known[among].all():
+        return ""
+    cause = _cause(_free(run, segments, time_s)[among], needs)
     whose = f"stage {job['stage']}'s" if job.get("stage") else "its"
     size = "the size that it then got" if len(next_rows) else "its request"
     return f"Halfway through {whose} longest wait, at {clock(time_s)}, {cause.format(size=size)}."
@@ -46,8 +47,8 @@ def _longest_wait(segments: Columns, job: dict[str, Any]) -> tuple[float, Ints]:
     attempts = [rows[segments["attempt"][rows] == each] for each in np.unique(segments["attempt"][rows])]
     untils = [*(segments["start_s"][own].min() for own in attempts), job["end_s"]]
     waits = [until - segments["end_s"][own].max() for own, until in zip(attempts, untils[1:], strict=True)]
-    if attempts and job["state"] == "completed":
-        waits[-1] = 0.0  # its output was on its way
+    if attempts and not (job["reason"] == WAITING or job.get("service")):
+        waits[-1] = 0.0  # its output was on its way, or it has ended
     waits.insert(
         0, job["wait_s"] - sum(waits)
     )  # not from its arrival, since it may have been held for other jobs
@@ -61,13 +62,13 @@ def first_holds(segments: Columns, rows: Ints) -> Ints:
     starts = segments["start_s"][rows]
     first = rows[starts == starts.min(initial=np.inf)]
     lasting = first[segments["end_s"][first] > segments["start_s"][first]]
-    return lasting if len(lasting) else first
+    return np.asarray(lasting if len(lasting) else first)
 
 
-def _placed(segments: Columns, rows: Ints) -> Needs:
+def _needs(table: Columns, rows: Ints, columns: list[str]) -> Needs:
     counts: Counter[tuple[float, ...]] = Counter()
     for row in rows:
-        counts[tuple(segments[resource][row] for resource in RESOURCES)] += segments["instances"][row]
+        counts[tuple(table[name][row] for name in columns)] += table["instances"][row]
     return [(np.array(size), count) for size, count in counts.items()]
 
 
@@ -79,10 +80,10 @@ def _free(run: StoredRun, segments: Columns, time_s: float) -> Floats:
     return np.asarray(free.round(6).clip(0))
 
 
-def _cause(free: Floats, needs: Needs, total: Floats) -> str:
+def _cause(free: Floats, needs: Needs) -> str:
     """`{size}` stands for what the `needs` are."""
     slots = [np.where(size > 0, (free + SLACK) // size.clip(SLACK), np.inf) for size, _ in needs]
-    short = free.sum(axis=0) + SLACK < total
+    short = free.sum(axis=0) + SLACK < sum(size * count for size, count in needs)
     for each, (_, count) in zip(slots, needs, strict=True):
         short |= each.sum(axis=0) < count
     if short.any():

@@ -21,7 +21,7 @@ from sim.study.store import unreadable
 Columns = dict[str, NDArray[Any]]
 KILLS = ("memory_kills", "owner_evictions", "overcommit_evictions", "interruptions")
 _OF_JOBS = (
-    *("id", "workload", "job", "stage", "instances", "tasks", *REQUESTS, "service", "state", "reason"),
+    *("id", "workload", "job", "stage", "instances", *REQUESTS, "service", "state", "reason"),
     *("submit_s", "start_s", "end_s", "deadline_s", "wait_s", "missed_deadline", *KILLS),
 )
 _OF_SEGMENTS = (
@@ -67,6 +67,10 @@ class StoredRun:
     @cached_property
     def stages(self) -> Columns:
         return self.table("stages", _OF_JOBS)
+
+    @cached_property
+    def unserved(self) -> Columns | None:
+        return self.table("unserved") if (self.folder / "unserved.parquet").exists() else None
 
     @cached_property
     def segments(self) -> Columns | None:

@@ -79,7 +79,7 @@ def _arrival(job: Job) -> str:
     """Earlier releases stored no requests."""
     arrived = f"It arrived at {clock(job['submit_s'])}"
     if "cpu_request" not in job:
-        return arrived + f" with {job['instances']:,} instances" * (job["instances"] > 1) + "."
+        return arrived + f" with {job['instances']:,} instances" * bool(job["instances"] > 1) + "."
     return f"{arrived}, and asked for {_sizes([job[f'{name}_request'] for name in RESOURCES], job['instances'])}."
 
 

@@ -8,12 +8,13 @@ let keeping;
 /** `options.gaps` are the stretches that the chart has no data for: their ends in seconds, and the line if only one. */
 function timeChart(place, title, height, span, { gaps, ...options }) {
   runSpan = span;
-  const zoom = { filterMode: "none", labelFormatter: (hours) => number(hours), textStyle: { color: themed("soft") } };
+  const { xAxis, dataZoom } = typedHours();
+  const zoom = { ...dataZoom, filterMode: "none", labelFormatter: (hours) => number(hours), textStyle: { color: themed("soft") } };
   const drawn = chart(place, title, height, {
-    xAxis: axis("Time (h)", { min: span[0] / HOUR, max: span[1] / HOUR, axisLabel: { showMinLabel: false, showMaxLabel: false } }),
+    xAxis: axis("Time (h)", { ...xAxis, axisLabel: { showMinLabel: false, showMaxLabel: false } }),
     dataZoom: [{ type: "slider", height: 16, bottom: 8, showDataShadow: false, ...zoom }],
     ...options,
-    series: [...options.series, overlay(gaps, gapShape, { id: "gaps" })],
+    series: [...options.series, overlay(gaps, gapShape)],
     // With fixed margins, the same hour lies at the same place in every chart.
     grid: { left: timeMargin(), bottom: 74, outerBoundsMode: "none", ...options.grid },
   });
@@ -43,17 +44,18 @@ function gapShape(at, [from, to, line], plot) {
   return group([{ type: "rect", name: "gap", shape, style: { fill: themed("rule"), opacity: 0.6 } }, ...(shape.width > 100 ? [label] : [])]);
 }
 
-/** To the hours in the controls, even beyond the run. An empty one stands for that end of the run. */
-function zoomTimelines(dragged) {
+/** The axis and its zoom for the hours in the controls, even beyond the run. An empty one stands for that end of the run. */
+function typedHours() {
   const whole = runSpan.map((seconds) => seconds / HOUR);
   const typed = ["from", "to"].map((name, end) => (field(name).value ? field(name).valueAsNumber : whole[end]));
-  const sound = typed[0] < typed[1];
-  $("#hours-note").hidden = sound;
+  const sound = ($("#hours-note").hidden = typed[0] < typed[1]);
   const [startValue, endValue] = sound ? typed : whole;
+  return { xAxis: { min: Math.min(whole[0], startValue), max: Math.max(whole[1], endValue) }, dataZoom: { startValue, endValue } };
+}
+
+function zoomTimelines(dragged) {
   for (const drawn of $$("#one-run .chart").map(echarts.getInstanceByDom)) {
-    if (drawn === dragged) continue;
-    const xAxis = { min: Math.min(whole[0], startValue), max: Math.max(whole[1], endValue) };
-    drawn.setOption({ xAxis, dataZoom: [{ startValue, endValue }] });
+    if (drawn !== dragged) drawn.setOption(typedHours());
   }
 }
 

@@ -78,7 +78,9 @@ def result_tables(study: Study) -> Iterator[Table]:
         if name in study.runs
     ]
     yield _means(study, "jobs", "What became of the jobs", note, compared, shown)
-    note = "Of all workloads' jobs on a tier's devices. Efficiency alone rewards allocating too little, and fit does not."
+    note = (
+        "Of all jobs on a tier's devices. Efficiency alone rewards allocating too little, and fit does not."
+    )
     yield _tiers(study, "tier_allocation", "Fit and efficiency per tier", note, TIER_ALLOCATION)
     note = "Energy includes idle devices. Cost is in the unit of the pools' prices."
     yield _tiers(study, "tiers", "Use, energy and cost per tier", note, TIER_USE)
@@ -212,7 +214,7 @@ def _differences(study: Study, stem: str, title: str, remark: str, rows: pd.Data
     note = f"""Each policy minus {name}, paired by seed and window. Shares differ by percentage points.
         {_replicates(study, rows, "difference_low")}
         Times, energy, carbon and cost are tested by their ratio, which is a geometric mean.
-        For one metric of one workload, tier or cluster, the 95% intervals hold together (Bonferroni) and the p-values are
+        For one metric of one workload or tier, the 95% intervals hold together (Bonferroni) and the p-values are
         adjusted together (Holm). Holm is the sharper, so p can be under 0.05 where an interval spans no change. {gain}
         {remark} {study.owners} {INCOMPLETE * any(cell.endswith("†") for cell in cells)}"""
     labels = {
@@ -221,7 +223,8 @@ def _differences(study: Study, stem: str, title: str, remark: str, rows: pd.Data
         "Verdict": list(rows["verdict"]),
     }
     data = rows.drop(columns=["mean", "low", "high", "max"])
-    return Table.of(stem, title, note, data, labels, columns, _headings(study, rows))
+    about = data.assign(baseline=baseline)
+    return Table.of(stem, title, note, data, labels, columns, _headings(study, rows), about)
 
 
 def _over_runs(study: Study, table: pd.DataFrame, keys: list[str], how: dict[str, str]) -> pd.DataFrame:

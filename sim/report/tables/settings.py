@@ -28,7 +28,7 @@ def section(values: dict[str, Any], *keys: str) -> str:
     """The part of a scenario at these keys. What is not set is named last, so that the rest is easy to find."""
     unset = [key for key, value in values.items() if value in (None, [], {})]
     given = {key: _filled(value) for key, value in values.items() if key not in unset}
-    given = dict(sorted(given.items(), key=lambda item: item[0] not in ("source", "path")))
+    given = dict(sorted(given.items(), key=lambda item: (item[0] != "source", item[0] != "path")))
     return spelled(given, _figure, keys) + f". Not set: {spelled(unset)}" * bool(unset)
 
 
