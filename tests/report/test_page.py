@@ -21,6 +21,7 @@ from sim.report.results import Results
 
 SLOW = "pools.<b>box.speed = 1, enforcement = borrow"
 FOCUS = "pools.<b>box.speed = 2, enforcement = strict"
+ENTER, TAB = "\ue007", "\ue004"  # as WebDriver numbers these keys
 WAYS = [
     pytest.param((Chromium, False), id="chromium"),
     pytest.param((Chromium, True), id="chromium-served", marks=pytest.mark.release),
@@ -155,7 +156,7 @@ def test_a_figure_for_a_paper_is_folded_unless_it_shows_the_choice(page):
     assert page(point=FOCUS, hide="whole").each("figure summary") == [
         "This figure was drawn with hidden policies."
     ]
-    shown.find("figure summary").send_keys("\n")
+    shown.find("figure summary").send_keys(ENTER)
     assert len(shown.each("figure img")) == 1
 
 
@@ -181,10 +182,10 @@ def test_back_and_a_reload_keep_every_choice(page):
     shown.pick(
         baseline="<b>halved", tier="Edge tier", resource="GPUs", run="seer (oracle), seed 1, window at 0 s"
     )
-    shown.find("[name=from]").send_keys("0.01\t")
+    shown.find("[name=from]").send_keys("0.01", TAB)
     shown.run("document.querySelector('[name=policy]').click()")
-    shown.find("#comparison th button").send_keys("\n\n")
-    shown.find("nav a").send_keys("\n")
+    shown.find("#comparison th button").send_keys(ENTER * 2)
+    shown.find("nav a").send_keys(ENTER)
     last = state()
     assert last[1:] == (["seer (oracle)", "<b>halved"], [0.01])
     shown.driver.refresh()
@@ -228,15 +229,15 @@ def test_differences_from_any_baseline_are_those_of_python(page, swept, baseline
 
 def test_policies_can_be_left_out_by_keyboard(page):
     shown = page()
-    shown.find("#policies summary").send_keys("\n")
+    shown.find("#policies summary").send_keys(ENTER)
     shown.find("[name=policy]").send_keys(" ")
     shown.settle()
     assert names_in(shown, "#comparison") == names_in(shown, "#differences") == ["<b>halved", "seer (oracle)"]
     assert shown.drawn("#percentiles", "series.map(each => each.name)") == [["<b>halved", "seer (oracle)"]]
-    shown.find("[name=none]").send_keys("\n")
+    shown.find("[name=none]").send_keys(ENTER)
     shown.settle()
     assert shown.rows("#comparison") == shown.rows("#differences") == []
-    shown.find("[name=all]").send_keys("\n")
+    shown.find("[name=all]").send_keys(ENTER)
     assert len(shown.rows("#comparison")) == 3
 
 
@@ -244,11 +245,11 @@ def test_tables_sort_and_explain_their_columns(page):
     shown = page()
     fit = shown.find("#comparison th:nth-child(2) button")
     for wanted in (["25.0", "50.0", "100.0"], ["100.0", "50.0", "25.0"]):
-        fit.send_keys("\n")
+        fit.send_keys(ENTER)
         assert [row[1] for row in shown.rows("#comparison")] == wanted
-    shown.find("#differences th button").send_keys("\n")
+    shown.find("#differences th button").send_keys(ENTER)
     assert names_in(shown, "#differences") == ["<b>halved", "seer (oracle)", "whole"]
-    shown.find("#comparison summary").send_keys("\n")
+    shown.find("#comparison summary").send_keys(ENTER)
     assert shown.each("#comparison dd")[0] == fit.get_attribute("title") == measure("cpu_fit").explained
 
 
@@ -278,7 +279,7 @@ def test_the_dashed_line_lies_at_the_baseline_however_small_and_even_if_hidden(p
 
 def test_from_a_mean_to_the_jobs_behind_it(page):
     shown = page()
-    shown.find("#differences td button").send_keys("\n")
+    shown.find("#differences td button").send_keys(ENTER)
     shown.settle()
     assert shown.each("[name=run]", "e.selectedOptions[0].text") == ["whole, seed 1, window at 2000 s"]
     ((job, story, wait, kills),) = shown.rows("#stories")
@@ -327,7 +328,7 @@ def test_a_runs_charts_show_the_same_hours_and_those_that_are_typed(page):
 
     shown = page()
     assert np.allclose(hours(), [[0, 500 / 3600]] * 5)
-    shown.find("[name=from]").send_keys("0.01\t0.02\t")
+    shown.find("[name=from]").send_keys("0.01", TAB, "0.02", TAB)
     assert np.allclose(hours(), [[0.01, 0.02]] * 5)
     shown.charts("#load", "c.dispatchAction({type: 'dataZoom', startValue: 0.03, endValue: 0.04})")
     assert shown.each("[type=number]", "e.value") == ["0.03", "0.04"] and np.allclose(
