@@ -146,14 +146,18 @@ class Study:
 
     def replicates_of(self, point: str, workload: str, metric: str, policies: Sequence[str]) -> Floats:
         """A row for each policy, and a column for each seed or window. NaN where it has no run."""
-        wanted = [(point, workload, policy) for policy in policies]
-        return np.asarray(self._by_replicate[metric].reindex(wanted), float)
+        rows, by_metric = self._by_replicate
+        return by_metric[metric][[rows.get((point, workload, policy), -1) for policy in policies]]
 
     @cached_property
-    def _by_replicate(self) -> Any:
+    def _by_replicate(self) -> tuple[dict[Any, int], dict[str, Floats]]:
+        """As arrays, since the findings ask thousands of times. The last row is for what has no run."""
         metrics = [name for name in MEASURES if name in self.runs]
         runs = pd.concat([self.runs, self.named(self.results.summary).assign(workload=WHOLE)])
-        return runs.groupby(["point", "workload", "policy", self.replicate_key])[metrics].mean().unstack()
+        means = runs.groupby(["point", "workload", "policy", self.replicate_key])[metrics].mean().unstack()
+        arrays = {name: np.asarray(means[name], float) for name in metrics}
+        padded = {name: np.pad(it, ((0, 1), (0, 0)), constant_values=np.nan) for name, it in arrays.items()}
+        return {key: row for row, key in enumerate(means.index)}, padded
 
     def few(self, rows: pd.DataFrame) -> pd.DataFrame:
         return rows[rows["policy"].isin(self.featured)]

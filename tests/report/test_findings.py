@@ -12,6 +12,7 @@ import sim
 from sim.cli import show
 from sim.report.figures import ablation
 from sim.report.findings.of_results import NOTHING, Findings
+from sim.report.page.paragraphs import by_baseline
 from sim.report.study import Study
 from sim.study.statistics import replicates_needed
 
@@ -179,3 +180,14 @@ def test_of_many_policies_figures_show_the_baseline_the_best_and_an_oracle(inven
     assert len(featured := Study(results).featured) == 8 and "p11" in featured
     (sheet,) = drawn(ablation.ranking, results)
     assert len(sheet.figure.axes[0].get_yticklabels()) == 12
+
+
+def test_another_baselines_findings_are_those_of_a_study_with_that_baseline(invented, monkeypatch):
+    waits = {"a": [100, 110, 130], "b": [50, 56, 64], "c": [200, 221, 259]}
+    results, swapped = invented(waits), invented(waits)
+    swapped.baseline = "b"
+    said = [[str(it.finding) for it in own] for own in by_baseline(Findings(Study(results)))]
+    assert said[:2] == [results.findings, swapped.findings] and "113 s against 56.7 s" in said[1][1]
+    monkeypatch.setattr("sim.report.page.paragraphs.MOST_PAIRS", 5)
+    own, (other,), _ = by_baseline(Findings(Study(results)))
+    assert len(own) == len(said[0]) and "--set baseline=b" in str(other.finding)

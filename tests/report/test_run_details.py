@@ -101,10 +101,42 @@ def test_a_killed_jobs_story(tmp_path):
     job = {"submit_s": 1800, "memory_request": 2, "memory_use": 3, "memory_peak": 3, "deadline_s": 40}
     assert story_of(play(tmp_path, [job | {"cpu_use": 2}], enforcement="strict"), "a") == (
         "It arrived at 0.500 h, and asked for 1 core and 2 GB. At 0.500 h it got 1 core and 2 GB on box/0, and after "
-        "0 s was killed for memory (an instance with 1 core needed 2 cores; an instance with 2 GB needed 3 GB). "
+        "0 s was killed for memory (an instance with 2 GB needed 3 GB). "
         "At 0.500 h it got 1 core and 4 GB on box/0, and after 3.33 min completed (an instance with 1 core needed "
-        "2 cores; it ran at 50% of speed 1). It ended 2.67 min after its deadline."
+        "2 cores; it was short of cores, and ran at 50% of its device's speed). "
+        "It ended 2.67 min after its deadline."
     )
+
+
+def test_a_late_jobs_story_tells_a_slow_device_and_a_transfer(tmp_path):
+    """1 GB, which is 2³³ bits, at 2²⁷ bit/s, and then 100 s of work at half speed."""
+    pools, link = (
+        {"box": BOX | {"speed": 0.5}, "far": BOX},
+        {"between": ["box", "far"], "bandwidth": 2**27, "latency": 0},
+    )
+    workload = {"pools": "box", "origin": "far", "input": 1}
+    story = story_of(play(tmp_path, [{"deadline_s": 1}], pools, workload=workload, links=[link]), "a")
+    assert "(a transfer took 64 s; it ran at 50% of speed 1)" in story
+
+
+def test_a_gang_that_waits_for_its_slower_device_is_not_short_of_cores(tmp_path):
+    gang = {"instances": 2, "cpu_request": 4, "cpu_use": 4, "deadline_s": 1}
+    story = story_of(play(tmp_path, [gang], {"fast": BOX, "slow": BOX | {"speed": 0.5}}), "a")
+    assert "completed (it ran at 50% of speed 1)" in story
+
+
+def test_a_story_tells_a_kill_for_gpu_memory_and_a_preemption_that_saves(tmp_path):
+    """A GPU has 16 GB. The second job goes first, from its arrival at 10 s."""
+    greedy = play(
+        tmp_path,
+        [{"gpu_request": 0.5, "gpu_memory_peak": 12}],
+        {"box": BOX | {"gpus": 1}},
+        enforcement="strict",
+    )
+    assert "was killed for memory (its GPU's memory was short)" in story_of(greedy, "a")
+    jobs = [{"cpu_request": 4, "priority": 0}, {"cpu_request": 4, "priority": 1, "submit_s": 10}]
+    played = play(tmp_path, jobs, policy="priority", workload={"overheads": {"save": 5}})
+    assert "on box/0, and after 10 s was preempted." in story_of(played, "a")
 
 
 HOUR_LONG = {"duration_s": 3600}

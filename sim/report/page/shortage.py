@@ -16,6 +16,8 @@ Needs = list[tuple[Floats, int]]
 """Sizes, each with how many instances have it."""
 SLACK = 1e-6
 """What rounding may have taken from a device's free capacity."""
+GO_ON = ("next phase", "resized", "migrated", "tariff changed")
+"""The endings of a segment after which its instances get another."""
 SHORT_OF = {"cpu": "cores", "memory": "memory", "gpu": "GPUs"}
 NOT_SHORT = (
     "its pools had free capacity for {size}, so something else held it: the policy, the type or the shares "
@@ -58,11 +60,13 @@ def _longest_wait(segments: Columns, job: dict[str, Any]) -> tuple[float, Ints]:
 
 
 def first_holds(segments: Columns, rows: Ints) -> Ints:
-    """Of an attempt's segments, those that it began with. Phases that took no time would count twice."""
+    """Of an attempt's segments, those that it began with. One that was replaced at once would count twice."""
     starts = segments["start_s"][rows]
     first = rows[starts == starts.min(initial=np.inf)]
-    lasting = first[segments["end_s"][first] > segments["start_s"][first]]
-    return np.asarray(lasting if len(lasting) else first)
+    replaced = (segments["end_s"][first] == starts.min(initial=np.inf)) & np.isin(
+        segments["ended_by"][first], GO_ON
+    )
+    return np.asarray(first if replaced.all() else first[~replaced])
 
 
 def _needs(table: Columns, rows: Ints, columns: list[str]) -> Needs:

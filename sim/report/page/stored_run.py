@@ -26,7 +26,7 @@ _OF_JOBS = (
 )
 _OF_SEGMENTS = (
     *("id", "workload", "job", "stage", "attempt", "device", "instances", "start_s", "end_s", "phase"),
-    *("ended_by", *RESOURCES, "cpu_demand", "peak_memory", "gpu_demand", "work_s"),
+    *("ended_by", *RESOURCES, "cpu_demand", "peak_memory", "gpu_demand", "work_s", "busy_s"),
 )
 
 

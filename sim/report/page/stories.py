@@ -7,6 +7,7 @@ import numpy as np
 
 from sim.metrics.measures import RESOURCES
 from sim.model.arrays import Ints
+from sim.model.rounding import EPS
 from sim.report.page.shortage import first_holds, shortage
 from sim.report.page.stored_run import KILLS, Columns, StoredRun, allocations, row_of
 from sim.report.words import amount, clock, lasting, listed, number, text, workload_name
@@ -67,7 +68,7 @@ def _story(run: StoredRun, job: Job, segments: Columns | None) -> Iterator[str]:
         counts = [f"{name.replace('_', ' ')}: {job[name]}" for name in KILLS if job.get(name)]
         yield f"It first started at {clock(job['start_s'])}{f' ({listed(counts)})' * bool(counts)}."
     else:
-        yield from _attempts(job, segments)
+        yield from _attempts(job, segments, run.window_s)
     if job["state"] != "completed":
         yield f"It counts as {job['state']}{job['reason'] and ': '}{job['reason']}."
         yield "It missed its deadline." * (job["missed_deadline"] == 1)
@@ -91,7 +92,7 @@ def _longest_waiting(run: StoredRun, job: Job) -> Job:
     return row_of(run.stages, rows[np.nanargmax(run.stages["wait_s"][rows])])
 
 
-def _attempts(job: Job, segments: Columns) -> Iterator[str]:
+def _attempts(job: Job, segments: Columns, window_s: list[float]) -> Iterator[str]:
     rows = np.flatnonzero(segments["id"] == job["id"])
     if not len(rows) or segments["stage"][rows[0]]:
         rows = np.flatnonzero((segments["job"] == job["job"]) & (segments["workload"] == job["workload"]))
@@ -101,39 +102,66 @@ def _attempts(job: Job, segments: Columns) -> Iterator[str]:
     told = list(attempts.values())
     for index, own in enumerate(told):
         if index < MOST_ATTEMPTS - 1 or own is told[-1]:
-            yield _attempt(segments, np.array(own), job.get("service", False))
+            yield _attempt(segments, np.array(own), job.get("service", False), window_s)
         elif index == MOST_ATTEMPTS - 1:
             yield f"[{len(told) - MOST_ATTEMPTS} more left out.]"
 
 
-def _attempt(segments: Columns, rows: Ints, service: bool) -> str:
+def _attempt(segments: Columns, rows: Ints, service: bool, window_s: list[float]) -> str:
     first, holds = row_of(segments, rows[0]), first_holds(segments, rows)
-    last = row_of(segments, max(reversed(rows), key=segments["end_s"].__getitem__))
     others = len(set(segments["device"][rows])) - 1
     size = _sizes(allocations(segments, holds).sum(axis=0), segments["instances"][holds].sum())
-    ending = _ENDINGS.get(last["ended_by"], f"was {last['ended_by']}")
-    hindrances = "; ".join([*_excess(segments, rows), *_delays(segments, rows, service)])
+    # A preempted job still saves its state, so its last segment ends as any phase does.
+    last = max(
+        reversed(rows), key=lambda row: (segments["ended_by"][row] != "next phase", segments["end_s"][row])
+    )
+    ending = segments["ended_by"][last]
+    reasons = _memory(segments, rows) if ending == "killed" else []
+    reasons += _transfer(segments, rows) + ([] if service else _pace(segments, rows, window_s))
     return (
         f"At {clock(first['start_s'])} {'stage ' + first['stage'] if first['stage'] else 'it'} got {size} "
         f"on {first['device']}{f' and {others} more' * bool(others)}, and after "
-        f"{lasting(last['end_s'] - first['start_s'])} {ending}{hindrances and f' ({hindrances})'}."
+        f"{lasting(segments['end_s'][last] - first['start_s'])} {_ENDINGS.get(ending, f'was {ending}')}"
+        + f" ({'; '.join(reasons)})" * bool(reasons)
+        + "."
     )
 
 
-def _excess(segments: Columns, rows: Ints) -> Iterator[str]:
-    """Where an attempt's allocation fell short of its demand."""
-    for resource, column in _DEMANDS.items():
-        demand, given = segments[column][rows], segments[resource][rows]
-        if (lack := np.nan_to_num(demand - 1.005 * given)).max() > 0:
-            needed, had = (amount(resource, each[lack.argmax()]) for each in (demand, given))
-            yield f"an instance with {had} needed {needed}"
+def _excess(segments: Columns, rows: Ints, resource: str) -> list[str]:
+    """The most by which an instance's allocation fell short of its demand. A series has no one demand."""
+    demand, given = segments[_DEMANDS[resource]][rows], segments[resource][rows]
+    if (lack := np.nan_to_num(demand - given)).max() <= EPS:
+        return []
+    needed, had = (amount(resource, each[lack.argmax()]) for each in (demand, given))
+    return [f"an instance with {had} needed {needed}"]
 
 
-def _delays(segments: Columns, rows: Ints, service: bool) -> Iterator[str]:
-    """What made an attempt take longer than the trace says. A service has no pace to keep."""
-    seconds, phase = segments["end_s"][rows] - segments["start_s"][rows], segments["phase"][rows]
-    if (transfer_s := seconds[phase == "transfer"].max(initial=0)) > (1 - SLOW) * seconds.max():
-        yield f"a transfer took {lasting(transfer_s)}"
-    running_s, work_s = seconds[phase == "run"].sum(), segments["work_s"][rows][phase == "run"].sum()
-    if work_s < SLOW * running_s and not service:
-        yield f"it ran at {number(100 * work_s / running_s)}% of speed 1"
+def _memory(segments: Columns, rows: Ints) -> list[str]:
+    """A job that keeps within its allocation of the device's memory can be killed only for that of a GPU."""
+    on_gpu = segments["gpu"][rows].any() and np.isfinite(segments["peak_memory"][rows]).all()
+    return _excess(segments, rows, "memory") or ["its GPU's memory was short"] * bool(on_gpu)
+
+
+def _transfer(segments: Columns, rows: Ints) -> list[str]:
+    seconds = segments["end_s"][rows] - segments["start_s"][rows]
+    transfer_s = seconds[segments["phase"][rows] == "transfer"].max(initial=0)
+    return [f"a transfer took {lasting(transfer_s)}"] * bool(transfer_s > (1 - SLOW) * seconds.max())
+
+
+def _pace(segments: Columns, rows: Ints, window_s: list[float]) -> list[str]:
+    """Only for the measured window do the segments tell a crowded device from a slow one.
+
+    A gang keeps the pace of its slowest device, so it was short of something only if it ran below every device's speed.
+    """
+    rows = rows[segments["phase"][rows] == "run"]
+    ends = np.array([segments["start_s"][rows], segments["end_s"][rows]])
+    measured_s, busy_s = (
+        np.bincount(segments["number"][rows], seconds)
+        for seconds in (np.diff(ends.clip(*window_s), axis=0)[0], segments["busy_s"][rows])
+    )
+    if measured_s.any() and (share := max(busy_s[measured_s > 0] / measured_s[measured_s > 0])) < SLOW:
+        short = "cores" + " or GPU time" * bool(segments["gpu"][rows].any())
+        slowed = f"it was short of {short}, and ran at {number(100 * share)}% of its device's speed"
+        return [*_excess(segments, rows, "cpu"), *_excess(segments, rows, "gpu"), slowed]
+    work_s, running_s = segments["work_s"][rows].sum(), np.diff(ends, axis=0).sum()
+    return [f"it ran at {number(100 * work_s / running_s)}% of speed 1"] if work_s < SLOW * running_s else []
