@@ -133,7 +133,7 @@ def test_a_story_tells_a_kill_for_gpu_memory_and_a_preemption_that_saves(tmp_pat
         {"box": BOX | {"gpus": 1}},
         enforcement="strict",
     )
-    assert "was killed for memory (its GPU's memory was short)" in story_of(greedy, "a")
+    assert "so its GPU's memory or its device was too small)" in story_of(greedy, "a")
     jobs = [{"cpu_request": 4, "priority": 0}, {"cpu_request": 4, "priority": 1, "submit_s": 10}]
     played = play(tmp_path, jobs, policy="priority", workload={"overheads": {"save": 5}})
     assert "on box/0, and after 10 s was preempted." in story_of(played, "a")

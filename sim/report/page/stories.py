@@ -137,9 +137,10 @@ def _excess(segments: Columns, rows: Ints, resource: str) -> list[str]:
 
 
 def _memory(segments: Columns, rows: Ints) -> list[str]:
-    """A job that keeps within its allocation of the device's memory can be killed only for that of a GPU."""
-    on_gpu = segments["gpu"][rows].any() and np.isfinite(segments["peak_memory"][rows]).all()
-    return _excess(segments, rows, "memory") or ["its GPU's memory was short"] * bool(on_gpu)
+    """Why a job was killed. The segments do not hold the use of a GPU's memory."""
+    small = "its GPU's memory or " * bool(segments["gpu"][rows].any()) + "its device"
+    known = bool(np.isfinite(segments["peak_memory"][rows]).all())
+    return _excess(segments, rows, "memory") or [f"it kept within its GB, so {small} was too small"] * known
 
 
 def _transfer(segments: Columns, rows: Ints) -> list[str]:
