@@ -114,7 +114,7 @@ _OTHERS = {
 MEASURES = {
     **_of_resource("cpu", "CPU", "core-hours"),
     **_of_resource("memory", "Memory", "GB-hours"),
-    **_of_resource("gpu", "GPU", "card-hours"),
+    **_of_resource("gpu", "GPU", "GPU-hours"),
     **{
         key: Measure(name, unit, LOWER, meaning, True, by_ratio=unit != "%")
         for key, (name, unit, meaning) in _OF_JOBS.items()
