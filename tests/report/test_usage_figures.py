@@ -7,10 +7,12 @@ from worlds import scenario, series
 import sim
 from sim.report.figures import usage_figures
 from sim.report.figures.looks import looks_of
+from sim.report.figures.topology_figure import topology
 from sim.report.study import Study
 
 
-def test_a_jobs_course_and_the_fit_are_drawn_where_they_were_worked_out(tmp_path):
+def test_a_jobs_course_and_the_fit_are_drawn_where_they_were_worked_out(tmp_path, monkeypatch):
+    monkeypatch.setattr("sim.report.figures.gallery.DRAWINGS", [usage_figures.course, topology])
     use = series(tmp_path, {"a": [(0, 1, 1), (3600, 4, 1)]}) | {"service": True, "monitor": 3600}
     links = [{"between": ["box", "box"], "bandwidth": "1 Gbit/s"}]  # the topology is then a single site
     given = scenario(tmp_path, [{"cpu_request": 2, "duration_s": 7200}], workload=use, links=links)

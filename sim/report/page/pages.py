@@ -98,6 +98,7 @@ def report_page(study: Study, charted: Collection[str] = ()) -> None:
     if results.records:
         page = _explored(study, charted) | {"has_differences": any(t.name == "differences" for t in tables)}
     tuning = of_tuning.tuning_of(results)
+    warnings = dict.fromkeys([*(tuning["warnings"] if tuning else ()), *results.warnings])
     _publish(
         results.folder / REPORT.page,
         REPORT_PARTS,
@@ -107,9 +108,7 @@ def report_page(study: Study, charted: Collection[str] = ()) -> None:
         lead=results.description,
         count=f"{len(results.records):,} of {planned:,} runs done.",
         tuning=list(map(Paragraph, of_tuning.findings(results, tuning))) if tuning else [],
-        warnings=list(
-            map(plain, dict.fromkeys([*(tuning["warnings"] if tuning else ()), *results.warnings]))
-        ),
+        warnings=list(map(plain, warnings)),
         exports=[*study.exports, *["trials"] * bool(tuning)],
         **page,
     )
@@ -118,17 +117,15 @@ def report_page(study: Study, charted: Collection[str] = ()) -> None:
 def _explored(study: Study, charted: Collection[str]) -> dict[str, Any]:
     findings, places = Findings(study), study.places
     html = _templates().get_template("paragraphs.html").module.paragraphs  # type: ignore[attr-defined]
-    said = list(by_baseline(findings))
+    said = dict(zip(places["policy"], by_baseline(findings), strict=True))
     return {
-        "findings": paragraphs(findings)
-        if (base := places["policy"].get(findings.baseline)) is None
-        else said[base],
+        "findings": said.get(findings.baseline) or paragraphs(findings),
         "facts": facts(study),
         "places": places,
         "data": packed(page_data(study, findings, looks_of(study.results.policies))),
         "baselines": [
             packed(against | {"findings": html(items, places["policy"])})
-            for against, items in zip(differences(study), said, strict=True)
+            for against, items in zip(differences(study), said.values(), strict=True)
         ],
         "details": run_details(study, charted),
         "library": _source("echarts/echarts.min.js"),
