@@ -158,7 +158,7 @@ def _pace(segments: Columns, rows: Ints, window_s: list[float]) -> list[str]:
     ends = np.array([segments["start_s"][rows], segments["end_s"][rows]])
     measured_s, busy_s = (
         np.bincount(segments["number"][rows], seconds)
-        for seconds in (np.diff(ends.clip(*window_s), axis=0)[0], segments["busy_s"][rows])
+        for seconds in (np.diff(ends.clip(window_s[0], window_s[1]), axis=0)[0], segments["busy_s"][rows])
     )
     if measured_s.any() and (share := max(busy_s[measured_s > 0] / measured_s[measured_s > 0])) < SLOW:
         short = "cores" + " or GPU time" * bool(segments["gpu"][rows].any())
