@@ -7,7 +7,7 @@ from typing import Literal
 from schedulers.shared.backlog import Backlog
 from schedulers.shared.calendar import CORRECTIONS, Calendar
 from schedulers.shared.reservation import Reservation
-from sim import Cluster, Greedy, Job, Placement, Queue, Running, Waiting, Waitlist
+from sim import Cluster, Greedy, Job, Placement, Waiting, Waitlist
 
 
 class EasyBackfill(Greedy):

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from schedulers.shared.emptying import Emptying
 from schedulers.shared.measures import expected_s
 from schedulers.shared.resizing import Rounds, elsewhere, growth, lacks_memory, with_forecast
@@ -47,7 +49,7 @@ class RightSize(Greedy):
         for _, tasks in self._rounds.due(queue, cluster):
             wanted = tasks.bounded(self._wanted(tasks.jobs, cluster), cluster)
             outside = abs(wanted - tasks.allocation) > (self.dead_band + EPS) * tasks.allocation
-            for running, _, sizes in tasks.changes(wanted, outside.any(axis=1)):
+            for running, _, sizes in tasks.changes(wanted, np.asarray(outside.any(axis=1))):
                 yield self._give(running, sizes, cluster)
         if self.migrate:
             yield from self._emptying.gpus(queue, cluster)

@@ -18,9 +18,24 @@ from schedulers.forecast_driven.placing import WORTH, Costs, slack_used
 from schedulers.forecast_driven.pooling import Margin, Margins
 from schedulers.forecast_driven.revising import Revising
 from schedulers.forecast_driven.sizing import Sizer
-from sim import Cluster, Floats, Greedy, Ints, Job, Placement, Queue, Resources, Space, Task, Waiting, Waitlist
+from sim import (
+    Cluster,
+    Floats,
+    Greedy,
+    Ints,
+    Job,
+    Placement,
+    Queue,
+    Resources,
+    Space,
+    Task,
+    Waiting,
+    Waitlist,
+)
 
-DOUBT=0.01
+DOUBT = 0.01
+
+
 class ForecastDriven(Greedy):
     """Sizes by the least expected cost, runs small jobs first without starving any, and places by time and lateness."""
 
@@ -53,12 +68,25 @@ class ForecastDriven(Greedy):
         if not 0 <= dead_band < math.inf:
             raise ValueError("dead_band must be 0 or more")
         self.risk, self._migrates = risk, migrate  # a subclass may have a method of the plain name
-        self._sizer, self._margins, self._deadlines = Sizer(risk), Margins(self._margins_of), Deadlines(self._work_s)
+        self._sizer, self._margins, self._deadlines = (
+            Sizer(risk),
+            Margins(self._margins_of),
+            Deadlines(self._work_s),
+        )
         self._overdue, self._held = Overdue(self._sizer), Held()
         self._costs = Costs(self._deadlines, Bill(weights or {}), packs=migrate)
-        self._following = Following((risk, memory_risk or risk), dead_band, self._sizer.price) if resize else None
+        self._following = (
+            Following((risk, memory_risk or risk), dead_band, self._sizer.price) if resize else None
+        )
         revising = Revising(self._following, migrate, self._margins, self._deadlines, self._work_s)
-        self.brings = [self._sizer, self._overdue, self._margins, self._deadlines, *filter(None, [self._following]), *[revising] * (migrate or resize)]
+        self.brings = [
+            self._sizer,
+            self._overdue,
+            self._margins,
+            self._deadlines,
+            *filter(None, [self._following]),
+            *[revising] * (migrate or resize),
+        ]
         self.quantiles = self._sizer.quantiles
         self._lost: set[int] = set()
         """The waiting jobs that can no longer meet their deadlines."""
@@ -112,11 +140,15 @@ class ForecastDriven(Greedy):
         shrunk = self._sizer.shrunk(job, sizes) if self._sizes_jobs() and not cluster.ran_s(job) else sizes
         return Placement(job, placement.devices, shrunk, "the best balance of time, lateness and crowding")
 
-    def place_within(self, room: Space, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> Placement | None:
+    def place_within(
+        self, room: Space, job: Job, sizes: tuple[Resources, ...], cluster: Cluster
+    ) -> Placement | None:
         safe = Space(np.minimum(room.free, self._margins.room(job, sizes).free), room.cards)
         return self._best(safe, job, sizes, cluster)
 
-    def _best(self, room: Space | Cluster, job: Job, sizes: Sequence[Resources], cluster: Cluster) -> Placement | None:
+    def _best(
+        self, room: Space | Cluster, job: Job, sizes: Sequence[Resources], cluster: Cluster
+    ) -> Placement | None:
         # A task's instances overshoot together, so they are spread. On GPU machines that would leave none whole.
         scatter, self._too_late = not any(size.gpu for size in sizes), False
         placement = room.pack(job, sizes, partial(self.score, job, cluster=cluster), scatter)
@@ -152,7 +184,11 @@ class ForecastDriven(Greedy):
             return
         if not self._too_late:
             safe = self._margins.room(job, sizes).pack(job, sizes)
-            why = "its links are busy" if safe else "the free capacity would leave too small a margin for its risk"
+            why = (
+                "its links are busy"
+                if safe
+                else "the free capacity would leave too small a margin for its risk"
+            )
         elif slack_used(job, self._work_s(job), cluster) < 1:
             why = "it or another job might well be late on every device that fits it, and it can still wait"
         else:
@@ -168,7 +204,9 @@ class ForecastDriven(Greedy):
 
     def after_round(self, queue: Queue, cluster: Cluster) -> Iterable[Placement]:
         self._held.set_alarm(cluster)
-        if self._migrates and self._deadlines.watching:  # `revise` has not seen the jobs that have just started
+        if (
+            self._migrates and self._deadlines.watching
+        ):  # `revise` has not seen the jobs that have just started
             cluster.call_again(cluster.next_step_s())
         return ()
 

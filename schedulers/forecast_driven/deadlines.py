@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from schedulers.shared.run_times import DEADLINE, DONE, JOB, SEAT, SINCE, WORK, Ahead, chances_late, pace
 from schedulers.shared.resizing import as_it_runs
+from schedulers.shared.run_times import DEADLINE, DONE, JOB, SEAT, SINCE, WORK, Ahead, chances_late, pace
 from sim import Cluster, Floats, Ints, Job, Part, Placement, Running, kernel
 
 LOOK_BACK = 120
@@ -56,7 +56,9 @@ class Deadlines(Part):
         if progress := self.progress(job):
             self.add(job, devices, progress, cluster.now)
         elif cluster.has_owner[devices].any() and not math.isnan(work_s := self._work_s(job)):
-            self.add(job, devices, Progress(work_s), cluster.now + cluster.transfer_s(job.inputs)[devices].max())
+            self.add(
+                job, devices, Progress(work_s), cluster.now + cluster.transfer_s(job.inputs)[devices].max()
+            )
 
     def on_stop(self, job_id: int, cluster: Cluster) -> None:
         if seats := self._seats.pop(job_id, None):

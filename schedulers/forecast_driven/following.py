@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-
 from functools import partial
 
 import numpy as np
@@ -29,7 +28,7 @@ class Following(Part):
     monitors_jobs = True
 
     def __init__(self, risks: tuple[float, float], dead_band: float, kills: Price) -> None:
-        """`risks` are for time and for memory. Memory is kept the dearer by the price of `kills`, once that has risen."""
+        """`risks` are for time and for memory. A rise in the price of `kills` adds to that of memory."""
         self._dead_band, self._kills = dead_band, kills
         self._prices: dict[str, list[Price]] = defaultdict(partial(_prices, risks))
         """By workload."""
@@ -37,7 +36,11 @@ class Following(Part):
         """By job, of cores and memory, as they were when it was last sized."""
 
     def setup(self, cluster: Cluster) -> None:
-        self.rounds, self._cluster, self._strict = Rounds(cluster, None), cluster, cluster.enforcement == "strict"
+        self.rounds, self._cluster, self._strict = (
+            Rounds(cluster, None),
+            cluster,
+            cluster.enforcement == "strict",
+        )
 
     def first_sizes(self, job: Job, predicted: Sequence[Resources]) -> Sequence[Resources]:
         """A job that monitoring has seen before starts as forecast, though never with a lower hard limit."""
@@ -48,7 +51,11 @@ class Following(Part):
         wanted, spread = self._forecast([job], requests, self._cluster.job_use([job])[:, 0])
         self._spreads[job.id] = np.nan_to_num(spread)
         sizes = with_forecast(job, predicted, wanted * (1 + HEADROOM * self._strict), self._cluster)
-        return [Resources(*map(max, *both)) for both in zip(sizes, predicted, strict=True)] if self._strict else sizes
+        return (
+            [Resources(*map(max, *both)) for both in zip(sizes, predicted, strict=True)]
+            if self._strict
+            else sizes
+        )
 
     def changes(self, queue: Queue) -> Iterator[tuple[Running, list[Resources]]]:
         for workload, tasks in self.rounds.due(queue, self._cluster):
@@ -103,7 +110,9 @@ class Following(Part):
     def _memory_limits(self, tasks: Tasks, forecast: Floats) -> Floats:
         """One sample over the limit kills, and no quantile of a step is safe for a whole life."""
         ages_s = np.array([self._cluster.ran_s(job) for job in tasks.jobs])[tasks.owner, None]
-        requests, held = (_with_gpu_memory(it, tasks)[:, MEMORIES] for it in (tasks.request, tasks.allocation))
+        requests, held = (
+            _with_gpu_memory(it, tasks)[:, MEMORIES] for it in (tasks.request, tasks.allocation)
+        )
         needed = np.maximum(tasks.peaks, forecast)
         grown = np.minimum((1 + HEADROOM) * needed, np.where(tasks.peaks <= requests, requests, np.inf))
         young = np.minimum((1 + HEADROOM + YOUTH_S / np.maximum(ages_s, 1e-9)) * needed, held)

@@ -41,5 +41,7 @@ class Held(Holdback):
             self._started = 0
             return
         changed = cluster.freed or self._started or len(self.jobs) != self._count
-        moving = cluster.has_owner.any() or any(waiting.job.inputs for waiting in islice(self.jobs.values(), DEPTH))
+        moving = cluster.has_owner.any() or any(
+            waiting.job.inputs for waiting in islice(self.jobs.values(), DEPTH)
+        )
         self.until(cluster.next_step_s() if changed or moving else math.inf, cluster)

@@ -16,7 +16,7 @@ from sim import SLIVER_S, Cluster, Job, Loop, Part, Placement, Waiting
 
 RECORD = 0.5
 """A job is overdue once it has waited for this part of the longest wait so far."""
-GW=2
+GW = 2
 STARTS = 3
 """And only once so many other jobs have started since it came. Fewer cannot have kept it waiting for long."""
 EXPRESS = 0.25
@@ -30,7 +30,7 @@ class Entry(NamedTuple):
 
 
 class Overdue(Part):
-    """Serves the queue: small jobs by the express share, the overdue jobs in turn, and then any that do not delay them."""
+    """Serves the queue: a few small jobs, the overdue jobs in turn, and then any that do not delay those."""
 
     def __init__(self, sizer: Sizer) -> None:
         self._sizer, self._calendar = sizer, Calendar("doubling", sizer.longest_s, sizer.long_s)
@@ -78,7 +78,9 @@ class Overdue(Part):
             return
         behind = self._gather(loop)
         yield from self._small_ones(behind, loop, cluster)
-        while (head := self._next_head(loop, cluster)) and (placement := loop.place(self._entries[head.job.id].waiting)):
+        while (head := self._next_head(loop, cluster)) and (
+            placement := loop.place(self._entries[head.job.id].waiting)
+        ):
             self._express += EXPRESS / 2 * self._sizer.of(head.job).footprint
             yield placement._replace(reason="it is overdue")
         yield from self._backfill(behind, loop, cluster)
@@ -125,12 +127,16 @@ class Overdue(Part):
             return
         # The devices that are fullest now are reserved first, which leaves the most for others to use meanwhile.
         reservation = (
-            self._calendar.reserve(self.head, lambda size, devices: -1.0 * cluster.slots(size, devices))
+            self._calendar.reserve(
+                self.head, lambda size, devices: -cluster.slots(size, devices).astype(float)
+            )
             if self.head
             else Reservation.of_nothing(cluster)
         )
         for waiting in behind.jobs(rows) if cluster.explaining and self.head else ():
-            cluster.explain(waiting.job, f"it might delay job {self.head and self.head.job.id}, which is overdue")
+            cluster.explain(
+                waiting.job, f"it might delay job {self.head and self.head.job.id}, which is overdue"
+            )
         for waiting in behind.hopeful(rows, reservation, cluster):
             if wanted := loop.place(waiting):
                 yield from filter(None, [self._calendar.beside(reservation, wanted, loop)])

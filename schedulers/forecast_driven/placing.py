@@ -17,7 +17,6 @@ TIE = 0.015
 """Among devices that are about equally fast, this weighs how full each is and how many GPUs it has."""
 WORTH = 0.6
 """Waiting or moving must be expected to prevent this many misses. Any owner may return, wherever a job goes."""
-DOUBT=0.0
 
 
 class Costs:
@@ -33,22 +32,30 @@ class Costs:
         """The costs, and the added misses on the best device. A job of unknown `work_s` goes where it is fastest."""
         work_s, deadline_s = (UNKNOWN_S, math.inf) if math.isnan(work_s) else (work_s, job.deadline_s)
         spare = ~(in_use(cluster) | cluster.has_owner) if self._packs else cluster.has_owner[:0].copy()
-        cost = _tie_breakers(cluster.free, cluster.cards, cluster.use, cluster.capacity, spare, devices, *size)
+        cost = _tie_breakers(
+            cluster.free, cluster.cards, cluster.use, cluster.capacity, spare, devices, *size
+        )
         if (bill := self._bill.of(job, size, devices, cluster)) is not None:
             cost += bill
-        sent_s, speeds = 0.0, job.tasks[0].speeds[devices]
+        sent_s: Floats | float = 0.0
+        speeds = job.tasks[0].speeds[devices]
         if job.inputs or cluster.user(job):
             sent_s = there_and_back_s(job, cluster)[devices]
             cost += sent_s / work_s
             if deadline_s == math.inf:
-                # A transfer slows all others on a busy link. So a job first waits for as long as the link would cost it.
+                # A transfer slows all others on a busy link. So a job first waits as long as the link would cost.
                 jam_s = sent_s - there_and_back_s(job, cluster, busy=False)[devices]
                 cost[jam_s > cluster.now - job.submit_s + EPS] = math.inf
         if deadline_s == math.inf and not cluster.has_owner[devices].any():
             return cost + 1 / speeds, 0.0
-        own, ahead = new_seats(work_s, speeds, cluster.now + sent_s, deadline_s), self._deadlines.ahead(devices)
+        own, ahead = (
+            new_seats(work_s, speeds, cluster.now + sent_s, deadline_s),
+            self._deadlines.ahead(devices),
+        )
         needed = max(task.instances for task in job.tasks)
-        cost, misses = _with_owners(ahead, own, self._deadlines.table, devices, cost, work_s, *size[:2], needed)
+        cost, misses = _with_owners(
+            ahead, own, self._deadlines.table, devices, cost, work_s, *size[:2], needed
+        )
         return cost, misses * (deadline_s < math.inf)
 
 

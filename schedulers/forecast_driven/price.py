@@ -17,4 +17,6 @@ class Price:
 
     def steer(self, harm: float, exposure: float) -> None:
         """`harm` has come to so much of an `exposure`, such as 1 of 300 jobs."""
-        self.log = min(max(self.log + self._gain * (harm - self._aim * exposure), self._lowest), self._highest)
+        self.log = min(
+            max(self.log + self._gain * (harm - self._aim * exposure), self._lowest), self._highest
+        )

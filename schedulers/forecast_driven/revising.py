@@ -41,14 +41,18 @@ class Revising(Part):
             yield from self._emptying.gpus(queue, cluster)
             yield from self._emptying.devices(self._margins.headroom, cluster)
 
-    def _resized(self, running: Running, sizes: list[Resources], cluster: Cluster) -> Preempt | Resize | Migrate:
+    def _resized(
+        self, running: Running, sizes: list[Resources], cluster: Cluster
+    ) -> Preempt | Resize | Migrate:
         """A job that outgrows its device, or grows into the margin that is kept there, moves if it may."""
         job, hold = running.job, running.holds[0]
         sizes, fitting = growth(running, sizes, cluster)
         if self._emptying:
             grows = any(map(operator.gt, sizes[hold.task], hold.size))
             cramped = fitting is not sizes or (grows and self._margins.is_crowded(hold.device))
-            if cramped and (move := self._emptying.refuge(running, sizes, self._margins.room(job, sizes), cluster)):
+            if cramped and (
+                move := self._emptying.refuge(running, sizes, self._margins.room(job, sizes), cluster)
+            ):
                 return move
         if cluster.enforcement == "strict" and lacks_memory(fitting, sizes):
             return Preempt(job, "it needs more memory than its device has left, and would be killed")

@@ -61,7 +61,8 @@ class Sizer(Part):
     """Sizes each job once for each attempt, and steers the price of a kill."""
 
     def __init__(self, risk: float) -> None:
-        self.quantiles = TYPICAL, max(1 - risk / 2, TYPICAL + EPS)
+        self._beyond_high = min(risk / 2, 1 - TYPICAL - EPS)
+        self.quantiles = TYPICAL, 1 - self._beyond_high
         self._risk, self.price, self._killed = risk, Price(risk, GAIN), set[int]()
         self._gb_s = Mean(), Mean()
         """Of the tasks so far, for memory and for GPU memory. The price is in these units."""
@@ -109,7 +110,11 @@ class Sizer(Part):
     def _share(self, job: Job, sizes: Sequence[Resources]) -> float:
         (of_cores, of_gb, of_gpus), cores, gb, gpus = self._per_total(job, self._cluster), 0.0, 0.0, 0.0
         for task, (cpu, memory, gpu) in zip(job.tasks, sizes, strict=True):
-            cores, gb, gpus = cores + task.instances * cpu, gb + task.instances * memory, gpus + task.instances * gpu
+            cores, gb, gpus = (
+                cores + task.instances * cpu,
+                gb + task.instances * memory,
+                gpus + task.instances * gpu,
+            )
         return max(cores * of_cores, gb * of_gb, gpus * of_gpus)
 
     @once_per_workload
@@ -161,15 +166,20 @@ class Sizer(Part):
         """A kill costs the price, which starts at 1 ÷ `risk` mean tasks, and wastes the task's own attempt."""
         mean_gb = mean.add(typical * seconds) / seconds if seconds > 0 else typical
         kill = math.exp(self.price.log) / self._risk * mean_gb + typical
-        return cheapest(typical, high, 1 - self.quantiles[1], kill)
+        return cheapest(typical, high, self._beyond_high, kill)
 
     def _gpu(self, task: Task, typical: Prediction, high: Prediction) -> float:
         """One GPU may shrink to the share that its time or its memory needs, if both are predicted."""
         if math.isnan(high.gpu_memory):
             return task.request.gpu
         gb, alone = smallest_card_gb(task, self._cluster), self._strict or task.instances > 1
-        limit = self._limit(typical.gpu_memory, high.gpu_memory, task.instances * typical.duration_s, self._gb_s[1])
-        time, memory = _share(typical.gpu, high.gpu, alone), _share(typical.gpu_memory / gb, limit / gb, alone)
+        limit = self._limit(
+            typical.gpu_memory, high.gpu_memory, task.instances * typical.duration_s, self._gb_s[1]
+        )
+        time, memory = (
+            _share(typical.gpu, high.gpu, alone),
+            _share(typical.gpu_memory / gb, limit / gb, alone),
+        )
         return min(max(time, memory), task.request.gpu)
 
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Hashable, Iterator
 
 import numpy as np
 
-from schedulers.shared.reservation import Reservation
-from schedulers.shared.rows import Rows
 from schedulers.shared.calendar import allowed_speeds, best_speed, largest_task
 from schedulers.shared.measures import expected_s
-from sim import EPS, SLIVER_S, Cluster, Floats, Ints, Job, Resources, Task, Waiting, kernel
+from schedulers.shared.reservation import Reservation
+from schedulers.shared.rows import Rows
+from sim import EPS, SLIVER_S, Cluster, Floats, Ints, Job, Task, Waiting, kernel
 
 CPU, MEMORY, GPU, INSTANCES, EXPECTED, SPEEDS, SHAPE, RANK, ORDER, TICKET = range(10)
 """Up to `SHAPE`, the columns describe a job's largest task. `SPEEDS` and `SHAPE` are numbers that like tasks share."""
@@ -62,7 +62,9 @@ class Backlog:
             self._speeds = np.array([*self._speeds, allowed_speeds(task)])
         shape = self._shapes.setdefault((size, task.instances, kind), len(self._shapes))
         rank = max(map(expected_s, job.tasks)) if self._shortest_first else 0.0
-        row = self._rows.add((*size, task.instances, self._duration_s(task), kind, shape, rank, order, ticket))
+        row = self._rows.add(
+            (*size, task.instances, self._duration_s(task), kind, shape, rank, order, ticket)
+        )
         self._jobs[row], self._row_of[ticket], self._by_id[job.id] = waiting, row, waiting
         heapq.heappush(self._queue, (order if self._after_s is None else job.submit_s, ticket))
 

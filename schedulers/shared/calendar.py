@@ -8,10 +8,26 @@ from itertools import count, groupby
 
 import numpy as np
 
+from schedulers.shared.measures import expected_s
 from schedulers.shared.reservation import Booking, Reservation
 from schedulers.shared.rows import Rows
-from schedulers.shared.measures import expected_s
-from sim import EPS, Cluster, Floats, Hold, Ints, Job, Loop, Part, Placement, Resources, Running, Space, Task, Waiting, kernel
+from sim import (
+    EPS,
+    Cluster,
+    Floats,
+    Hold,
+    Ints,
+    Job,
+    Loop,
+    Part,
+    Placement,
+    Resources,
+    Running,
+    Space,
+    Task,
+    Waiting,
+    kernel,
+)
 
 INCREMENTS_S = (60, 300, 900, 1800, 3600, 7200, 18_000, 36_000, 72_000, 180_000, 360_000, math.inf)
 CORRECTIONS: dict[str, Callable[[float, float, int], float]] = {
@@ -153,9 +169,13 @@ class Calendar(Part):
         return other if other and self._admits(reservation, other) else None
 
     def _admits(self, reservation: Reservation, placement: Placement) -> bool:
-        holds = self._cluster.plan().try_hold(placement)  # shares may fall on other GPUs than in the spare capacity
+        holds = self._cluster.plan().try_hold(
+            placement
+        )  # shares may fall on other GPUs than in the spare capacity
         when = self._start_and_speed(placement)
-        return holds is not None and reservation.admit(_bookings(placement.job, *when, holds, self._overtaking_s))
+        return holds is not None and reservation.admit(
+            _bookings(placement.job, *when, holds, self._overtaking_s)
+        )
 
 
 def _bookings(
@@ -170,7 +190,9 @@ def _bookings(
 def largest_task(waiting: Waiting) -> tuple[Resources, Task]:
     """With its size. GPUs count first, then memory."""
     sized = zip(waiting.sizes, waiting.job.tasks, strict=True)
-    return max(sized, key=lambda it: it[0].scaled(it[1].instances)[::-1]) if waiting.sizes[1:] else next(sized)
+    return (
+        max(sized, key=lambda it: it[0].scaled(it[1].instances)[::-1]) if waiting.sizes[1:] else next(sized)
+    )
 
 
 def allowed_speeds(task: Task) -> Floats:

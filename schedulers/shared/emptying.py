@@ -55,7 +55,7 @@ class Emptying:
         return Migrate(running.job, there.devices, sizes, "its growth does not fit where it is")
 
     def devices(self, headroom: Callable[[], Floats], cluster: Cluster) -> Iterator[Migrate]:
-        """All jobs off the least used device without an owner, if the others can take them and keep their `headroom`."""
+        """All jobs off the least used ownerless device, if the others can take them and keep their `headroom`."""
         if cluster.now + EPS >= self._devices_at_s:
             self._devices_at_s = cluster.now + PERIOD_S
             while not cluster.vacating() and (moves := self._empty_a_device(headroom(), cluster)):
@@ -69,7 +69,9 @@ class Emptying:
                 residents[device].append(running)
         load = (cluster.allocated / np.maximum(cluster.capacity, 1e-9)).max(axis=1)
         for device in sorted(residents, key=load.__getitem__):
-            if not cluster.has_owner[device] and all(self._lasts(it.job, cluster) for it in residents[device]):
+            if not cluster.has_owner[device] and all(
+                self._lasts(it.job, cluster) for it in residents[device]
+            ):
                 room, targets = cluster.plan(), np.isin(np.arange(len(cluster)), list(residents))
                 room.free[:, :2] -= headroom + SLACK * cluster.capacity[:, :2]
                 swings = self._swings(_by_gpu(cluster), cluster)
@@ -79,7 +81,7 @@ class Emptying:
         return []
 
     def gpus(self, queue: Queue, cluster: Cluster) -> Iterator[Migrate]:
-        """The shares off each lightly used GPU that other shared GPUs can take: now and then, or each step while jobs wait.
+        """The shares off each GPU that other shared GPUs can take: now and then, or each step while jobs wait.
 
         Unless jobs wait, the target also keeps its largest swing free.
         """
@@ -100,7 +102,9 @@ class Emptying:
         swings = np.zeros_like(self._whole)
         for (device, card), jobs in residents.items():
             gb = max(cluster.gpu_memory.item(device), EPS)
-            swings[device, card] = max(EPS, *(self._rounds.gpu_peak_gb(it.job) / gb - it.holds[0].size.gpu for it in jobs))
+            swings[device, card] = max(
+                EPS, *(self._rounds.gpu_peak_gb(it.job) / gb - it.holds[0].size.gpu for it in jobs)
+            )
         return swings
 
     def _empty_a_gpu(
@@ -116,7 +120,7 @@ class Emptying:
         for _, on, _, _, cards in (*jobs[0].holds, *cluster.vacating()):  # those GPUs are to come free
             room.cards[on, cards.bit_length() - 1] *= not cards
         fullest = -np.where(room.cards > 0, room.cards, np.inf).min(axis=1)
-        return _moves(jobs, room, fullest, shared.any(axis=1), "GPU", cluster)
+        return _moves(jobs, room, fullest, np.asarray(shared.any(axis=1)), "GPU", cluster)
 
     def _lasts(self, job: Job, cluster: Cluster) -> bool:
         """A job of unknown length, or one that has outrun its prediction, may go on as long as it has run."""
@@ -135,11 +139,15 @@ def _by_gpu(cluster: Cluster) -> dict[tuple[int, int], list[Running]]:
     return residents
 
 
-def _moves(jobs: list[Running], room: Space, scores: Floats, targets: Mask, what: str, cluster: Cluster) -> list[Migrate]:
+def _moves(
+    jobs: list[Running], room: Space, scores: Floats, targets: Mask, what: str, cluster: Cluster
+) -> list[Migrate]:
     """Largest job first, each to the best of the `targets` that takes it. Nothing, unless all of them find one."""
     moves = []
     for running in sorted(jobs, key=lambda each: max(hold.size[::-1] for hold in each.holds), reverse=True):
-        there = room.pack(running.job, held_sizes(running), scoring(scores, targets & _open_to(running, cluster)))
+        there = room.pack(
+            running.job, held_sizes(running), scoring(scores, targets & _open_to(running, cluster))
+        )
         if there is None:
             return []
         room.hold(there)

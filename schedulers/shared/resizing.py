@@ -72,13 +72,19 @@ class Tasks:
     def __init__(self, running: Sequence[Running], before: "Tasks | None", cluster: Cluster) -> None:
         self.running, self.jobs = running, [each.job for each in running]
         known = before._cells if before else {}
-        self._cells = {id(each): known.get(id(each)) or _cells(each, cluster) for each in running}
+        self._cells: dict[int, bytes] = {
+            id(each): known.get(id(each)) or _cells(each, cluster) for each in running
+        }
         """Most jobs are as they were in the last round."""
         table = np.frombuffer(b"".join(self._cells.values())).reshape(-1, 14)
         self.owner: Ints = (table[:, 0] == 0).cumsum() - 1
         """Its job's place in `running`."""
         self.instances, self.allocation, self.minimum = table[:, 1], table[:, 2:5], table[:, 5:8]
-        self.request, self.gpu_gb, self._gpu = table[:, 8:11], table[:, 11], tuple(table[:, 12:].T.astype(int))
+        self.request, self.gpu_gb, self._gpu = (
+            table[:, 8:11],
+            table[:, 11],
+            tuple(table[:, 12:].T.astype(int)),
+        )
         self.ids: Ints = np.array([job.id for job in self.jobs])[self.owner] + table[:, 0].astype(int)
         self.use: Floats = np.nan_to_num(cluster.job_use(self.jobs)[:, 0])
         """The last sample, in monitoring's four columns."""
@@ -92,7 +98,9 @@ class Tasks:
         if cluster.enforcement != "strict":
             # GPU time can be borrowed. So a job neither leaves its GPU for more, nor keeps a reserve while others wait.
             most = self.use[:, 2] if self.gpus_wanted else np.inf
-            wanted[:, 2] = np.minimum(wanted[:, 2], np.minimum(most, held[:, 2] + cluster.cards[self._gpu] / 2))
+            wanted[:, 2] = np.minimum(
+                wanted[:, 2], np.minimum(most, held[:, 2] + cluster.cards[self._gpu] / 2)
+            )
         wanted = as_allocation(wanted, self.gpu_gb)
         wanted = np.where(np.isnan(wanted) | (self.instances[:, None] == 0), held, wanted)
         if cluster.enforcement == "strict":
@@ -177,7 +185,9 @@ def growth(
     task, device, number, had, _ = running.holds[0]
     if len(running.holds) == 1:  # most resizes are of one hold that fits, which needs no tables
         (cpu, memory, gpu), free = sizes[task], cluster.free.item
-        fits = number * (cpu - had.cpu) <= free(device, 0) and number * (memory - had.memory) <= free(device, 1)
+        fits = number * (cpu - had.cpu) <= free(device, 0) and number * (memory - had.memory) <= free(
+            device, 1
+        )
         if fits and gpu <= had.gpu:
             return sizes, sizes
     if _in_place(running, sizes, cluster) is sizes:
@@ -188,7 +198,9 @@ def growth(
 
 def lacks_memory(fitting: Sequence[Resources], sizes: Sequence[Resources]) -> bool:
     """A share of a GPU counts too, since it holds the GPU's memory."""
-    return any(some.memory < size.memory or some.gpu < size.gpu for some, size in zip(fitting, sizes, strict=True))
+    return any(
+        some.memory < size.memory or some.gpu < size.gpu for some, size in zip(fitting, sizes, strict=True)
+    )
 
 
 def _in_place(running: Running, sizes: list[Resources], cluster: Cluster) -> list[Resources]:
@@ -206,7 +218,12 @@ def _in_place(running: Running, sizes: list[Resources], cluster: Cluster) -> lis
     if min(shares) == 1:
         return sizes
     return [
-        Resources(*(min(new, old + share * (new - old)) for old, new, share in zip(had, wanted, shares, strict=True)))
+        Resources(
+            *(
+                min(new, old + share * (new - old))
+                for old, new, share in zip(had, wanted, shares, strict=True)
+            )
+        )
         for had, wanted in zip(held_sizes(running), sizes, strict=True)
     ]
 
@@ -227,7 +244,9 @@ def scoring(scores: Floats, allowed: Mask) -> Callable[[Resources, Ints], Floats
     return lambda _, devices: np.where(allowed[devices], scores[devices], -np.inf)
 
 
-def with_forecast(job: Job, sizes: Sequence[Resources], forecast: Floats, cluster: Cluster) -> list[Resources]:
+def with_forecast(
+    job: Job, sizes: Sequence[Resources], forecast: Floats, cluster: Cluster
+) -> list[Resources]:
     """For a job about to be placed: the allocation for its forecast use, in each task that has a forecast."""
     wanted = as_allocation(forecast, np.array([smallest_card_gb(task, cluster) for task in job.tasks]))
     return [

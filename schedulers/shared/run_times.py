@@ -36,7 +36,11 @@ class Ahead(NamedTuple):
 
     @classmethod
     def of(cls, devices: Ints, cluster: Cluster, used_share: float = 1.0) -> "Ahead":
-        held = cluster.capacity.take(devices, axis=0), cluster.allocated_on(devices), cluster.has_owner[devices]
+        held = (
+            cluster.capacity.take(devices, axis=0),
+            cluster.allocated_on(devices),
+            cluster.has_owner[devices],
+        )
         return cls(*cluster.outlook(devices), *held, used_share, cluster.now)
 
 
@@ -70,7 +74,9 @@ def _plan(done: Floats, ahead: Ahead, row: int, case: int, more_cores: float, mo
     spare_gb = ahead.capacity[row, 1] - ahead.allocated[row, 1] - more_gb
     for period in range(len(done) - 1):
         evicted = evicted or ahead.owner_memory[row, period] > spare_gb + 1e-6
-        share = SLOWEST if evicted else pace(ahead.owner_cpu[row, case, period], demand, ahead.capacity[row, 0])
+        share = (
+            SLOWEST if evicted else pace(ahead.owner_cpu[row, case, period], demand, ahead.capacity[row, 0])
+        )
         done[period + 1], slowed = done[period] + ahead.period_s * share, slowed or share < 1
     return slowed
 
@@ -96,18 +102,24 @@ def _run_s(seat: Floats, done: Floats, ahead: Ahead) -> float:
 def _late(seat: Floats, done: Floats, ahead: Ahead) -> float:
     if seat[WORK] == 0 or seat[DEADLINE] == np.inf:
         return 0.0
-    return chance_late(seat[WORK], seat[DONE], _done_by(done, ahead, seat[DEADLINE]) - _done_by(done, ahead, seat[SINCE]))
+    return chance_late(
+        seat[WORK], seat[DONE], _done_by(done, ahead, seat[DEADLINE]) - _done_by(done, ahead, seat[SINCE])
+    )
 
 
 @kernel
 def when_idle(seat: Floats) -> tuple[float, float]:
     """The best that a device can offer: the run time, and the chance of being late, if nothing slows the job."""
-    late = 0.0 if seat[DEADLINE] == np.inf else chance_late(seat[WORK], seat[DONE], seat[DEADLINE] - seat[SINCE])
+    late = (
+        0.0 if seat[DEADLINE] == np.inf else chance_late(seat[WORK], seat[DONE], seat[DEADLINE] - seat[SINCE])
+    )
     return seat[WORK] - seat[DONE], late
 
 
 @kernel
-def prospect(ahead: Ahead, row: int, own: Floats, others: Floats, cpu: float, memory: float) -> tuple[float, float]:
+def prospect(
+    ahead: Ahead, row: int, own: Floats, others: Floats, cpu: float, memory: float
+) -> tuple[float, float]:
     """If an instance takes the seat `own` beside the `others`: its expected run time, and the *added misses*.
 
     Those are its own chance of being late, plus the rise in that chance for each of the others.

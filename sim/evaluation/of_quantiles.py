@@ -21,7 +21,6 @@ from sim.scenario.sources import AnyWorkload
 from sim.world import replay, series
 
 
-
 class Series(NamedTuple):
     """What a forecaster trains on, and what it is scored on."""
 

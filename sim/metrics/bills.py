@@ -148,7 +148,9 @@ def _plan(world: World) -> tuple[Floats, Floats, Floats]:
     parts = []
     for workload in world.workloads:
         speed, fastest = mean_speed(world.devices, workload.fitting), world.devices.speed[workload.fitting]
-        parts.append(np.broadcast_arrays(workload.trace.tasks["working_s"], speed, fastest.max(initial=speed)))
+        parts.append(
+            np.broadcast_arrays(workload.trace.tasks["working_s"], speed, fastest.max(initial=speed))
+        )
     zero_s, speeds, most = np.concatenate(parts, axis=1)
     return zero_s, speeds, most
 

@@ -80,7 +80,7 @@ NEXTFLOW_OUTCOMES = (
 
 
 class UsageTable(TableFile):
-    """Use over time: `job`, `time_s` from its start, any of `cpu`, `memory`, `gpu` and `gpu_memory`, and perhaps `role`."""
+    """Use over time: `job`, `time_s` from its start, and any of `cpu`, `memory`, `gpu`, `gpu_memory` and `role`."""
 
     @model_validator(mode="before")
     @classmethod

@@ -1,6 +1,6 @@
 """The short way to write a policy: override the stages in which it differs from first come, first fit."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -98,7 +98,9 @@ class Greedy(Scheduler):
             )
         return placement
 
-    def place_within(self, room: Space, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> Placement | None:
+    def place_within(
+        self, room: Space, job: Job, sizes: tuple[Resources, ...], cluster: Cluster
+    ) -> Placement | None:
         """As `place`, for a job that must keep to a part of the free capacity, as beside a reservation."""
         if not overrides(self, Greedy.place):
             return self.best_in(room, job, sizes, cluster)
@@ -147,19 +149,17 @@ class Greedy(Scheduler):
 
     def decides(self) -> list[str]:
         """The slots in which this differs from first come, first fit."""
-        own: dict[str, list[Callable[..., Any]]] = {
+        stages: dict[str, list[Any]] = {
             "order": [Greedy.order],
             "reserve": [Greedy.reserve, Greedy.serve],
             "size": [Greedy.size, Greedy.size_job],
             "place": [Greedy.allowed, Greedy.score, Greedy.place, Greedy.match],
-            "revise": [],
         }
-        flags = {
-            "reserve": not self.skipping,
-            "place": self.scatter,
-            "revise": any(overrides(part, Part.revise) for part in with_brought([self])) or self.preemptive,
-        }
-        return [slot for slot in own if flags.get(slot) or any(overrides(self, it) for it in own[slot])]
+        own = {slot: any(overrides(self, it) for it in methods) for slot, methods in stages.items()}
+        own["reserve"] |= not self.skipping
+        own["place"] |= self.scatter
+        own["revise"] = self.preemptive or any(overrides(part, Part.revise) for part in with_brought([self]))
+        return [slot for slot, differs in own.items() if differs]
 
     def slots(self) -> Slots:
         return Slots(self, self, self, self)

@@ -4,14 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from sim.model.actions import Placement
 from sim.model.arrays import Ints, Mask
 from sim.model.device_sets import device_set, key_of
-from sim.model.job import Job, Resources, requested
+from sim.model.job import Job, requested
 from sim.model.plugin import overrides
-from sim.model.space import Space
 from sim.scheduling.cluster import Cluster
 from sim.scheduling.holdback import Holdback
 from sim.scheduling.part import Part, Queue

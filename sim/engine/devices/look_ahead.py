@@ -77,7 +77,9 @@ def _disturbs(values: Floats, moving: Floats, i: int, sample: int) -> bool:
     """Whether a sample needs an event, whatever the others on the device demand."""
     killed = values[sample, 1] > moving[i, MEMORY_LIMIT] + EPS
     throttled = _moves_above(values, sample, 0, moving[i, CPU_LIMIT]) and not moving[i, SERVICE]
-    on_gpus = _moves_above(values, sample, 2, moving[i, GPUS]) or _moves_above(values, sample, 3, moving[i, GPU_MEMORY])
+    on_gpus = _moves_above(values, sample, 2, moving[i, GPUS]) or _moves_above(
+        values, sample, 3, moving[i, GPU_MEMORY]
+    )
     return bool(killed or throttled or on_gpus)
 
 

@@ -65,8 +65,7 @@ def generate(source: SyntheticAlibaba, seed: int) -> Trace:
 
     use = modelled_use(tasks, normal)
     tasks[use.columns] = use
-    trace = in_order(Trace(tasks, alike(tasks, use), Ledger(), synthetic=True))
-    return trace
+    return in_order(Trace(tasks, alike(tasks, use), Ledger(), synthetic=True))
 
 
 def _pick(shares: dict[float, float], level: Floats) -> Floats:

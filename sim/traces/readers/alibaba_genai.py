@@ -42,7 +42,9 @@ def read_pods(path: Path) -> Trace:
     tasks = with_defaults(pd.DataFrame(pods).assign(gpu_request=1.0))
     samples = samples.assign(row=lives.index.get_indexer(pd.Index(samples["pod"])))
     samples["time_s"] -= samples["pod"].map(lives["min"])
-    ledger.notes.append("This trace has no requests. Each pod is assumed to request one GPU, and no cores or memory.")
+    ledger.notes.append(
+        "This trace has no requests. Each pod is assumed to request one GPU, and no cores or memory."
+    )
     trace = Trace(tasks, alike(tasks, requested_use(tasks)), ledger)
     return in_order(with_usage(trace, samples[samples["row"] >= 0].sort_values(["row", "time_s"])))
 

@@ -118,9 +118,7 @@ def _one_a_time(rows: pd.DataFrame, table: str, ledger: Ledger) -> pd.DataFrame:
     if not (again := rows.duplicated(["series", "time_s"])).any():
         return rows
     groups = rows.groupby(["series", "time_s"])
-    joined = {
-        name: groups[name].transform("max" if name in PEAKS else "mean") for name in rows.columns[2:]
-    }
+    joined = {name: groups[name].transform("max" if name in PEAKS else "mean") for name in rows.columns[2:]}
     ledger.notes.append(
         f"{again.sum():,} rows of use have the job and time of another row, but other values. "
         "They are joined: the mean for cpu and gpu, and the highest for memory."
