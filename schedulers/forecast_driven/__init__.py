@@ -19,6 +19,7 @@ from schedulers.forecast_driven.pooling import Margin, Margins
 from schedulers.forecast_driven.revising import Revising
 from schedulers.forecast_driven.sizing import Sizer
 from sim import (
+    EPS,
     Cluster,
     Floats,
     Greedy,
@@ -32,8 +33,6 @@ from sim import (
     Waiting,
     Waitlist,
 )
-
-DOUBT = 0.01
 
 
 class ForecastDriven(Greedy):
@@ -76,7 +75,7 @@ class ForecastDriven(Greedy):
         self._overdue, self._held = Overdue(self._sizer), Held()
         self._costs = Costs(self._deadlines, Bill(weights or {}), packs=migrate)
         self._following = (
-            Following((risk, memory_risk or risk), dead_band, self._sizer.price) if resize else None
+            Following((risk, memory_risk or risk), dead_band, self._sizer.experience) if resize else None
         )
         revising = Revising(self._following, migrate, self._margins, self._deadlines, self._work_s)
         self.brings = [
@@ -114,7 +113,7 @@ class ForecastDriven(Greedy):
     # Size
 
     def size(self, task: Task, cluster: Cluster) -> Resources:
-        return self._sizer.size_and_limit(task)[0]
+        return self._sizer.size_and_limit(task, "")[0]
 
     def size_job(self, job: Job, cluster: Cluster) -> Sequence[Resources]:
         sizes = self._sizer.of(job).sizes if self._sizes_jobs() else super().size_job(job, cluster)
@@ -132,8 +131,8 @@ class ForecastDriven(Greedy):
 
     def place(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> Placement | None:
         placement = self._best(self._margins.room(job, sizes), job, sizes, cluster)
-        if placement is None and (head := self._overdue.head) and head.job.id == job.id:
-            placement = self._best(cluster, job, head.sizes, cluster)  # with a margin of its own, as reserved
+        if placement is None and (padded := self._overdue.unpooled(job, cluster)):
+            placement = self._best(cluster, job, padded, cluster)
         if placement is None:
             self._explain(job, sizes, cluster)
             return None
@@ -165,9 +164,9 @@ class ForecastDriven(Greedy):
         """The misses that a job may add, its own included. As its slack runs out, waiting costs that one for sure."""
         if self._overdue.is_head(job):
             return math.inf
-        if job.id in self._lost:
-            return 1 + DOUBT
-        return WORTH + (1 - DOUBT - WORTH) * slack_used(job, self._work_s(job), cluster)
+        if job.id in self._lost:  # its own miss is certain, so it may start where it harms no other
+            return 1.0
+        return WORTH + (1 - WORTH) * slack_used(job, self._work_s(job), cluster) - EPS
 
     def decline(self, waiting: Waiting, cluster: Cluster) -> None:
         job = waiting.job

@@ -1,14 +1,14 @@
 """With `resize`: allocations that follow each job's forecast. The price is now on the use that exceeds them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 
 from schedulers.forecast_driven.pooling import STILL_UNSURE, Margin
 from schedulers.forecast_driven.price import Price
-from schedulers.forecast_driven.sizing import TYPICAL
+from schedulers.forecast_driven.sizing import TYPICAL, Experience
 from schedulers.shared.resizing import MEMORIES, Rounds, Tasks, is_share, with_forecast
 from sim import EPS, Cluster, Floats, Job, Mask, Part, Queue, Resources, Running
 
@@ -27,9 +27,11 @@ class Following(Part):
 
     monitors_jobs = True
 
-    def __init__(self, risks: tuple[float, float], dead_band: float, kills: Price) -> None:
-        """`risks` are for time and for memory. A rise in the price of `kills` adds to that of memory."""
-        self._dead_band, self._kills = dead_band, kills
+    def __init__(
+        self, risks: tuple[float, float], dead_band: float, experience: Mapping[str, Experience]
+    ) -> None:
+        """`risks` are for time and for memory. A rise in the price of a kill adds to that of memory."""
+        self._dead_band, self._experience = dead_band, experience
         self._prices: dict[str, list[Price]] = defaultdict(partial(_prices, risks))
         """By workload."""
         self._spreads: dict[int, Floats] = {}
@@ -92,7 +94,7 @@ class Following(Part):
         typical, high = (self._cluster.forecast(jobs, level, horizon_s) for level in (TYPICAL, HIGH))
         spread = np.maximum(high - typical, 0) if (high > typical).any() else HEADROOM * typical
         logs = np.array([price.log for price in self._prices[workload]])
-        logs[MEMORIES] += max(self._kills.log, 0.0)
+        logs[MEMORIES] += max(self._experience[workload].price.log, 0.0)
         wanted = typical + spread * logs
         # The price alone does not take a task past a request that it keeps to.
         most = np.where(use[:, :3] > requests, np.inf, np.maximum(requests, high[:, :3]))

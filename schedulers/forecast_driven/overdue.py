@@ -5,18 +5,18 @@
 
 import heapq
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from schedulers.forecast_driven.sizing import Sizer
 from schedulers.shared.backlog import Backlog
 from schedulers.shared.calendar import Calendar
 from schedulers.shared.reservation import Reservation
-from sim import SLIVER_S, Cluster, Job, Loop, Part, Placement, Waiting
+from schedulers.shared.run_times import UNKNOWN_S
+from sim import SLIVER_S, Cluster, Job, Loop, Part, Placement, Resources, Waiting
 
 RECORD = 0.5
 """A job is overdue once it has waited for this part of the longest wait so far."""
-GW = 2
 STARTS = 3
 """And only once so many other jobs have started since it came. Fewer cannot have kept it waiting for long."""
 EXPRESS = 0.25
@@ -46,12 +46,13 @@ class Overdue(Part):
         """The jobs that have had enough free capacity while some job was overdue. A compiled loop sifts them."""
         self.head: Waiting | None = None
         """The job that has the reservation, with sizes that include its margin."""
+        self._head_since_s = 0.0
 
     def enlist(self, waiting: Waiting) -> None:
         if (job := waiting.job).id in self._entries:
             return
         allowed_s = job.deadline_s - job.submit_s if job.deadline_s < math.inf else 0.0
-        heapq.heappush(self._oldest, (job.submit_s + GW * allowed_s, job.id))
+        heapq.heappush(self._oldest, (job.submit_s + 2 * allowed_s, job.id))
         self._entries[job.id] = Entry(waiting, self._starts)
 
     def on_start(self, placement: Placement, cluster: Cluster) -> None:
@@ -71,6 +72,17 @@ class Overdue(Part):
     def is_head(self, job: Job) -> bool:
         return self.head is not None and self.head.job.id == job.id
 
+    def unpooled(self, job: Job, cluster: Cluster) -> Sequence[Resources] | None:
+        """The sizes with its own margin, if the job has been first in vain for as long as it would run."""
+        if not (self.head and self.is_head(job)):
+            return None
+        work_s = self._sizer.of(job).work_s
+        due_s = self._head_since_s + (UNKNOWN_S if math.isnan(work_s) else work_s)
+        if due_s > cluster.now + SLIVER_S:
+            cluster.call_again(due_s)
+            return None
+        return self.head.sizes
+
     def serve(self, loop: Loop, cluster: Cluster) -> Iterator[Placement]:
         if not (self._next_head(loop, cluster) or self._behind):
             self._express = 0.0
@@ -83,6 +95,8 @@ class Overdue(Part):
         ):
             self._express += EXPRESS / 2 * self._sizer.of(head.job).footprint
             yield placement._replace(reason="it is overdue")
+        if head and cluster.freed and cluster.pack(head.job, head.sizes):
+            cluster.call_again(cluster.next_step_s())  # monitoring has yet to show what has come free
         yield from self._backfill(behind, loop, cluster)
 
     def _next_head(self, loop: Loop, cluster: Cluster) -> Waiting | None:
@@ -97,6 +111,7 @@ class Overdue(Part):
                 loop.withdraw(waiting.job)
                 if self._behind:
                     self._behind.discard(waiting.job)
+                self._head_since_s = cluster.now
                 self.head = waiting._replace(sizes=self._sizer.padded(waiting.job, waiting.sizes))
         return self.head
 

@@ -2,7 +2,7 @@
 
 import math
 
-AIM = 0.9
+AIM = 0.85
 """Harm is steered to this part of the risk, so that chance seldom takes it past the whole."""
 
 

@@ -1,7 +1,9 @@
 """Sizing by the least expected cost: the memory that is wasted, plus a price × the chance of a kill."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from schedulers.forecast_driven.pooling import Margin
@@ -9,7 +11,7 @@ from schedulers.forecast_driven.price import Price
 from schedulers.shared.measures import smallest_card_gb
 from schedulers.shared.run_times import UNKNOWN_S
 from schedulers.shared.scales import once_per_workload, per_contested_capacity
-from sim import EPS, Cluster, Job, Part, Prediction, Resources, Task
+from sim import EPS, Cluster, Job, Part, Resources, Task
 
 TYPICAL = 0.72
 """An allocation fits best at the quantile 1 ÷ (1 + fit), which is near this one for fits from 0.3 to 0.8."""
@@ -45,9 +47,19 @@ class Mean:
         return self.value
 
 
-class Sized(NamedTuple):
-    """A job's figures, one for each task."""
+class Experience:
+    """What has been learnt of one workload."""
 
+    def __init__(self, risk: float) -> None:
+        self.price = Price(risk, GAIN)
+        self.gb_s = Mean(), Mean()
+        """Of the tasks so far, for memory and for GPU memory. The price is in these units."""
+
+
+class Sized(NamedTuple):
+    """A job's figures."""
+
+    workload: str
     sizes: tuple[Resources, ...]
     limits: tuple[Resources, ...]
     """Where jobs may borrow, the part of a limit above the size is not allocated, but is a margin to be pooled."""
@@ -61,11 +73,11 @@ class Sizer(Part):
     """Sizes each job once for each attempt, and steers the price of a kill."""
 
     def __init__(self, risk: float) -> None:
+        """Half the risk is for kills, and half for jobs that are slowed."""
         self._beyond_high = min(risk / 2, 1 - TYPICAL - EPS)
         self.quantiles = TYPICAL, 1 - self._beyond_high
-        self._risk, self.price, self._killed = risk, Price(risk, GAIN), set[int]()
-        self._gb_s = Mean(), Mean()
-        """Of the tasks so far, for memory and for GPU memory. The price is in these units."""
+        self._risk, self._killed = risk, set[int]()
+        self.experience: dict[str, Experience] = defaultdict(partial(Experience, risk / 2))
         self._sized: dict[int, Sized] = {}
         self._renewed: set[int] = set()
 
@@ -73,20 +85,20 @@ class Sizer(Part):
         self._cluster, self._strict = cluster, cluster.enforcement == "strict"
 
     def on_stop(self, job_id: int, cluster: Cluster) -> None:
-        self._sized.pop(job_id, None)
         self._renewed.discard(job_id)
-        self.price.steer(0, 1)
+        if sized := self._sized.pop(job_id, None):
+            self.experience[sized.workload].price.steer(0, 1)
 
     def of(self, job: Job) -> Sized:
         if (sized := self._sized.get(job.id)) is None:
             if job.kills and job.id not in self._killed:
                 self._killed.add(job.id)
-                self.price.steer(1, 0)
-            sizes, limits = zip(*map(self.size_and_limit, job.tasks), strict=True)
+                self.experience[job.workload].price.steer(1, 0)
+            sizes, limits = zip(*[self.size_and_limit(task, job.workload) for task in job.tasks], strict=True)
             durations = [task.predicted(TYPICAL).duration_s for task in job.tasks]
             work_s = math.nan if math.isnan(sum(durations)) else max(*durations, 1e-3)
             footprint = self._share(job, sizes) * (UNKNOWN_S if math.isnan(work_s) else work_s)
-            sized = self._sized[job.id] = Sized(sizes, limits, work_s, footprint)
+            sized = self._sized[job.id] = Sized(job.workload, sizes, limits, work_s, footprint)
         return sized
 
     def shrunk(self, job: Job, sizes: Sequence[Resources]) -> Sequence[Resources]:
@@ -149,38 +161,30 @@ class Sizer(Part):
         seconds = math.sqrt(task.predicted(TYPICAL).duration_s * self.longest_s(task))
         return math.inf if math.isnan(seconds) else seconds
 
-    def size_and_limit(self, task: Task) -> tuple[Resources, Resources]:
+    def size_and_limit(self, task: Task, workload: str) -> tuple[Resources, Resources]:
         if task.predictions is None:
             return task.request, task.request
         (typical, high), request = map(task.predicted, self.quantiles), task.request
-        memory = self._limit(typical.memory, high.memory, task.instances * typical.duration_s, self._gb_s[0])
-        memory = min(memory, max(request.memory, high.memory, typical.memory))
-        gpu = self._gpu(task, typical, high) if 0 < request.gpu <= 1 else request.gpu
+        limit = partial(self._limit, self.experience[workload], task.instances * typical.duration_s)
+        memory = min(limit(0, typical.memory, high.memory), max(request.memory, high.memory, typical.memory))
+        gpu = request.gpu
+        if 0 < gpu <= 1 and not math.isnan(high.gpu_memory):  # a program for several GPUs keeps them
+            gb, alone = smallest_card_gb(task, self._cluster), self._strict or task.instances > 1
+            for_memory = _share(
+                typical.gpu_memory / gb, limit(1, typical.gpu_memory, high.gpu_memory) / gb, alone
+            )
+            gpu = min(max(_share(typical.gpu, high.gpu, alone), for_memory), gpu)
         if self._strict:
-            return (limit := Resources(max(typical.cpu, min(high.cpu, request.cpu)), memory, gpu)), limit
+            return (size := Resources(max(typical.cpu, min(high.cpu, request.cpu)), memory, gpu)), size
         # A far tail would ask for an empty device, so a margin is at most the request again.
         cpu, memory = min(high.cpu, typical.cpu + request.cpu), min(memory, typical.memory + request.memory)
         return Resources(typical.cpu, typical.memory, gpu), Resources(cpu, memory, gpu)
 
-    def _limit(self, typical: float, high: float, seconds: float, mean: Mean) -> float:
+    def _limit(self, known: Experience, seconds: float, memory: int, typical: float, high: float) -> float:
         """A kill costs the price, which starts at 1 ÷ `risk` mean tasks, and wastes the task's own attempt."""
-        mean_gb = mean.add(typical * seconds) / seconds if seconds > 0 else typical
-        kill = math.exp(self.price.log) / self._risk * mean_gb + typical
+        mean_gb = known.gb_s[memory].add(typical * seconds) / seconds if seconds > 0 else typical
+        kill = math.exp(known.price.log) / self._risk * mean_gb + typical
         return cheapest(typical, high, self._beyond_high, kill)
-
-    def _gpu(self, task: Task, typical: Prediction, high: Prediction) -> float:
-        """One GPU may shrink to the share that its time or its memory needs, if both are predicted."""
-        if math.isnan(high.gpu_memory):
-            return task.request.gpu
-        gb, alone = smallest_card_gb(task, self._cluster), self._strict or task.instances > 1
-        limit = self._limit(
-            typical.gpu_memory, high.gpu_memory, task.instances * typical.duration_s, self._gb_s[1]
-        )
-        time, memory = (
-            _share(typical.gpu, high.gpu, alone),
-            _share(typical.gpu_memory / gb, limit / gb, alone),
-        )
-        return min(max(time, memory), task.request.gpu)
 
 
 def _share(typical: float, limit: float, alone: bool) -> float:

@@ -13,9 +13,8 @@ PERIOD_S = 300.0
 """How often there is a try at emptying."""
 SLACK = 0.15
 """Emptying leaves this share of each target free, so that jobs need not move straight back."""
-LASTING_S = 7200.0
-"""A move has to pay for this long. So a job that will end sooner stays, and after growth has called for another
-device, none is emptied for this long."""
+LASTING_S = 1800.0
+"""A job that is expected to end sooner than this will free its place by itself."""
 
 
 def in_use(cluster: Cluster) -> Mask:
@@ -51,7 +50,7 @@ class Emptying:
         if (there := room.pack(running.job, sizes, scoring(np.where(used, free, -1.0), allowed))) is None:
             return None
         if not used[list(there.devices)].all():
-            self._devices_at_s = cluster.now + LASTING_S
+            self._devices_at_s = cluster.now + 4 * LASTING_S  # growth may well call for it again
         return Migrate(running.job, there.devices, sizes, "its growth does not fit where it is")
 
     def devices(self, headroom: Callable[[], Floats], cluster: Cluster) -> Iterator[Migrate]:

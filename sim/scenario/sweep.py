@@ -37,8 +37,17 @@ def expand(document: Document) -> list[tuple[Point, Scenario]]:
         for key, part in zip(base.sweep, parts, strict=True):
             varied = varied.set(part, document.origins.get(("sweep", key), "sweep"))
         scenario = _with_checked_policies(varied, document, base).validate()
-        points.append(({key: value for part in parts for key, value in part.items()}, scenario))
+        points.append(
+            ({key: value for part in parts for key, value in _labels(part, base).items()}, scenario)
+        )
     return points
+
+
+def _labels(part: Point, base: Scenario) -> Point:
+    """Results show a named point by its name, and any other by its keys."""
+    named = base.sweep.get("points")
+    names = [name for name, keys in named.items() if keys is part] if isinstance(named, dict) else []
+    return {"point": str(names[0])} if names else part
 
 
 def _with_checked_policies(varied: Document, document: Document, base: Scenario) -> Document:
@@ -56,7 +65,9 @@ def _keys(points: Iterable[Point]) -> set[str]:
 
 
 def _axis(key: str, given: Any, where: str, earlier: set[str]) -> list[Point]:
-    values = _range(given, where) if isinstance(given, dict) else given
+    values = given
+    if isinstance(given, dict):
+        values = list(given.values()) if key == "points" else _range(given, where)
     values = values.tolist() if hasattr(values, "tolist") else values  # NumPy's, from Python
     if not isinstance(values, list | tuple | range) or not values:
         raise ContinuumError(f"{where}: give a list of values, or a range as {{from, to, step}}.")

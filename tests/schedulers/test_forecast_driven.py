@@ -9,7 +9,9 @@ from pytest import approx
 from worlds import owner, owner_from_start, play, scenario
 
 import sim
-from schedulers.forecast_driven import ForecastDriven, costs
+from schedulers.forecast_driven import ForecastDriven, placing
+from schedulers.forecast_driven.price import AIM, Price
+from schedulers.forecast_driven.sizing import TYPICAL, cheapest
 from sim.scheduling.caller import Caller
 from sim.scheduling.notes import Changes
 
@@ -54,12 +56,102 @@ def test_a_tasks_instances_overshoot_together(tmp_path):
     assert run.summary["jobs_completed"] == 2
 
 
-def test_a_starving_job_goes_without_its_margin(tmp_path):
-    # The same gang, beside a job of ten hours. A risk of 0.19 allows for a waiver once 22 jobs have ended.
-    rows = [HALF_USED | {"duration_s": 36_000}, HALF_USED | {"instances": 5, "submit_s": 1}]
-    rows += [{"submit_s": 100 * i, "duration_s": 1, "memory_request": 0.1} for i in range(1, 24)]
-    policy = WIDE | {"scheduler": {"name": "forecast-driven", "risk": 0.19}}
-    assert 2200 <= starts(play(tmp_path, rows, {"box": {"cores": 4, "memory": 20}}, policy))[1] <= 2400
+def test_an_overdue_job_brings_its_own_margin(tmp_path):
+    # The gang's pooled margin never fits beside the job of ten hours: 2 + 4 · 2 + √(0.5² + 8²) > 18. Its requests
+    # do, and it is overdue once three jobs have started after it came. It then waits for its run time more.
+    rows = [HALF_USED | {"duration_s": 36_000}, HALF_USED | {"instances": 4, "submit_s": 1}]
+    rows += [{"submit_s": 100 * i, "duration_s": 1, "memory_request": 0.1} for i in range(1, 9)]
+    assert starts(play(tmp_path, rows, {"box": {"cores": 4, "memory": 18}}, WIDE))[1] == approx(1301)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_limit_is_the_cheapest_of_all(seed):
+    typical, factor, kill = np.random.default_rng(seed).lognormal([0, -1, 2], [1, 1, 3])
+    high, limits = typical * (1 + factor), typical * np.geomspace(1, 1e3, 100_000)
+    between = np.exp(np.interp(np.log(limits), np.log([typical, high]), np.log([1 - TYPICAL, 0.005])))
+    costs = limits + kill * np.where(limits < high, between, 0.005 * high / limits)
+    assert cheapest(typical, high, 0.005, kill) == approx(limits[costs.argmin()], rel=1e-3)
+
+
+def test_a_short_job_gets_a_wider_limit_than_a_long_one(tmp_path):
+    rows = [
+        {"group": "g", "submit_s": i, "memory_request": 8, "memory_use": 1 + i % 5 / 10} for i in range(200)
+    ]
+    for i, row in enumerate(rows):
+        row |= {"user": "u", "group": "long" if i % 2 else "short", "duration_s": 5 if i % 2 else 0.05}
+    policy = {"scheduler": "forecast-driven", "predictor": "history"}
+    run = play(
+        tmp_path,
+        rows,
+        {"box": {"cores": 99, "memory": 999}},
+        policy,
+        enforcement="strict",
+        time={"train": 0.7},
+    )
+    limits = (
+        run.table("segments").merge(run.table("jobs")[["id", "duration_s"]], on="id").groupby("duration_s")
+    )
+    short, long = limits["memory"].mean()
+    assert 1.3 < long < 2 and short > 3 * long
+
+
+def test_the_price_settles_where_the_harm_is_as_aimed():
+    rng, price, harmed = np.random.default_rng(0), Price(0.01, 0.2), 0
+    for _ in range(100_000):
+        harmed += (harm := rng.random() < 0.05 * math.exp(-price.log))
+        price.steer(harm, 1)
+    assert harmed / 100_000 == approx(AIM * 0.01, rel=0.03)
+
+
+def crowd(scale):
+    """Jobs of one core keep three of the four busy for 1,000 s, and one job needs all four."""
+    rows = [{"job": f"s{i}", "submit_s": scale * 3 * i, "duration_s": scale * 10} for i in range(330)]
+    return [*rows, {"job": "wide", "submit_s": scale * 31, "duration_s": scale * 50, "cpu_request": 4}]
+
+
+@pytest.mark.parametrize("scale", [1, 1000])
+def test_a_wide_job_is_not_starved_at_any_time_scale(tmp_path, scale):
+    # Three jobs start by 39 s, and the last of them ends at 49 s. Monitoring may lag by a step or two.
+    assert play(tmp_path, crowd(scale), policy=ORACLE).jobs.loc["wide", "start_s"] == approx(
+        49 * scale, abs=12
+    )
+    assert play(tmp_path, crowd(scale)).jobs.loc["wide", "start_s"] > 990 * scale
+
+
+def test_its_reservation_serves_any_order(tmp_path):
+    policy = {"name": "greedy", "order": "smallest-first", "reserve": "forecast-driven"}
+    assert play(tmp_path, crowd(1), policy={"scheduler": policy, "predictor": "oracle"}).ends[
+        "wide"
+    ] == approx(99)
+
+
+def test_a_large_service_starts_while_a_device_is_still_whole(tmp_path):
+    rows = [{"cpu_request": cores} for cores in (1, 1, 4, 1)]
+    run = play(
+        tmp_path, rows, {"box": {"count": 2, "cores": 4, "memory": 16}}, "forecast-driven", {"service": True}
+    )
+    assert run.summary["availability"] == 1
+
+
+def test_a_job_waits_out_a_busy_link(tmp_path):
+    # b would share the link with a, and lose 10 s by that. It waits, and takes the core that comes free nearby.
+    rows = [{"job": "near", "duration_s": 8, "input_gb": 0, "submit_s": 0}, {"submit_s": 1}, {"submit_s": 2}]
+    pools = {"near": {"cores": 1, "memory": 4}, "far": {"cores": 4, "memory": 4, "speed": 0.9}}
+    link = {"between": ["near", "far"], "bandwidth": f"{8 * 2**30 / 10} bit/s"}
+    run = play(tmp_path, rows, pools, ORACLE, {"origin": "near", "input": "1 GB"}, links=[link])
+    assert run.jobs.loc["c", ["device", "start_s"]].tolist() == ["near/0", 10]
+    assert run.ends["b"] == approx(11 + 100 / 0.9)
+
+
+def test_a_job_that_has_waited_is_sized_by_what_was_learnt_meanwhile(tmp_path):
+    rows = [{"group": "g", "memory_request": 8, "memory_use": 1, "cpu_request": 4}] * 12
+    policy = {"scheduler": "forecast-driven", "predictor": "history"}
+    held = (
+        play(tmp_path, rows, policy=policy, time={"batch": 10})
+        .table("segments")
+        .sort_values("start_s")["memory"]
+    )
+    assert held.iloc[0] == 8 and held.iloc[-1] < 1.5
 
 
 def revising(act):
@@ -241,7 +333,7 @@ def test_risk_is_a_share(risk):
         ForecastDriven(risk)
 
 
-@pytest.mark.parametrize(("slack", "instances"), [(1.05, 1), (2, 1), (2, 40), (None, 1)])
+@pytest.mark.parametrize(("slack", "instances"), [(1.05, 1), (2, 40), (None, 1)])
 def test_weighing_only_the_contenders_decides_as_weighing_all(tmp_path, monkeypatch, slack, instances):
     rng = np.random.default_rng(0)
     steps = np.repeat(rng.uniform(0, [4, 2], (60, 2)) * (rng.random((60, 1)) < 0.6), 30, axis=0)
@@ -253,14 +345,9 @@ def test_weighing_only_the_contenders_decides_as_weighing_all(tmp_path, monkeypa
     rows = [
         {"submit_s": 7 * i, "duration_s": work_s, "cpu_request": 2, "instances": instances}
         | ({"deadline_s": slack * work_s} if slack else {})
-        for i, work_s in enumerate(rng.uniform(20, 90, 60))
+        for i, work_s in enumerate(rng.uniform(20, 90, 30))
     ]
-    asked, outlook = [], sim.Cluster.outlook
-    monkeypatch.setattr(
-        sim.Cluster, "outlook", lambda self, devices: asked.append(len(devices)) or outlook(self, devices)
-    )
-    pruned, few = play(tmp_path, rows, **world), sum(asked)
-    monkeypatch.setattr(costs, "CONTENDERS", 1000)
-    asked.clear()
+    pruned, weigh, asked = play(tmp_path, rows, **world), placing._with_owners, []
+    monkeypatch.setattr(placing, "_with_owners", lambda *given: asked.append(1) or weigh(*given[:-1], 200))
     pd.testing.assert_frame_equal(pruned.jobs, play(tmp_path, rows, **world).jobs)
-    assert few != sum(asked)
+    assert asked

@@ -47,7 +47,7 @@ def test_alibaba_tasks_keep_their_figures_when_their_use_moves(most, monkeypatch
     assert len(moving.usage.time_s) <= most
     pd.testing.assert_frame_equal(moving.tasks, still.tasks)
     for number, task in enumerate(still.tasks.itertuples()):
-        time_s, cpu, memory, gpu = series(moving, number).T
+        time_s, cpu, memory, gpu, _ = series(moving, number).T
         held = np.diff(time_s, append=task.duration_s) / task.duration_s
         assert held.min() > 0 and np.ptp(cpu) > 0 and gpu.max() <= np.ceil(task.gpu_request)
         found = [held @ cpu, held @ memory, memory.max(), held @ gpu]

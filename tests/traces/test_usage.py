@@ -150,7 +150,7 @@ def test_a_likely_wrong_unit_is_pointed_out(keys, usage, note):
         ("job,time_s,cpu\n8,1700000000,1\n8,1700000010,1\n", "from each job's own start"),
         ("job,time_s,cpu\n8,2024-03-01 10:00:00,1\n", "from each job's own start"),
         ("job,time_s,cpu\njob-7,0,1\n", "names no job of the task table. It has 'job-7'.* '7'"),
-        ("job,time_s,cores\n7,0,1\n", "no column 'cpu', 'memory' or 'gpu'.*cores"),
+        ("job,time_s,cores\n7,0,1\n", "no column 'cpu', 'memory', 'gpu' or 'gpu_memory'.*cores"),
         ("job,time_s,cpu\n7,0,\n", r"no usable row.*no use \(1\)"),
         ("job,role,time_s,cpu\n7,ps,0,1\n", "no usable row.*its role fits no task"),
     ],

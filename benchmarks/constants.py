@@ -1,0 +1,103 @@
+"""What each constant of `forecast-driven` is worth: `python benchmarks/constants.py [NAME ...]`.
+
+Each line runs one scenario with a constant as it is, and with the value that leaves its rule out. The traces come
+from `$CONTINUUM_DATA`.
+"""
+
+import sys
+import tempfile
+from contextlib import ExitStack
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import yaml
+
+import scenarios
+import sim
+
+RESIZING = {"name": "forecast-driven", "resize": True, "migrate": True}
+
+
+def bundled(name: str, policy: str | dict[str, Any], point: str = "", **keys: Any) -> dict[str, Any]:
+    """One policy of a bundled scenario under one seed."""
+    given = yaml.safe_load(Path(scenarios.__file__).with_name(f"{name}.yaml").read_text())
+    given |= given["sweep"]["points"][point] if point else {}
+    policies = {"p": given["policies"][policy] if isinstance(policy, str) else policy}
+    return (
+        given | {"policies": policies, "seeds": [1], "sweep": None, "baseline": None, "evaluate": None} | keys
+    )
+
+
+SCENARIOS = {
+    **{
+        name: bundled("league", "history", name)
+        for name in ("kth", "lanl", "opendc", "iwd", "mag", "alibaba-2020")
+    },
+    "edge": bundled(
+        "extreme-edge", "last-value-migrate", time={"train": 0.3, "warmup": "15 min", "measure": "1 h"}
+    ),
+    "vms": bundled(
+        "right-sizing",
+        {"scheduler": RESIZING, "forecaster": "n-sigma"},
+        workloads={"vms": {"source": "bitbrains", "count": 150}},
+        time={"train": 0.9},
+    ),
+    "workflow": bundled("workflow-resizing", "resizing"),
+}
+ABLATIONS = [
+    ("sizing.TYPICAL", 0.9, "lanl", "memory_fit"),
+    ("sizing.GAIN", 0.0, "mag", "memory_fit killed_share"),
+    ("price.AIM", 1.0, "vms", "cpu_shortfall memory_shortfall"),
+    ("overdue.RECORD", 1e9, "kth", "wait_max_s completion_mean_s"),
+    ("overdue.STARTS", 0, "lanl", "wait_max_s completion_mean_s"),
+    ("overdue.EXPRESS", 0.0, "iwd", "completion_mean_s"),
+    ("held.DEPTH", 10**6, "opendc", "completion_mean_s cpu_s"),
+    ("pooling.STILL_UNSURE", 1.0, "opendc", "completion_mean_s slowed_share"),
+    ("placing.LATE", 0.0, "edge", "deadline_miss_share"),
+    ("placing.TIE", 0.0, "alibaba-2020", "wait_mean_s slowed_share killed_share"),
+    ("placing.WORTH", 0.1, "edge", "deadline_miss_share migrations"),
+    ("deadlines.LOOK_BACK", 1, "edge", "deadline_miss_share"),
+    ("following.GAIN", 0.0, "vms", "cpu_shortfall memory_shortfall"),
+    ("following.HIGH", 0.73, "vms", "cpu_shortfall memory_shortfall"),
+    ("following.HEADROOM", 0.0, "workflow", "killed_share"),
+    ("following.YOUTH_S", 0.0, "workflow", "killed_share"),
+    ("emptying.PERIOD_S", 1e9, "vms", "devices_used_mean"),
+    ("emptying.SLACK", 0.0, "vms", "migrations devices_used_mean"),
+    ("emptying.LASTING_S", 0.0, "vms", "migrations devices_used_mean"),
+]
+
+
+def run(scenario: str) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        results = sim.run(SCENARIOS[scenario], folder, figures=False)
+        return dict(results.runs.iloc[0]) | dict(results.summary.iloc[0])
+
+
+def main(wanted: list[str]) -> None:
+    as_it_is = cache(run)
+    for name, value, scenario, metrics in ABLATIONS:
+        if wanted and name not in wanted:
+            continue
+        module, constant = name.split(".")
+        owner = import_module(
+            f"schedulers.{'shared' if module == 'emptying' else 'forecast_driven'}.{module}"
+        )
+        before, usual = as_it_is(scenario), getattr(owner, constant)
+        users = [
+            it
+            for key, it in sys.modules.items()
+            if key.startswith("schedulers.") and vars(it).get(constant) is usual
+        ]
+        with ExitStack() as patches:
+            for user in users:
+                patches.enter_context(patch.object(user, constant, value))
+            after = run(scenario)
+        changes = ", ".join(f"{it} {before[it]:.4g} → {after[it]:.4g}" for it in metrics.split())
+        print(f"{name} {usual:g} → {value:g}, on {scenario}: {changes}", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
