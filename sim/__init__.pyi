@@ -4,12 +4,13 @@ from .errors import ContinuumError, PluginError
 from .evaluation.evaluation import Evaluation
 from .live.collecting import collect
 from .live.scheduling import kube, kube_rbac
-from .model.actions import Migrate, Placement, Preempt, Resize
+from .model.actions import Migrate, Placement, Preempt, Rescale, Resize
 from .model.arrays import Floats, Ints, Mask, kernel
 from .model.columns import REQUESTS, TARGETS, Columns, features
 from .model.draws import uniform
 from .model.job import Hold, Job, Outcome, Prediction, Resources, Running, Task, Workflow
 from .model.pasts import Pasts
+from .model.profiles import Neighbour, Situation, interfered
 from .model.reader import Reader, Tables
 from .model.recording import Forecast, Recording
 from .model.rounding import EPS, SLIVER_S
@@ -57,6 +58,7 @@ __all__ = [
     "Loop",
     "Mask",
     "Migrate",
+    "Neighbour",
     "Outcome",
     "Outlook",
     "Part",
@@ -69,6 +71,7 @@ __all__ = [
     "Queue",
     "Reader",
     "Recording",
+    "Rescale",
     "Resize",
     "Resources",
     "Results",
@@ -77,6 +80,7 @@ __all__ = [
     "Scheduler",
     "SignalView",
     "Simulation",
+    "Situation",
     "Slots",
     "Space",
     "Tables",
@@ -95,6 +99,7 @@ __all__ = [
     "fetch",
     "init",
     "inspect",
+    "interfered",
     "kernel",
     "kube",
     "kube_rbac",

@@ -3,12 +3,23 @@
 import sys
 
 import sim
-from validation import fgd, gavel, kth, pi_slowdown, queues, surf_power, tiresias
+from validation import (
+    fgd,
+    gavel,
+    gavel_types,
+    gpu_sharing,
+    kth,
+    pi_slowdown,
+    pollux,
+    queues,
+    surf_power,
+    tiresias,
+)
 from validation.common import Comparison
 
 PARTS = {
     part.__name__.rpartition(".")[2]: part
-    for part in (kth, fgd, tiresias, gavel, surf_power, queues, pi_slowdown)
+    for part in (kth, fgd, tiresias, gavel, gavel_types, pollux, surf_power, queues, gpu_sharing, pi_slowdown)
 }
 
 

@@ -17,7 +17,9 @@ from schedulers.forecast_driven.overdue import Overdue
 from schedulers.forecast_driven.placing import WORTH, Costs, slack_used
 from schedulers.forecast_driven.pooling import Margin, Margins
 from schedulers.forecast_driven.revising import Revising
+from schedulers.forecast_driven.scaling import Scaling
 from schedulers.forecast_driven.sizing import Sizer
+from schedulers.shared.locality import fastest
 from sim import (
     EPS,
     Cluster,
@@ -81,6 +83,7 @@ class ForecastDriven(Greedy):
         self.brings = [
             self._sizer,
             self._overdue,
+            Scaling(self._work_s),
             self._margins,
             self._deadlines,
             *filter(None, [self._following]),
@@ -151,6 +154,11 @@ class ForecastDriven(Greedy):
         # A task's instances overshoot together, so they are spread. On GPU machines that would leave none whole.
         scatter, self._too_late = not any(size.gpu for size in sizes), False
         placement = room.pack(job, sizes, partial(self.score, job, cluster=cluster), scatter)
+        if (
+            placement and job.profile and placement.devices[1:]
+        ):  # a gang's speed depends on all its devices together
+            compact = fastest(room, job, sizes, cluster) or placement
+            return max(compact, placement, key=lambda it: cluster.throughput(job, it.devices))
         if placement is None and len(sizes) > 1 and not self._too_late:
             return room.pack(job, sizes)  # its tasks may have got in each other's way
         return placement

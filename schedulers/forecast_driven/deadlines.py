@@ -10,7 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from schedulers.shared.resizing import as_it_runs
-from schedulers.shared.run_times import DEADLINE, DONE, JOB, SEAT, SINCE, WORK, Ahead, chances_late, pace
+from schedulers.shared.run_times import (
+    CORES,
+    DEADLINE,
+    DONE,
+    JOB,
+    SEAT,
+    SINCE,
+    WORK,
+    Ahead,
+    chances_late,
+    pace,
+)
 from sim import Cluster, Floats, Ints, Job, Part, Placement, Running, kernel
 
 LOOK_BACK = 120
@@ -45,19 +56,25 @@ class Deadlines(Part):
 
     def on_start(self, placement: Placement, cluster: Cluster) -> None:
         if placement.job.deadline_s < math.inf:
-            self._watch(placement.job, list(placement.devices))
+            self._watch(
+                placement.job, list(placement.devices), max(size.cpu for size in placement.sizes or ())
+            )
 
     def on_move(self, running: Running, cluster: Cluster) -> None:
         if running.job.deadline_s < math.inf:
-            self._watch(*as_it_runs(running))
+            self._watch(*as_it_runs(running), running.holds[0].size.cpu)
 
-    def _watch(self, job: Job, devices: list[int]) -> None:
+    def _watch(self, job: Job, devices: list[int], cores: float) -> None:
         cluster = self._cluster
         if progress := self.progress(job):
-            self.add(job, devices, progress, cluster.now)
+            self.add(job, devices, cores, progress, cluster.now)
         elif cluster.has_owner[devices].any() and not math.isnan(work_s := self._work_s(job)):
             self.add(
-                job, devices, Progress(work_s), cluster.now + cluster.transfer_s(job.inputs)[devices].max()
+                job,
+                devices,
+                cores,
+                Progress(work_s),
+                cluster.now + cluster.transfer_s(job.inputs)[devices].max(),
             )
 
     def on_stop(self, job_id: int, cluster: Cluster) -> None:
@@ -77,10 +94,11 @@ class Deadlines(Part):
             self._used += float((use - load[:, -1, 0]) @ unslowed)
             self._allocated += float(allocated @ unslowed)
             demand = allocated * self._used / self._allocated
-            _advance(self.table, load, cores, demand, self._step - steps, cluster.step_s)
+            devices = cores, cluster.interference[:, 0], self._used / self._allocated
+            _advance(self.table, load, demand, *devices, self._step - steps, cluster.step_s)
 
-    def add(self, job: Job, devices: Sequence[int], progress: Progress, start_s: float) -> None:
-        """A job that runs on these devices from `start_s`, and no longer on any that it had."""
+    def add(self, job: Job, devices: Sequence[int], cores: float, progress: Progress, start_s: float) -> None:
+        """A job with so many `cores` an instance. It runs on these devices, and no others, from `start_s`."""
         self._vacate(self._seats.pop(job.id, []))
         if not self._seats:
             self._step = self._cluster.step
@@ -89,7 +107,7 @@ class Deadlines(Part):
             if self._cluster.has_owner[device]:
                 seat, speed = self._free_seat(device), task.speeds[device]
                 times = progress.work_s / speed, progress.done_s / speed, start_s, job.deadline_s
-                self.table[device, seat] = job.id, *times
+                self.table[device, seat] = job.id, *times, cores
                 self._seats.setdefault(job.id, []).append((device, seat, speed))
 
     def progress(self, job: Job) -> Progress | None:
@@ -119,13 +137,21 @@ class Deadlines(Part):
 
 
 @kernel
-def _advance(table: Floats, load: Floats, cores: Floats, demand: Floats, first: int, step_s: float) -> None:
+def _advance(
+    table: Floats, load: Floats, demand: Floats, cores: Floats, factors: Floats, used_share: float,
+    first: int, step_s: float,
+) -> None:  # fmt: skip
     """Add the work of the monitoring steps from `first` on, in which the owners had this `load`."""
     for device in range(len(table)):
-        for step in range(load.shape[1]):
-            until_s = (first + step + 1) * step_s
-            share = pace(load[device, step, 0], demand[device], cores[device])
-            for seat in range(table.shape[1]):
-                if table[device, seat, WORK] > 0 and table[device, seat, SINCE] < until_s:
-                    table[device, seat, DONE] += share * (until_s - table[device, seat, SINCE])
-                    table[device, seat, SINCE] = until_s
+        for seat in table[device]:
+            for step in range(load.shape[1] * (seat[WORK] > 0)):
+                if seat[SINCE] < (first + step + 1) * step_s:
+                    share = pace(
+                        load[device, step, 0],
+                        demand[device],
+                        seat[CORES] * used_share,
+                        cores[device],
+                        factors[device],
+                    )
+                    seat[DONE] += share * ((first + step + 1) * step_s - seat[SINCE])
+                    seat[SINCE] = (first + step + 1) * step_s

@@ -6,7 +6,7 @@ import numpy as np
 
 from schedulers.forecast_driven.bill import Bill
 from schedulers.forecast_driven.deadlines import Deadlines
-from schedulers.shared.emptying import in_use
+from schedulers.shared.emptying import by_gpu, in_use
 from schedulers.shared.measures import there_and_back_s
 from schedulers.shared.run_times import UNKNOWN_S, Ahead, new_seats, prospect, when_idle
 from sim import EPS, Cluster, Floats, Ints, Job, Mask, Resources, kernel
@@ -46,7 +46,11 @@ class Costs:
                 # A transfer slows all others on a busy link. So a job first waits as long as the link would cost.
                 jam_s = sent_s - there_and_back_s(job, cluster, busy=False)[devices]
                 cost[jam_s > cluster.now - job.submit_s + EPS] = math.inf
-        if deadline_s == math.inf and not cluster.has_owner[devices].any():
+        if 0 < size.gpu < 1 and (cluster.has_pairs or cluster.interference[:, 1].any()):
+            cost += _sharing_a_gpu(job, size.gpu, devices, cluster) / speeds
+        if deadline_s == math.inf and not (
+            cluster.has_owner[devices].any() or cluster.interference[devices, 0].any()
+        ):
             return cost + 1 / speeds, 0.0
         own, ahead = (
             new_seats(work_s, speeds, cluster.now + sent_s, deadline_s),
@@ -57,6 +61,24 @@ class Costs:
             ahead, own, self._deadlines.table, devices, cost, work_s, *size[:2], needed
         )
         return cost, misses * (deadline_s < math.inf)
+
+
+def _sharing_a_gpu(job: Job, share: float, devices: Ints, cluster: Cluster) -> Floats:
+    """On each device, the slowdown that the job and its neighbours would add to each other on the GPU that it gets."""
+    free = cluster.cards[devices]
+    cards = np.where(free + EPS >= share, free, np.inf).argmin(axis=1)  # the fullest that holds it
+    taken = (1 - free[np.arange(len(devices)), cards]).clip(0)
+    added = 2 * cluster.interference[devices, 1] * share * taken
+    residents = by_gpu(cluster) if cluster.has_pairs and taken.any() else {}
+    for row, (device, card) in enumerate(zip(devices.tolist(), cards.tolist(), strict=True)):
+        if len(others := residents.get((device, card), ())) == 1:
+            speeds = (
+                cluster.pair_speed(job, others[0].job, device),
+                cluster.pair_speed(others[0].job, job, device),
+            )
+            if known := [speed for speed in speeds if speed is not None]:
+                added[row] = sum(1 / speed - 1 for speed in known) if min(known) else math.inf
+    return np.asarray(added)
 
 
 def slack_used(job: Job, work_s: float, cluster: Cluster) -> float:

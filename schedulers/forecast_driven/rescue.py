@@ -72,7 +72,7 @@ class Rescue:
             [device] = target.devices
             yield Migrate(job, [device], reason=f"it had a {late:.0%} chance of being late where it was")
             self._under_way[job.id] = Move(job, device, progress, ran_s, sent_s[device])
-            self._deadlines.add(job, [device], progress, start_s[device])
+            self._deadlines.add(job, [device], hold.size.cpu, progress, start_s[device])
 
     def _follow(self, cluster: Cluster) -> None:
         """A job has arrived once its run time grows again."""
@@ -83,4 +83,4 @@ class Rescue:
                 del self._under_way[job.id]
                 self._moves += 1
                 self._overhead_s += (arrived_s - sent_s - self._overhead_s) / self._moves
-                self._deadlines.add(job, [device], progress, arrived_s)
+                self._deadlines.add(job, [device], cluster.holds(job)[0].size.cpu, progress, arrived_s)

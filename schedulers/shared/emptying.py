@@ -73,7 +73,7 @@ class Emptying:
             ):
                 room, targets = cluster.plan(), np.isin(np.arange(len(cluster)), list(residents))
                 room.free[:, :2] -= headroom + SLACK * cluster.capacity[:, :2]
-                swings = self._swings(_by_gpu(cluster), cluster)
+                swings = self._swings(by_gpu(cluster), cluster)
                 room.cards[:] = (room.cards - np.maximum(swings, swings[device].max()) * (swings > 0)).clip(0)
                 targets[[hold.device for it in residents[device] for hold in it.holds]] = False
                 return _moves(residents[device], room, load, targets, "device", cluster)
@@ -89,7 +89,7 @@ class Emptying:
             return
         if not (wanted := gpus_wanted(queue, cluster)) and since_s < PERIOD_S:
             return
-        self._gpus_tried_s, residents = cluster.now, _by_gpu(cluster)
+        self._gpus_tried_s, residents = cluster.now, by_gpu(cluster)
         swings = self._swings({} if wanted else residents, cluster)
         lightest = sorted(residents, key=lambda gpu: swings[gpu] - cluster.cards[gpu])
         for gpu in lightest[: 2 * len(queue)] if wanted else lightest:  # a try is slow
@@ -128,7 +128,7 @@ class Emptying:
         return (left_s if 0 < left_s < math.inf else ran_s) >= LASTING_S
 
 
-def _by_gpu(cluster: Cluster) -> dict[tuple[int, int], list[Running]]:
+def by_gpu(cluster: Cluster) -> dict[tuple[int, int], list[Running]]:
     """The jobs of one instance that hold a share of a GPU, by the device and the GPU."""
     residents: dict[tuple[int, int], list[Running]] = defaultdict(list)
     for running in cluster.running():

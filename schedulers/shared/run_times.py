@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sim import Cluster, Floats, Ints, Mask, kernel
+from sim import Cluster, Floats, Ints, Mask, interfered, kernel
 
 UNKNOWN_S = 300.0
 """The work to reckon with where nothing predicts or requests a duration."""
 SLOWEST = 0.01
 """The least pace, which keeps an expected time finite."""
-JOB, WORK, DONE, SINCE, DEADLINE, SEAT = range(6)
+JOB, WORK, DONE, SINCE, DEADLINE, CORES, SEAT = range(7)
 """The columns of a seat, which holds one instance. `WORK` and `DONE` are in seconds on its device when that is idle.
 `DONE` is true at the time `SINCE`, which lies ahead while the job waits for its data. A free seat has no `WORK`."""
 
@@ -30,6 +30,8 @@ class Ahead(NamedTuple):
     capacity: Floats
     allocated: Floats
     has_owner: Mask
+    interference: Floats
+    """The factor on cores."""
     used_share: float
     """Of the allocated cores."""
     now: float
@@ -41,7 +43,9 @@ class Ahead(NamedTuple):
             cluster.allocated_on(devices),
             cluster.has_owner[devices],
         )
-        return cls(*cluster.outlook(devices), *held, used_share, cluster.now)
+        return cls(
+            *cluster.outlook(devices), *held, cluster.interference[devices, 0], used_share, cluster.now
+        )
 
 
 def new_seats(work_s: float, speeds: Floats, start_s: Floats | float, deadline_s: Floats | float) -> Floats:
@@ -59,23 +63,34 @@ def chance_late(work_s: float, done_s: float, more_s: float) -> float:
 
 
 @kernel
-def pace(owner: float, jobs: float, cores: float) -> float:
-    """That of the jobs on a device, if its owner and they want so many cores."""
-    return 1.0 if owner + jobs <= cores else max((cores - owner) / max(jobs, 1e-9), SLOWEST)
+def pace(owner: float, jobs: float, own: float, cores: float, factor: float) -> float:
+    """That of a job that wants its `own` cores, if the owner and all jobs together want so many."""
+    fair = 1.0 if owner + jobs <= cores else max((cores - owner) / max(jobs, 1e-9), SLOWEST)
+    return min(fair, interfered(factor, own / cores, (owner + jobs - own) / cores)) if factor else fair
 
 
 @kernel
-def _plan(done: Floats, ahead: Ahead, row: int, case: int, more_cores: float, more_gb: float) -> bool:
-    """Fill in the work `done` from now to the end of each period, after a first 0. False if nothing slows it.
+def _plan(
+    done: Floats, ahead: Ahead, row: int, case: int, cores: float, more_cores: float, more_gb: float
+) -> bool:
+    """For a job of so many `cores`, fill in the work `done` by the end of each period, after a first 0.
 
-    Work all but stops once the owner may need the jobs' memory.
+    False if nothing slows it. Work all but stops once the owner may need the jobs' memory.
     """
     demand, slowed, evicted = (ahead.allocated[row, 0] + more_cores) * ahead.used_share, False, False
     spare_gb = ahead.capacity[row, 1] - ahead.allocated[row, 1] - more_gb
     for period in range(len(done) - 1):
         evicted = evicted or ahead.owner_memory[row, period] > spare_gb + 1e-6
         share = (
-            SLOWEST if evicted else pace(ahead.owner_cpu[row, case, period], demand, ahead.capacity[row, 0])
+            SLOWEST
+            if evicted
+            else pace(
+                ahead.owner_cpu[row, case, period],
+                demand,
+                cores * ahead.used_share,
+                ahead.capacity[row, 0],
+                ahead.interference[row],
+            )
         )
         done[period + 1], slowed = done[period] + ahead.period_s * share, slowed or share < 1
     return slowed
@@ -126,15 +141,15 @@ def prospect(
     """
     idle_s, idle_late = when_idle(own)
     run_s, misses, done = idle_s, idle_late, np.zeros(ahead.owner_cpu.shape[2] + 1)
-    for case in range(len(ahead.chances) * ahead.has_owner[row] - 1, -1, -1):
-        if not _plan(done, ahead, row, case, cpu, memory):
+    for case in range(len(ahead.chances) * (ahead.has_owner[row] or ahead.interference[row] > 0) - 1, -1, -1):
+        if not _plan(done, ahead, row, case, cpu, cpu, memory):
             break  # no lighter use would slow it either
         added = _late(own, done, ahead) - idle_late
         run_s += ahead.chances[case] * (_run_s(own, done, ahead) - idle_s)
-        if others[:, WORK].any():
+        for seat in others:
             for sign, more_cores in ((1, cpu), (-1, 0.0)):
-                _plan(done, ahead, row, case, more_cores, -np.inf)  # the newest job is the one to be evicted
-                for seat in others:
+                if seat[WORK]:  # the newest job is the one to be evicted, so memory is left out
+                    _plan(done, ahead, row, case, seat[CORES], more_cores, -np.inf)
                     added += sign * _late(seat, done, ahead)
         misses += ahead.chances[case] * added
     return run_s, misses
@@ -154,8 +169,8 @@ def chances_late(ahead: Ahead, seats: Floats) -> Floats:
     """For each seat of each device."""
     late, done = np.zeros(seats.shape[:2]), np.zeros(ahead.owner_cpu.shape[2] + 1)
     for row in range(len(seats)):
-        for case in range(len(ahead.chances) * seats[row, :, WORK].any()):
-            _plan(done, ahead, row, case, 0.0, 0.0)
-            for seat in range(seats.shape[1]):
-                late[row, seat] += ahead.chances[case] * _late(seats[row, seat], done, ahead)
+        for seat in np.flatnonzero(seats[row, :, WORK]):
+            for case, chance in enumerate(ahead.chances):
+                _plan(done, ahead, row, case, seats[row, seat, CORES], 0.0, 0.0)
+                late[row, seat] += chance * _late(seats[row, seat], done, ahead)
     return late

@@ -15,8 +15,9 @@ from sim.engine.predictions import Predictions
 from sim.engine.state import JobState, WorkloadState
 from sim.engine.workflows import stages
 from sim.model.job import SMALLEST_SHARE, Job, Resources, Task
+from sim.plugins.loading import find_object
 from sim.world.allowed_devices import AllowedDevices
-from sim.world.jobs import edges, job_columns, left_by_earlier, task_columns
+from sim.world.jobs import edges, job_columns, left_by_earlier, optional_columns, task_columns
 from sim.world.series import monitor_s
 from sim.world.workload import Workload
 from sim.world.world import World
@@ -42,10 +43,8 @@ class Arrivals:
     ) -> None:
         trace, settings = workload.trace, workload.source
         self.workload, self.predictions, self.batch_s = workload, predictions, world.scenario.time.batch
-        self.allowed, self.first_id = (
-            AllowedDevices(workload, world.devices, world.topology),
-            world.first_id(workload),
-        )
+        self.first_id = world.first_id(workload)
+        self.allowed = AllowedDevices(workload, world.devices, world.topology, self.first_id)
         has_timers = any(settings.overheads.model_dump().values()) or settings.kill_at_limit
         self._shared = WorkloadState(
             settings,
@@ -59,6 +58,9 @@ class Arrivals:
             monitor_s(settings, trace),
             source_job := trace.tasks["source"].to_numpy(),
             np.bincount(source_job[trace.first_tasks()]),
+            world.throughputs.get(workload.name),
+            trace.pairs,
+            find_object(settings.pace, None, "reader") if settings.pace else None,
         )
         awaited = (world.cohort(workload) & (not settings.service)) | (world.scenario.time.measure is None)
         self._first_task = np.flatnonzero(np.diff(trace.tasks["number"], prepend=-1, append=-1))
@@ -66,6 +68,7 @@ class Arrivals:
         self.awaited = int((awaited if trace.workflows else self._jobs.awaited).sum())
         """How many of its jobs, or stages, the run waits for."""
         self._kind, self._kinds = task_columns(trace.tasks)
+        self._extras = optional_columns(trace.tasks)
         self._alone = lru_cache(4096)(self._new_task)
         self._dependencies, self._origins = (
             dependencies,
@@ -137,6 +140,8 @@ class Arrivals:
                 priority,
                 shared.service,
             )
+            if self._extras:
+                job, fits = self._with_extras(job, first), False
             state = JobState(
                 job,
                 shared,
@@ -160,6 +165,14 @@ class Arrivals:
                 state.sure_to_fit = fits
                 yield state
 
+    def _with_extras(self, job: Job, task: int) -> Job:
+        """With what only some traces have: a profile, a range of sizes, and an item."""
+        profile, least, most, needs = self._extras[task]
+        job = job._replace(profile=profile, needs=needs)
+        if least < most:
+            job = job._replace(tasks=(job.tasks[0]._replace(elastic=range(least, most + 1)),))
+        return known.as_seen(job, self.allowed) if profile and (known := self._shared.throughputs) else job
+
     def _with_way_back(self, state: JobState) -> JobState:
         if self._origins and (gb := self._origins.output_of(state.job.id)):
             state.output_gb = gb
@@ -172,7 +185,9 @@ class Arrivals:
         alone = list(map(self._alone, self._kind[first : rows[-1]].tolist()))
         if self.predictions:
             predicted = zip(alone, self.predictions.batch(first, rows[-1]), strict=True)
-            alone = [(Task(*task[:-1], made),) for (task,), made in predicted]  # predictions come last
+            alone = [
+                (Task(*task[:-2], made),) for (task,), made in predicted
+            ]  # this is faster than `_replace`
         if len(alone) == len(rows) - 1:
             return alone
         return [tuple(chain(*alone[a - first : b - first])) for a, b in pairwise(rows)]

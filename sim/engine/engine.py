@@ -21,13 +21,13 @@ from sim.engine.state import Attempt
 from sim.engine.tariffs import follow_tariff
 from sim.engine.timetable import Timetable
 from sim.errors import PluginError
-from sim.model.actions import Action, Migrate, Placement, Preempt, Resize
+from sim.model.actions import Action, Migrate, Placement, Preempt, Rescale, Resize
 from sim.model.allocations import Allocations
 from sim.model.job import Hold, Job
 from sim.prediction.checked_forecaster import CheckedForecaster
 from sim.prediction.outlooks import Outlooks
 from sim.scheduling.caller import Interests, fill_views
-from sim.scheduling.cluster import Cluster, Surroundings
+from sim.scheduling.cluster import Cluster, Knowledge, Surroundings
 from sim.scheduling.notes import Changes, Notes
 from sim.scheduling.part import Queue
 from sim.scheduling.rules import Illegal, Rules, refusal
@@ -95,6 +95,18 @@ class Engine:
             ),
             world.seed,
             pools,
+            Knowledge(
+                {name: each.known for name, each in world.throughputs.items()},
+                {each.name: each.trace.pairs for each in world.workloads if each.trace.pairs},
+                {
+                    each.name: each.source.overheads.save + each.source.overheads.restore
+                    for each in world.workloads
+                },
+                any(
+                    "max_instances" in each.trace.tasks or "min_instances" in each.trace.tasks
+                    for each in world.workloads
+                ),
+            ),
         )
         self._now, self._deciding, self.changes = 0.0, False, Changes()
         """What led to the decision at hand."""
@@ -174,18 +186,31 @@ class Engine:
         """Check an action and carry it out. An illegal one raises PluginError, and changes nothing."""
         if not (isinstance(action, Action) and isinstance(action.job, Job)):
             raise PluginError(
-                f"{self.label} must give sim.Placement, Preempt, Resize or Migrate with a job, but gave {action!r:.60}."
+                f"{self.label} must give sim.Placement, Preempt, Resize, Migrate or Rescale with a job, "
+                f"but gave {action!r:.60}."
             )
         now = self._now
         try:
             if not self._deciding:
                 raise Illegal("actions are taken only after advance() has returned True")
+            if self.world.throughputs and isinstance(action, Placement | Migrate | Rescale):
+                self._check_throughput(action)
             if isinstance(action, Placement):
                 self._place(action, now)
             else:
                 self._act_on_running(self._attempt(action.job), action, now)
         except Illegal as error:
             raise refusal(self.label, action, now, error) from error
+
+    def _check_throughput(self, action: Placement | Migrate | Rescale) -> None:
+        """A table may rule out a size, or a number of nodes, on devices where the job can run otherwise."""
+        job, known = action.job, self.world.throughputs.get(action.job.workload)
+        allowed = (
+            len(action.devices)
+            and np.isin(action.devices, [it for task in job.tasks for it in task.devices]).all()
+        )
+        if known and job.profile and allowed and not known.true.throughput(job, action.devices):
+            raise Illegal(f"{known.true.table.name} gives '{job.profile}' no throughput on those devices")
 
     def _place(self, placement: Placement, now: float) -> None:
         if (state := self.jobs.waiting.get(placement.job.id)) is None:
@@ -202,7 +227,9 @@ class Engine:
             raise Illegal(f"it is in the middle of a {'preemption' if attempt.preempted else 'migration'}")
         return attempt
 
-    def _act_on_running(self, attempt: Attempt, action: Preempt | Resize | Migrate, now: float) -> None:
+    def _act_on_running(
+        self, attempt: Attempt, action: Preempt | Resize | Migrate | Rescale, now: float
+    ) -> None:
         job, holds = attempt.state.job, [each.hold for each in attempt.instances]
         if isinstance(action, Preempt):
             self._note(action, [], now)
@@ -211,6 +238,10 @@ class Engine:
             moved, moves = self._rules.migrate(job, holds, action)
             self._note(action, moved, now)
             self.lifecycle.migrate(attempt, moved, moves, now)
+        elif isinstance(action, Rescale):
+            moved, leaving = self._rules.rescale(job, holds, action)
+            self._note(action, moved, now)
+            self.lifecycle.rescale(attempt, moved, leaving, now)
         elif (resized := self._rules.resize(job, holds, action)) != holds:
             self._note(action, resized, now)
             self.lifecycle.resize(attempt, resized, now)

@@ -51,12 +51,16 @@ class Jobs:
             state.first_start_s = now
         state.queued_s, state.attempts = math.nan, state.attempts + 1
         attempt = self.attempts[key] = Attempt(state, now, state.saved_work_s, now, [])
+        if state.asked:
+            attempt.queued_as = state.job.tasks[0].instances
         return attempt
 
     def end_attempt(self, attempt: Attempt, now: float) -> None:
         state = attempt.state
         del self.attempts[key := state.job.id]
         self.stopped.append(key)
+        if state.asked:
+            state.job = state.job.with_instances(attempt.queued_as)
         if attempt.preempted:
             del self.leaving[key]
         ran_s = attempt.ran_s + attempt.running_s(now)

@@ -5,7 +5,7 @@
       ▼          ├───────────────── save ◀── preempt ──────┘ └─ migrate ─▶ save ─▶ transfer ─▶ restore ─▶ run
     rejected     └── killed, evicted or interrupted ──▶ failed, once that has happened too often
 
-A job that follows others is held back, and submitted once they have completed.
+A rescale is a migration that sends nothing. A job that follows others is held back until they have completed.
 A job with an output gives up its room when its work is done, and completes once the output has arrived.
 A phase that would take no time is skipped. A service never fails for being killed, and ends when its time is up,
 whatever state it is in.
@@ -28,7 +28,7 @@ from sim.engine.devices.monitor import Monitor
 from sim.engine.jobs import Jobs
 from sim.engine.logs import JobLog
 from sim.engine.spell_log import SpellLog
-from sim.engine.state import Attempt, Flow, JobState, Migration
+from sim.engine.state import Attempt, Flow, Instances, JobState, Migration
 from sim.engine.transfers import Transfers
 from sim.model.allocations import Allocations
 from sim.model.job import Hold, Job, Outcome, requested
@@ -84,6 +84,9 @@ class Lifecycle:
             return
         if self.decisions:
             self.decisions.note(now, job, "submitted")
+        if sizes := job.tasks[0].elastic:  # a request that is too large for the cluster is cut to what fits
+            state.asked, smaller = job, range(job.tasks[0].instances, sizes.start - 1, -1)
+            state.job = job = next(filter(self._fits, map(job.with_instances, smaller)), job)
         if state.sure_to_fit or self._fits(job):
             self.last_event_s = state.entered_s = now
             self.jobs.enqueue(state, now)
@@ -110,10 +113,16 @@ class Lifecycle:
 
     def place(self, state: JobState, holds: list[Hold], now: float) -> None:
         attempt = self.jobs.start_attempt(state, now)
-        self.execution.put(attempt, state.workload.demands.deal(state.first_task, holds))
+        self._put(attempt, holds)
         self._placed[attempt] = None
         if state.job.inputs:
             self.transfers.announce(self.flows(attempt))
+
+    def _put(self, attempt: Attempt, holds: list[Hold]) -> None:
+        state = attempt.state
+        if state.asked:
+            state.job = state.job.with_instances(sum(hold.number for hold in holds))
+        self.execution.put(attempt, state.workload.demands.deal(state.first_task, holds, bool(state.asked)))
 
     def begin_placed(self, now: float) -> None:
         """Only once the scheduler has returned, so that it cannot watch a job's fate within its call."""
@@ -133,6 +142,8 @@ class Lifecycle:
     def _next_phase(self, attempt: Attempt, now: float) -> None:
         while attempt.phases_ahead:
             attempt.phase, attempt.phases_ahead = attempt.phases_ahead[0], attempt.phases_ahead[1:]
+            if attempt.phase == RESTORE and attempt.migration and attempt.migration.rescales:
+                self._leave_sources(attempt)
             if attempt.phase == TRANSFER:
                 attempt.awaits = self.transfers.send(self.flows(attempt), partial(self._phase_over, attempt))
             elif seconds := attempt.overhead_s:
@@ -198,13 +209,20 @@ class Lifecycle:
         state.migrations += self._counts(state, now)
         attempt.view = None
         self.execution.put(attempt, deal(((it.row, it.hold.number) for it in sources), holds))
-        for each, targets in zip(sources, moves, strict=True):
-            each.hold = each.hold._replace(number=len(targets))
-            if not targets:
-                each.device.instances.remove(each)
-        attempt.migration = Migration(
-            [it for it in sources if it.hold.number], [(*ends, n) for ends, n in gb.items()]
-        )
+        leaving = _leaving(sources, list(map(len, moves)))
+        self._change_devices(attempt, Migration(leaving, [(*ends, n) for ends, n in gb.items()]), now)
+
+    def rescale(self, attempt: Attempt, holds: list[Hold], leaving: list[int], now: float) -> None:
+        """`leaving` has, for each of its `instances`, how many give up their device."""
+        state, sources = attempt.state, attempt.instances
+        self._pause(attempt, now, "rescaled")
+        state.rescales += self._counts(state, now)
+        attempt.view = None
+        self._put(attempt, holds)
+        self._change_devices(attempt, Migration(_leaving(sources, leaving), [], rescales=True), now)
+
+    def _change_devices(self, attempt: Attempt, migration: Migration, now: float) -> None:
+        state, attempt.migration = attempt.state, migration
         self.jobs.leaving[state.job.id] = attempt
         if state.pauses_in_vain > MOST_PAUSES_IN_VAIN:
             self._vacate(attempt, now)
@@ -401,6 +419,15 @@ class Lifecycle:
         """It ends as the job did that it follows. A workflow's stages share one reason, as they count as one job."""
         final, reason = self.dependencies.lost[state.job.id]
         self._end(state, now, final, reason if state.job.workflow else FOLLOWS_LOST)
+
+
+def _leaving(sources: list[Instances], numbers: list[int]) -> list[Instances]:
+    """So many of each of the old instances. The others have been taken over by the new ones."""
+    for each, number in zip(sources, numbers, strict=True):
+        each.hold = each.hold._replace(number=number)
+        if not number:
+            each.device.instances.remove(each)
+    return [each for each in sources if each.hold.number]
 
 
 def outcome(state: JobState, now: float, final: str, reason: str) -> Outcome:

@@ -13,7 +13,7 @@ from sim.world.spells import RUN, SPELL, Spells
 
 ENDINGS = (
     *("next phase", "completed", "killed", "evicted", "interrupted", "time limit"),
-    *("preempted", "resized", "migrated", "end of run", "tariff changed"),
+    *("preempted", "resized", "migrated", "end of run", "tariff changed", "rescaled"),
 )
 """What a segment can be ended by."""
 GOES_ON = -1

@@ -3,16 +3,19 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from simpy import Event
 
 from sim.engine.predictions import Predictions
 from sim.model.arrays import Floats, Ints
 from sim.model.job import Hold, Job, Running
+from sim.model.profiles import Pairs
 from sim.scenario.sources import AnyWorkload
 from sim.world.allowed_devices import AllowedDevices
 from sim.world.demands import Demands
 from sim.world.spells import PHASES, RUN, START
+from sim.world.throughputs import Throughputs
 
 UNCAPPED = math.inf, math.inf
 
@@ -37,6 +40,10 @@ class WorkloadState:
     """For each task, the number of its job in the trace."""
     copies_left: Ints
     """For each of those jobs, how many of its copies have not ended."""
+    throughputs: Throughputs | None
+    pairs: Pairs
+    pace: Any
+    """The user's own function from a `Situation` to a speed, if any."""
 
 
 @dataclass(slots=True, eq=False)
@@ -59,6 +66,8 @@ class JobState:
     """How long it had held its devices when the run began."""
     sure_to_fit: bool = False
     """Whether the empty cluster is known to hold it. If not, that is tried when it is submitted."""
+    asked: Job | None = None
+    """An elastic job as it was submitted. `job` has the size that it runs at."""
     output_gb: float = 0.0
     sent_s: float = math.nan
     """When its work was done and its output set out."""
@@ -85,6 +94,7 @@ class JobState:
     preemptions: int = 0
     resizes: int = 0
     migrations: int = 0
+    rescales: int = 0
     paused_at_s: float = -1.0
     pauses_in_vain: int = 0
     """How often in a row it has been preempted or moved with that same work done."""
@@ -122,6 +132,12 @@ class DeviceState:
     has_owner: bool
     watched: bool
     """Whether its instances may suffer even though together they ask for no more than it has."""
+    cpu_factor: float
+    gpu_factor: float
+    """Of interference."""
+    gpu_type: str
+    minds_gpus: bool
+    """Whether jobs on one GPU may slow each other even though each keeps to its share."""
     instances: "list[Instances]" = field(default_factory=list)
     """Oldest first."""
     moving: "dict[Instances, None]" = field(default_factory=dict)
@@ -201,6 +217,8 @@ class Attempt:
     """Those that follow the current one. After them it runs or, if it was `preempted`, queues."""
     awaits: object = None
     """What ends the current phase, other than its work: a timer, a shipment or its time limit."""
+    queued_as: int = 0
+    """The instances that an elastic job had in the queue, and will have there again."""
     preempted: bool = False
     migration: "Migration | None" = None
     view: Running | None = None
@@ -311,3 +329,5 @@ class Migration:
 
     sources: list[Instances]
     flows: list[Flow]
+    rescales: bool = False
+    """A rescaled job sends nothing, and gives its sources up as soon as it has saved."""

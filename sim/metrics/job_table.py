@@ -21,11 +21,13 @@ def submitted(history: History, segments: Segments) -> pd.DataFrame:
     for workload in world.workloads:
         tasks, staged, service = workload.trace.tasks, bool(workload.trace.workflows), workload.source.service
         first = _first_tasks(workload.trace)
-        known = tasks[["job", "role", "number", "submit_s"]].iloc[first]
+        known = tasks[["job", "role", "number", "submit_s", "user", "group"]].iloc[first]
         part = {
             "id": world.first_id(workload) + first,
             "workload": workload.name,
             "job": known["job"].array,
+            "user": known["user"].array,
+            "group": known["group"].array,
             "stage": known["role"].array if staged else "",
             "number": known["number"].to_numpy(),
             "measured": world.cohort(workload)[first],

@@ -12,6 +12,7 @@ from sim.engine.logs import COUNTS, STATES
 from sim.metrics import job_table
 from sim.metrics.bills import Bills
 from sim.metrics.courses import courses
+from sim.metrics.fairness import finish_time_fairness, jain_index
 from sim.metrics.integrals import Timeline, integrate
 from sim.metrics.segments import Segments
 from sim.metrics.services import service_figures, with_service_hours
@@ -118,7 +119,8 @@ def measure(history: History) -> Measurement:
     quarters = waiting.quarters(start_s, min(end_s, world.last_arrival_s))
     earlier = job_table.earlier(submitted, history, waiting.since(start_s))
     tables = _job_tables(history, submitted)
-    jobs = with_service_hours(tables["jobs"], segments, start_s, end_s)
+    jobs = tables["jobs"].assign(finish_time_fairness=finish_time_fairness(tables["jobs"], submitted, world))
+    jobs = with_service_hours(jobs, segments, start_s, end_s)
     jobs = tables["jobs"] = with_user_latency(jobs, segments, start_s, end_s)
 
     present = [tier for tier in TIERS if tier in devices.tier]
@@ -214,6 +216,8 @@ def _cohort(jobs: pd.DataFrame, earlier: pd.DataFrame) -> Row:
         "makespan_s": float(ends_s.max() - jobs["submit_s"][ends_s.notna()].min()),
         "incomplete": bool(cut_off.any() or states["jobs_failed"]),
         **{name: int(jobs[name].sum()) for name in COUNTS},
+        "finish_time_fairness": float(jobs["finish_time_fairness"].max()),
+        "jain_index": jain_index(jobs),
         "killed_share": float((started["memory_kills"] > 0).mean()),
         "slowed_share": float((started["stretch"] > BADLY_SLOWED + 1e-6)[~started["service"]].mean()),
         "lost_work_h": float(jobs["lost_work_h"].sum()),

@@ -67,6 +67,8 @@ _OF_JOBS = {
     "slowdown_mean": ("Mean slowdown", "", "A completed job's completion time over its duration in the trace."),
     "bounded_slowdown_mean": ("Mean bounded slowdown", "", "Completion time over duration, at least 1. "
                               "A job shorter than 10 s counts as 10 s."),
+    "finish_time_fairness": ("Worst finish-time fairness", "", "The most that any job's completion exceeded what "
+                             "an equal, private share of the cluster would have given it, as a factor."),
     "makespan_s": ("Makespan", "s", "The time from the first submission to the last end."),
     "killed_share": ("Jobs killed", "%", "Of the jobs that started, those killed for memory at least once."),
     "slowed_share": ("Jobs slowed", "%", "Of the jobs that started, those that ran over 1.5 times as long "
@@ -105,6 +107,9 @@ _OTHERS = {
     "preemptions": ("Preemptions", "", LOWER, "How often the scheduler sent a running job back to the queue."),
     "resizes": ("Resizes", "", LOWER, "How often the scheduler changed a running job's allocation."),
     "migrations": ("Migrations", "", LOWER, "How often the scheduler moved a running job."),
+    "rescales": ("Rescales", "", LOWER, "How often the scheduler changed an elastic job's number of instances."),
+    "jain_index": ("Jain's index", "", HIGHER, "How evenly users were served, by their jobs' duration over their "
+                   "completion time. It is 1 if all fared alike, and 1 ÷ n if one of n got everything."),
     "lost_work_h": ("Lost work", "instance-hours", LOWER, "Work that had to be done again."),
     "overhead_h": ("Overhead", "instance-hours", LOWER, "Time spent starting, saving, restoring and migrating."),
     "load": ("Load", "", 0, "What the window's jobs requested, over their devices' capacity × speed."),

@@ -72,7 +72,7 @@ class Segments:
     def mean_levels(self, rows: Rows) -> tuple[Floats, Floats]:
         """The cores and cards that segments consumed, as means over their length, and what they were allocated."""
         cpu, gpu = self._demand(rows)[:, :2].T
-        share = np.minimum(rows["pace"] / self.world.devices.speed[rows["device"]], 1)
+        share = np.minimum(rows["share"], 1)
         return np.column_stack([cpu * share, 0 * cpu, gpu * share]), np.column_stack(
             [rows[r] for r in RESOURCES]
         )
@@ -164,8 +164,9 @@ def _merged(spells: Rows) -> Rows:
     cut = rows["segment"] > 0
     first = firsts[numbers.searchsorted(rows["segment"][cut])]
     rows["start_s"][cut], rows["position"][cut] = spells["start_s"][first], spells["position"][first]
-    work_s = _by_segment(spells, spells["pace"] * seconds)
-    rows["pace"][cut] = (work_s / (rows["end_s"] - rows["start_s"]).clip(1e-300))[cut]
+    for name in ("pace", "share"):
+        total = _by_segment(spells, spells[name] * seconds)
+        rows[name][cut] = (total / (rows["end_s"] - rows["start_s"]).clip(1e-300))[cut]
     return rows
 
 

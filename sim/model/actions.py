@@ -11,7 +11,7 @@ class Placement(NamedTuple):
 
     job: Job
     devices: Sequence[int]
-    """One for each instance, task by task."""
+    """One for each instance, task by task. An elastic job starts with as many instances as there are."""
     sizes: Sequence[Resources] | None = None
     """The allocation of each task's instances. Default: its request, or its minimum if that is larger."""
     reason: str = ""
@@ -44,4 +44,13 @@ class Migrate(NamedTuple):
     reason: str = ""
 
 
-Action = Placement | Preempt | Resize | Migrate
+class Rescale(NamedTuple):
+    """Give a running elastic job another number of instances. It saves, gives up what it leaves, and restores."""
+
+    job: Job
+    devices: Sequence[int]
+    """One for each instance that it is to have. They may include devices that it holds."""
+    reason: str = ""
+
+
+Action = Placement | Preempt | Resize | Migrate | Rescale

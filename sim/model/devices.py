@@ -27,6 +27,8 @@ class Devices:
     gpu_memory: Floats
     """GB per card."""
     has_owner: NDArray[np.bool_]
+    interference: Floats
+    """The factor for cores, and that for a GPU. 0 where jobs only share out the time."""
     power: Floats
     """Watts: when idle, per busy core and per busy card."""
     sleep_w: Floats

@@ -56,6 +56,8 @@ class Task(NamedTuple):
     """Its speed on every device."""
     duration_request: float = math.nan
     predictions: Mapping[float | None, Prediction] | None = None
+    elastic: range | None = None
+    """If the job is elastic, the numbers of instances that it may have."""
 
     def predicted(self, quantile: float | None = None) -> Prediction:
         """The point prediction, or a quantile that the scheduler lists in `quantiles`.
@@ -106,6 +108,16 @@ class Job(NamedTuple):
     """From the trace. Higher is more important, and only a policy gives it any effect."""
     service: bool = False
     """Whether it follows the clock, so that any time for which it waits is lost."""
+    profile: str = ""
+    """Its name in the workload's `profiles` and `pairs`."""
+    work_rate: float = 1.0
+    """The throughput at which its durations hold, so that its speed anywhere is `cluster.throughput` ÷ this."""
+    needs: str = ""
+    """The item that must be on its devices before it runs."""
+
+    def with_instances(self, instances: int) -> "Job":
+        """An elastic job at another size."""
+        return self._replace(tasks=(self.tasks[0]._replace(instances=instances),))
 
 
 class Hold(NamedTuple):

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sim.model.arrays import Ints, Mask, ranges
 from sim.model.columns import FEATURE, MODELLED, USES
 from sim.model.devices import RESOURCES
+from sim.model.profiles import Pairs, ProfileTable
 from sim.model.recording import Recording
 from sim.model.usage import Usage
 
@@ -23,6 +24,8 @@ DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("duration_request", "input_gb", "deadline_s", "ended_s", "duration_s", *USES), np.nan),
 }
 """The columns of a task table besides `job` and `submit_s`, and what stands in where a source has none."""
+OPTIONAL = ("output_gb", "profile", "work", "min_instances", "max_instances", "needs")
+"""The columns that a task table has only if its source does."""
 
 
 @dataclass
@@ -73,6 +76,8 @@ class Trace:
     """The DAG behind each name in the `workflow` column. A task's `role` is its stage."""
     usage: Usage | None = None
     """With this, each row of `instances` has the number of its `series`, or -1."""
+    profiles: ProfileTable | None = None
+    pairs: Pairs = field(default_factory=dict)
 
     @property
     def modelled_share(self) -> float:
@@ -147,9 +152,7 @@ def with_defaults(tasks: pd.DataFrame) -> pd.DataFrame:
     columns |= {
         name: given[name].fillna(value) if name in given else value for name, value in DEFAULTS.items()
     }
-    columns |= {
-        name: given[name] for name in tasks.columns if name.startswith(FEATURE) or name == "output_gb"
-    }
+    columns |= {name: given[name] for name in tasks.columns if name.startswith(FEATURE) or name in OPTIONAL}
     if "instances" in given:
         columns["instances"] = columns["instances"].astype(np.int64)
     return pd.DataFrame(columns, copy=False)  # at once, since adding a column costs far more than filling it

@@ -30,6 +30,8 @@ PRESETS: dict[str, list[dict[str, Any]]] = {
     # Assumed speed: in C3-MATCH's testbed a Pi 4 takes 4 to 9 times as long as a large VM.
     "raspberry-pi-4": [{"count": 1, "cores": 4, "memory": 4, "speed": 0.2, "kind": "rpi4"}],
 }
+PI_INTERFERENCE = 3.9
+"""Fitted on the run times of Kain and Sorour (IWCMC 2022), in `validation/pi_slowdown.py`."""
 
 
 class Power(Section):
@@ -43,6 +45,20 @@ class Power(Section):
     """Added when all cores are busy. Default: 3 W a core; 0.9 W at the edge."""
     gpu: Watts = 200.0
     """Added for each busy card."""
+
+
+class Interference(Section):
+    """A job's speed is 1 ÷ (1 + factor × its own use × its neighbours' use). A bare number is both factors."""
+
+    cpu: Amount = 0.0
+    """Each use is a share of the device's cores, and an owner is a neighbour too."""
+    gpu: Amount = 0.0
+    """Each use is a share of one GPU's time. Fitted on training jobs on an RTX 3090, this is 0.4."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _both(cls, given: Any) -> Any:
+        return {"cpu": given, "gpu": given} if isinstance(given, int | float) else given
 
 
 class Price(Section):
@@ -135,6 +151,8 @@ class Pool(Section):
     """The recordings that its devices replay."""
     overcommit: Factor = 1.0
     """Allocations may add up to this many times the capacity."""
+    interference: Interference | None = None
+    """How much jobs slow each other even when they fit. Default: none, but as measured for `raspberry-pi-4`."""
     power: Power = Power()
     """What each device draws."""
     price: Price = Price()
@@ -158,6 +176,12 @@ class Pool(Section):
             if getattr(self, key) == 0 or not (getattr(self, key) or self.preset or self.source):
                 raise problem(f"a pool needs '{key}' above 0, or a 'preset' or 'source'.", key)
         return self
+
+    @property
+    def factors(self) -> tuple[float, float]:
+        """Of interference, on cores and on a GPU."""
+        given = self.interference or Interference(cpu=PI_INTERFERENCE * (self.preset == "raspberry-pi-4"))
+        return given.cpu, given.gpu
 
     def site_names(self, name: str) -> tuple[str, ...]:
         return self.site or ((name,) if self.sites == 1 else tuple(f"{name}-{i}" for i in range(self.sites)))

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     ConfigDict,
     Discriminator,
@@ -18,7 +19,7 @@ from pydantic import (
 from sim import limits
 from sim.errors import ContinuumError, suggest
 from sim.model.columns import SUBMITTED, TARGETS, USES
-from sim.plugins.loading import find_reader, registered
+from sim.plugins.loading import find_object, find_reader, registered
 from sim.plugins.spec import checked_arguments
 from sim.scenario.section import Location, Names, Section, beside_scenario, one_or_more, problem
 from sim.scenario.table_file import TableFile, plain
@@ -52,6 +53,11 @@ TASK_COLUMNS = {
     "end_s": "time",
     "after": "text",
     "delay_s": "duration",
+    "profile": "text",
+    "work": "count",
+    "min_instances": "count",
+    "max_instances": "count",
+    "needs": "text",
 }
 USAGE_COLUMNS = {
     "job": "text",
@@ -62,8 +68,12 @@ USAGE_COLUMNS = {
     "gpu": "count",
     "gpu_memory": "size",
 }
+PROFILE_COLUMNS = dict.fromkeys(("profile", "gpu_type", "kind"), "text") | dict.fromkeys(
+    ("gpus", "nodes", "throughput"), "count"
+)
+PAIR_COLUMNS = {"profile": "text", "other": "text", "gpu_type": "text", "speed": "count"}
 SAMPLE_COLUMNS = {"time_s": "time", "cpu": "count", "memory": "size", "state": "text"}
-OUTCOMES = (*TARGETS, *USES, "ended_s", "killed")
+OUTCOMES = (*TARGETS, *USES, "ended_s", "killed", "work")
 RECORDED_TIMES = ("start_s", "end_s")
 NEXTFLOW_OUTCOMES = (
     "realtime",
@@ -79,8 +89,26 @@ NEXTFLOW_OUTCOMES = (
 )
 
 
-class UsageTable(TableFile):
-    """Use over time: `job`, `time_s` from its start, and any of `cpu`, `memory`, `gpu`, `gpu_memory` and `role`."""
+def _located(reader: str, info: ValidationInfo) -> str:
+    file, _, function = reader.rpartition(":")
+    return f"{beside_scenario(Path(file), info)}:{function}" if file.endswith(".py") else reader
+
+
+def _function(given: str, info: ValidationInfo) -> str:
+    try:
+        if not callable(
+            find_object(name := _located(given, info), None, "reader")
+        ):  # a reader is a function too
+            raise problem(f"'{given}' is not a function.")
+    except ContinuumError as error:
+        raise problem(str(error)) from error
+    return name
+
+
+class SideTable(TableFile):
+    """A table that goes with a workload. A bare path stands for `{path: ...}`."""
+
+    KINDS: ClassVar[dict[str, str]]
 
     @model_validator(mode="before")
     @classmethod
@@ -89,7 +117,31 @@ class UsageTable(TableFile):
 
     @model_validator(mode="after")
     def _columns(self) -> Self:
-        return self._check_columns(USAGE_COLUMNS)
+        return self._check_columns(self.KINDS)
+
+
+class UsageTable(SideTable):
+    """Use over time: `job`, `time_s` from its start, and any of `cpu`, `memory`, `gpu`, `gpu_memory` and `role`."""
+
+    KINDS = USAGE_COLUMNS
+
+
+class ProfilesTable(SideTable):
+    """Throughputs: `profile`, `throughput` in work a second, and any of `gpu_type`, `kind`, `gpus` and `nodes`."""
+
+    KINDS = PROFILE_COLUMNS
+    measured_on: str | None = None
+    """The GPU type or kind on which a job takes its `duration_s`. Needed if the table has several."""
+    draw: bool = False
+    """Draw a profile for each group of GPU jobs that has none. The results are marked as modelled."""
+    error: Amount = 0.0
+    """Schedulers see each throughput off by a log-normal factor, whose logarithm has this standard deviation."""
+
+
+class PairsTable(SideTable):
+    """Speeds beside another job on one GPU: `profile`, `other`, `speed` and perhaps `gpu_type`."""
+
+    KINDS = PAIR_COLUMNS
 
 
 class Overheads(Section):
@@ -141,6 +193,12 @@ class Workload(Section):
     """Its jobs follow the clock: each lasts its duration from submission, and demand that is not met is lost."""
     monitor: Span | None = None
     """How often monitoring samples each job's use. Default: as often as its series do, else every 5 s."""
+    profiles: ProfilesTable | None = None
+    """How fast each `profile` of its jobs runs on each type and number of GPUs."""
+    pairs: PairsTable | None = None
+    """How fast each `profile` runs beside another on one GPU."""
+    pace: Annotated[str, AfterValidator(_function)] | None = None
+    """Your own model of a job's speed, as `file.py:function`. It takes a `sim.Situation`."""
     plot: Names = ()
     """The jobs whose use, forecast and allocation are kept and drawn. Default: the three whose use moves most."""
 
@@ -294,11 +352,6 @@ class PluginTrace(OwnTrace):
         return self._check_features(())
 
 
-def _located(reader: str, info: ValidationInfo) -> str:
-    file, _, function = reader.rpartition(":")
-    return f"{beside_scenario(Path(file), info)}:{function}" if file.endswith(".py") else reader
-
-
 class Machines(Workload):
     """Keys of the workloads whose jobs are there from the start and stay, as virtual machines do."""
 
@@ -396,6 +449,8 @@ class Arrivals(Workload):
             raise problem("give either 'rate' or 'load', not both.", "load")
         if self.span:
             raise problem("only the jobs of a trace can span devices.", "span")
+        if self.profiles or self.pairs:
+            raise problem("only the jobs of a trace have profiles.", "profiles" if self.profiles else "pairs")
         return self
 
 
@@ -545,6 +600,10 @@ AnyRecordings = Annotated[PiFiles | SyntheticPi | SampleTable | DeviceHistory, F
 
 def without_paths(section: dict[str, Any]) -> dict[str, Any]:
     """A section's keys and values, less where its files lie."""
-    usage = {"usage": without_paths(section["usage"])} if section.get("usage") else {}
+    tables = {
+        key: without_paths(section[key])
+        for key in ("usage", "profiles", "pairs", "items")
+        if section.get(key)
+    }
     places = {"coordinates": None} if isinstance(section.get("coordinates"), str) else {}
-    return {key: value for key, value in section.items() if key != "path"} | usage | places
+    return {key: value for key, value in section.items() if key != "path"} | tables | places

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sim.errors import PluginError
 from sim.guard import blame, describe
-from sim.model.actions import Action, Migrate, Placement, Preempt, Resize
+from sim.model.actions import Action, Migrate, Placement, Preempt, Rescale, Resize
 from sim.model.job import Job, Outcome, requested
 from sim.model.plugin import overrides
 from sim.scheduling.cluster import Cluster
@@ -35,7 +35,7 @@ class Caller:
 
     def __init__(self, scheduler: Scheduler, label: str) -> None:
         self.scheduler, self.label, self._parts = scheduler, label, scheduler.all_parts()
-        self._revise, self._on_end = self._hooks(Part.revise), self._hooks(Part.on_end)
+        self._revise, self._on_end = self._revisers(), self._hooks(Part.on_end)
         self._on_start, self._on_stop = self._hooks(Part.on_start), self._hooks(Part.on_stop)
         self._on_resize, self._on_move = self._hooks(Part.on_resize), self._hooks(Part.on_move)
         self._on_withdraw = self._hooks(Part.on_withdraw)
@@ -62,6 +62,10 @@ class Caller:
         with blame(self.label, "to set up"):
             for setup in self._hooks(Part.setup):
                 setup(cluster)
+        self._revise = self._revisers()
+
+    def _revisers(self) -> list[Callable[..., Any]]:
+        return [part.revise for part in self._parts if overrides(part, Part.revise) and not part.dormant]
 
     def actions(
         self, queue: Queue, cluster: Cluster, changes: Changes, meanwhile: Callable[[], Changes] = Changes
@@ -117,11 +121,15 @@ class Caller:
                 on_withdraw(action.job, cluster)
             self._tell_of_start(action, cluster)
         yield action
-        hooks = self._on_resize if isinstance(action, Resize) else self._on_move * isinstance(action, Migrate)
+        hooks = (
+            self._on_resize
+            if isinstance(action, Resize)
+            else self._on_move * isinstance(action, Migrate | Rescale)
+        )
         if hooks and (running := cluster._holders.running_one(action.job.id)):
             for hook in hooks:
                 hook(running, cluster)
-        if isinstance(action, Preempt | Migrate):  # the job may have stopped at once
+        if isinstance(action, Preempt | Migrate | Rescale):  # the job may have stopped at once
             self._tell_of_leavers(changes := meanwhile(), cluster)
             self._unseen = self._unseen.then(changes)
 
@@ -136,6 +144,8 @@ class Caller:
     def _tell_of_start(self, placement: Placement, cluster: Cluster) -> None:
         if placement.sizes is None:
             placement = placement._replace(sizes=tuple(map(requested, placement.job.tasks)))
+        if placement.job.tasks[0].elastic:
+            placement = placement._replace(job=placement.job.with_instances(len(placement.devices)))
         for on_start in self._on_start:
             on_start(placement, cluster)
 
@@ -147,5 +157,5 @@ class Caller:
                     on_end(job, outcome, cluster)
 
     def _no_placement(self, given: object) -> str:
-        hint = " Act on running jobs in revise()." * isinstance(given, Preempt | Resize | Migrate)
+        hint = " Act on running jobs in revise()." * isinstance(given, Preempt | Resize | Migrate | Rescale)
         return f"{self.label} must yield sim.Placement(job, devices), but gave {given!r:.60}.{hint}"

@@ -16,6 +16,7 @@ from sim.model.arrays import Floats, Ints, Mask, read_only
 from sim.model.devices import Devices, Names
 from sim.model.draws import uniform
 from sim.model.job import Hold, Inputs, Job, Resources, Running, Task, requested, whole_cards
+from sim.model.profiles import Pairs, Profiles, pair_speed
 from sim.model.rounding import step_after, step_at
 from sim.model.signal import Signal
 from sim.model.space import Score, Space
@@ -89,6 +90,18 @@ class Surroundings(NamedTuple):
 UNCHANGING = Surroundings()
 
 
+class Knowledge(NamedTuple):
+    """What a scheduler is told of how the workloads' jobs run. The first three are by workload."""
+
+    profiles: Mapping[str, Profiles] = {}
+    pairs: Mapping[str, Pairs] = {}
+    pause_s: Mapping[str, float] = {}
+    elastic: bool = False
+
+
+NO_KNOWLEDGE = Knowledge()
+
+
 class User(NamedTuple):
     """Where a job's origin is now."""
 
@@ -120,6 +133,7 @@ class Cluster:
         surroundings: Surroundings = UNCHANGING,
         seed: int = 0,
         pools: Mapping[str, Ints] | None = None,
+        knowledge: Knowledge = NO_KNOWLEDGE,
     ) -> None:
         """`job_monitors` are by workload, and None if the scheduler has not asked for any.
 
@@ -170,7 +184,11 @@ class Cluster:
         self._monitoring, self._holders, self._notes = monitoring, holders, notes
         self._job_monitors, self._devices, self._surroundings = job_monitors, devices, surroundings
         self._graph: nx.DiGraph[str] = nx.freeze(topology.graph.copy())
-        self._seed, self._pools = seed, pools or {}
+        self._seed, self._pools, self._knowledge = seed, pools or {}, knowledge
+        self.interference = read_only(devices.interference)
+        """Each device's factors for `sim.interfered`: on cores, and on a GPU."""
+        self.has_elastic_jobs, self.has_pairs = knowledge.elastic, bool(knowledge.pairs)
+        """Whether any workload has such jobs, and a table of `pairs`."""
 
     def __len__(self) -> int:
         return len(self.name)
@@ -345,6 +363,23 @@ class Cluster:
             return np.zeros(len(self))
         flows = self._surroundings.flows() if busy else None
         return self._topology.return_s(user.site, user.output_gb, self.now, flows)[self.site]
+
+    def throughput(self, job: Job, devices: Sequence[int]) -> float:
+        """The work a second that the job's profile gives, with one of `devices` for each instance.
+
+        Without a profile, that is the speed of the slowest of them.
+        """
+        if job.profile and (profiles := self._knowledge.profiles.get(job.workload)):
+            return profiles.throughput(job, devices)
+        return float(job.tasks[0].speeds[list(devices)].min())
+
+    def pair_speed(self, job: Job, other: Job, device: int) -> float | None:
+        """The job's speed beside the other on one GPU of the device, as a share of that alone. None if not listed."""
+        return pair_speed(self._knowledge.pairs.get(job.workload, {}), job, other, self.gpu_type.item(device))
+
+    def pause_s(self, job: Job) -> float:
+        """How long the job takes to save and to restore."""
+        return self._knowledge.pause_s.get(job.workload, 0.0)
 
     def slots(self, size: Resources, devices: Ints) -> Ints:
         """How many instances of this size fit on each of `devices`."""

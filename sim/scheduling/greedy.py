@@ -158,7 +158,9 @@ class Greedy(Scheduler):
         own = {slot: any(overrides(self, it) for it in methods) for slot, methods in stages.items()}
         own["reserve"] |= not self.skipping
         own["place"] |= self.scatter
-        own["revise"] = self.preemptive or any(overrides(part, Part.revise) for part in with_brought([self]))
+        own["revise"] = self.preemptive or any(
+            overrides(part, Part.revise) and not part.dormant for part in with_brought([self])
+        )
         return [slot for slot, differs in own.items() if differs]
 
     def slots(self) -> Slots:

@@ -43,6 +43,8 @@ class Part(Plugin):
     """Also call `revise` at every multiple of this time."""
     monitors_jobs: bool = False
     """Set it to use `cluster.job_use` and `cluster.forecast`. The policy's forecaster then also trains on jobs."""
+    dormant: bool = False
+    """Leave `revise` uncalled, which saves time in a run that has nothing for it to do. `setup` may change this."""
     brings: Sequence["Part"] = ()
     """Further parts that this one needs. They are told of the events too, and their `revise` is called."""
 
@@ -50,7 +52,7 @@ class Part(Plugin):
         """Called once, before anything else."""
 
     def revise(self, queue: Queue, cluster: Cluster) -> Iterable[Action]:
-        """Preempt, resize or migrate running jobs. Each action takes effect as it is yielded.
+        """Preempt, resize, migrate or rescale running jobs. Each action takes effect as it is yielded.
 
         Called before `schedule`, even if nothing waits: when a job has arrived or stopped, every `period_s`, and
         at `call_again` times.
@@ -67,7 +69,7 @@ class Part(Plugin):
         """A job has been resized, and has these holds now."""
 
     def on_move(self, running: Running, cluster: Cluster) -> None:
-        """A job has set out for other devices, where it has these holds."""
+        """A job has set out for other devices or been rescaled, and has these holds."""
 
     def on_withdraw(self, job: Job, cluster: Cluster) -> None:
         """A job has left the queue behind the back of `schedule`: its time ran out, or a `revise` started it."""

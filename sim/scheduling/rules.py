@@ -2,13 +2,14 @@
 
 import math
 import operator
+from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate, islice
 
 import numpy as np
 
 from sim.errors import PluginError
-from sim.model.actions import Action, Migrate, Placement, Preempt, Resize
+from sim.model.actions import Action, Migrate, Placement, Preempt, Rescale, Resize
 from sim.model.allocations import Allocations
 from sim.model.device_sets import key_of
 from sim.model.devices import Devices
@@ -18,7 +19,13 @@ from sim.model.space import NoRoom, Space
 from sim.model.topology import Topology
 
 UNITS = ("cores", "GB", "cards")
-VERBS = {Placement: "placed", Preempt: "preempted", Resize: "resized", Migrate: "migrated"}
+VERBS = {
+    Placement: "placed",
+    Preempt: "preempted",
+    Resize: "resized",
+    Migrate: "migrated",
+    Rescale: "rescaled",
+}
 
 
 class Illegal(Exception):
@@ -48,6 +55,8 @@ class Rules:
         tasks, devices, sizes = job.tasks, _devices(placement), placement.sizes
         if not (type(sizes) is tuple and len(sizes) == len(tasks) == 1 and sizes[0] is requested(tasks[0])):
             sizes = _sizes(job, sizes) or list(map(requested, tasks))  # a plain request needs no check
+        if tasks[0].elastic:
+            tasks = _at_size(job, len(devices))
         self._check_devices(tasks, devices)
         try:
             return self.room.take(tasks, devices, sizes)
@@ -90,6 +99,21 @@ class Rules:
         except NoRoom as error:
             raise Illegal(self._no_room(error)) from error
 
+    def rescale(self, job: Job, holds: Sequence[Hold], rescale: Rescale) -> tuple[list[Hold], list[int]]:
+        """The new holds and, for each of the job's `holds`, how many of its instances give up their device."""
+        if not job.tasks[0].elastic:
+            raise Illegal("it is not elastic. Give it `min_instances` and `max_instances`")
+        self._check_devices(tasks := _at_size(job, len(devices := _devices(rescale))), devices)
+        wanted, staying = Counter(devices), []
+        for hold in holds:
+            staying.append(hold._replace(number=min(hold.number, wanted[hold.device])))
+            wanted[hold.device] -= staying[-1].number
+        try:
+            moved = self.room.move(staying, tasks, devices, [holds[0].size])
+        except NoRoom as error:
+            raise Illegal(self._no_room(error)) from error
+        return moved, [old.number - new.number for old, new in zip(holds, staying, strict=True)]
+
     def _check_devices(self, tasks: Sequence[Task], devices: list[int]) -> None:
         start = 0
         for task in tasks:
@@ -109,7 +133,7 @@ class Rules:
     def _not_allowed(self, device: int) -> str:
         if device not in range(len(self.devices)):
             return f"there is no device {device!r}"
-        return f"its pools, GPU types or input do not allow the device {self.devices.name[device]}"
+        return f"its pools, GPU types, profile or input do not allow the device {self.devices.name[device]}"
 
     def _no_room(self, error: NoRoom) -> str:
         name, free = self.devices.name[error.device], Resources(*self.room.space.free[error.device])
@@ -122,7 +146,15 @@ class Rules:
         return f"{error.number} × ({show(error.size)}) does not fit on {name}: free are {show(free)}{cards}"
 
 
-def _devices(action: Placement | Migrate) -> list[int]:
+def _at_size(job: Job, instances: int) -> tuple[Task, ...]:
+    if (sizes := job.tasks[0].elastic) and instances not in sizes:
+        raise Illegal(
+            f"it gave {instances} devices, and the job may have {sizes[0]} to {sizes[-1]} instances"
+        )
+    return job.with_instances(instances).tasks
+
+
+def _devices(action: Placement | Migrate | Rescale) -> list[int]:
     try:
         return list(map(operator.index, action.devices))
     except TypeError as error:
@@ -185,7 +217,7 @@ def shortage(job: Job, sizes: Sequence[Resources], space: Space) -> str | None:
         return None
     for task, size in zip(job.tasks, sizes, strict=True):
         if not len(task.devices):
-            return "no device meets its pools, GPU types and input's route"
+            return "no device meets its pools, GPU types, profile and input's route"
         if (room := int(space.slots(size, task.devices).sum())) >= task.instances:
             continue
         if room:

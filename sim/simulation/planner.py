@@ -11,7 +11,8 @@ from sim.errors import ContinuumError
 from sim.hashing import hashes
 from sim.model.devices import Devices
 from sim.model.topology import Topology
-from sim.plugins.fingerprint import CORE, versions
+from sim.plugins.fingerprint import CORE, source_digest, versions
+from sim.plugins.loading import find_object
 from sim.scenario.document import Document
 from sim.scenario.policies import Policy
 from sim.scenario.pools import Pool
@@ -138,6 +139,11 @@ class _Point:
         for name, pool in scenario.pools.items():
             if isinstance(pool.coordinates, Path):
                 self.files[f"pools.{name}.coordinates"] = hashes(pool.coordinates)
+        self.paces = {name: it.pace for name, it in scenario.workloads.items() if it.pace}
+        for name, pace in self.paces.items():
+            self.files[f"workloads.{name}.pace"] = {
+                "its code": source_digest(find_object(pace, None, "reader"))
+            }
         if scenario.network.graphml:
             self.files["network"] = hashes(scenario.network.graphml)
         self.topology, self.devices = planner.continuum(scenario, machines, self.files)
@@ -181,7 +187,7 @@ class _Point:
                 built_in = all(it.built_in for it in made[name].values()) and all(
                     it.built_in for it in traces.values()
                 )
-                runs.append(PlannedRun(setup, needs, labels, built_in))
+                runs.append(PlannedRun(setup, needs, labels, built_in and not self.paces))
         return runs
 
     def _models(

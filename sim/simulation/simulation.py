@@ -74,7 +74,7 @@ class Simulation:
         return self._engine.advance()
 
     def apply(self, action: Action) -> None:
-        """Carry out a `Placement`, `Preempt`, `Resize` or `Migrate`. An illegal one raises and changes nothing."""
+        """Carry out a `Placement` or another action. An illegal one raises and changes nothing."""
         self._engine.apply(action)
 
     def metrics(self) -> dict[str, Any]:

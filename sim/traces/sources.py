@@ -41,6 +41,7 @@ from sim.storage import atomic, cache_folder, code_version, digest, download_fol
 from sim.traces.download.fetch import DOWNLOADS
 from sim.traces.generators import surroundings, synthetic_alibaba, synthetic_pi, synthetic_services
 from sim.traces.generators.moving_use import with_moving_use
+from sim.traces.profiles import with_profiles
 from sim.traces.readers import (
     alibaba_2020,
     alibaba_2023,
@@ -122,6 +123,18 @@ def trace_source(source: AnyWorkload, seed: int, to_replay: bool = True) -> Sour
     found = _as_given(source, seed, to_replay)
     if getattr(source, "moving_use", False):
         found = _then(found, partial(with_moving_use, seed=found.options.get("seed", 0)))
+    tables = {key: it for key in ("profiles", "pairs") if (it := getattr(source, key))}
+    files = {
+        f"{key}: {name}": sha
+        for key, it in tables.items()
+        for name, sha in hashes(locate(key, it.path)).items()
+    }
+    described = {
+        key: without_paths(it.model_dump(mode="json", exclude={"error"})) for key, it in tables.items()
+    }
+    found = _then(
+        found._replace(files=found.files | files), partial(with_profiles, workload=source), **described
+    )
     if largest := source.span:
         found = _then(found, partial(spanned, largest=largest), span=dict(largest))
     return found
@@ -149,7 +162,7 @@ def _from_reader(source: Workload, options: dict[str, Any], to_replay: bool) -> 
     name, path = options["source"], locate(options["source"], dict(source)["path"])
     reader = find_reader(source.reader if isinstance(source, PluginTrace) else name)
     keys = {key: value for key, value in source if key in options and key != "source"}
-    keys["to_replay"] = to_replay
+    keys |= {"to_replay": to_replay, "profiles": source.profiles}
     with blame(f"The reader '{name}'", f"on {path}", spare=ContinuumError):
         found = reader.files(path, **_arguments(reader.files, keys))
     files = hashes(*([found] if isinstance(found, Path) else found))
@@ -166,7 +179,11 @@ def _arguments(function: Callable[..., Any], keys: dict[str, Any]) -> dict[str, 
     """Those of a workload's `keys` that a reader's function takes."""
     taken = inspect.signature(function).parameters
     every = any(each.kind is each.VAR_KEYWORD for each in taken.values())
-    return {key: value for key, value in keys.items() if key in taken or (every and key != "to_replay")}
+    return {
+        key: value
+        for key, value in keys.items()
+        if key in taken or (every and key not in ("to_replay", "profiles"))
+    }
 
 
 def _read(name: str, read: Callable[..., Any], path: Path, keys: dict[str, Any]) -> Trace:
@@ -178,7 +195,7 @@ def _read(name: str, read: Callable[..., Any], path: Path, keys: dict[str, Any])
     tables = Tables(found) if isinstance(found, pd.DataFrame) else found
     if not (isinstance(tables, Tables) and isinstance(tables.tasks, pd.DataFrame)):
         raise PluginError(f"The reader '{name}' must return a DataFrame or sim.Tables, not {found!r:.60}.")
-    return table.from_tables(tables, path, keys.get("features", ()), keys["to_replay"])
+    return table.from_tables(tables, path, keys.get("features", ()), keys["to_replay"], keys["profiles"])
 
 
 def recordings_source(source: AnyRecordings) -> Source[RecordingSet]:

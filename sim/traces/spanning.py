@@ -24,7 +24,8 @@ def spanned(trace: Trace, largest: LargestInstance) -> Trace:
     of_row = parts[rows["task"]]
     tasks[[*REQUESTS, *USES]] = tasks[[*REQUESTS, *USES]].div(parts, axis=0)
     rows[list(USES)] = rows[list(USES)].div(of_row, axis=0)
-    tasks["instances"] *= parts
+    for name in tasks.columns.intersection(["instances", "min_instances", "max_instances"]):
+        tasks[name] *= parts
     rows["count"] *= of_row
     if usage := trace.usage:
         of_series = np.ones(len(usage.first) - 1)

@@ -14,7 +14,8 @@ from sim.world.workload import Workload
 class AllowedDevices:
     """Narrows a workload's pools by GPU type, by where an input can travel, or by any mask."""
 
-    def __init__(self, workload: Workload, devices: Devices, topology: Topology) -> None:
+    def __init__(self, workload: Workload, devices: Devices, topology: Topology, first_id: int) -> None:
+        self.first_id = first_id
         self.workload, self.devices, self.topology = workload, devices, topology
         self.speed = read_only(devices.speed)
         self._sets = {key_of(workload.devices): workload.devices}

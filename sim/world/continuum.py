@@ -45,6 +45,7 @@ def _devices(name: str, pool: Pool, table: pd.DataFrame | None, topology: Topolo
         gpu_type=gpu_type,
         gpu_memory=np.full(count, pool.gpu_memory or np.where(gpu_type == "V100M32", 32, 16), float),
         has_owner=np.full(count, pool.owner_load is not None),
+        interference=np.full((count, 2), pool.factors),
         **_power(pool, capacity[:, 0], capacity[:, 2]),
         **_bills(pool, count),
     )

@@ -41,11 +41,13 @@ class Demands:
         cpu, gpu = (rows[:, 0] @ rows[:, 2:4] / rows[:, 0].sum()).tolist()
         return Prediction(cpu, memory, gpu, gpu_memory, duration_s)
 
-    def deal(self, first_task: int, holds: list[Hold]) -> list[tuple[Hold, int]]:
+    def deal(self, first_task: int, holds: list[Hold], elastic: bool) -> list[tuple[Hold, int]]:
         """A whole job's rows, dealt out to the room that is held for it."""
         first = self._first.item(first_task)
         if len(holds) == 1 == holds[0].number:
             return [(holds[0], first)]
+        if elastic:  # its instances are all alike
+            return [(hold, first) for hold in holds]
         return deal(((row, int(self.table.item(row, 0))) for row in count(first)), holds)
 
 

@@ -17,6 +17,7 @@ from sim.world import series
 from sim.world.movers import Mover
 from sim.world.origins import Origins
 from sim.world.owners import Owners
+from sim.world.throughputs import Throughputs
 from sim.world.workload import Workload
 
 
@@ -46,6 +47,15 @@ class World:
     def moves(self) -> Mask:
         """For each row, whether its job is a service or has a measured series. The others are steady."""
         return np.concatenate([series.measured(each.trace) | each.source.service for each in self.workloads])
+
+    @cached_property
+    def throughputs(self) -> dict[str, Throughputs]:
+        """For each workload with `profiles`."""
+        return {
+            each.name: Throughputs(table, source, self.devices, self.seed)
+            for each in self.workloads
+            if (table := each.trace.profiles) and (source := each.source.profiles)
+        }
 
     @cached_property
     def origins(self) -> Origins:

@@ -1,13 +1,15 @@
-"""How fast each instance on a device can advance when cores or cards are short."""
+"""How fast each instance can advance beside its neighbours: by fair shares, measured pairs and interference."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
-from sim.engine.state import DeviceState, Instances
+from sim.engine.state import Attempt, DeviceState, Instances
 from sim.model.arrays import Floats, kernel
 from sim.model.job import Resources
+from sim.model.profiles import interfered, pair_speed
 from sim.model.rounding import EPS
 from sim.world.spells import RUN
 
@@ -75,12 +77,56 @@ def by_card(device: DeviceState, among: int) -> Iterator[tuple[int, list[Instanc
     instances = [each for each in device.instances if each.hold.cards & among and each.attempt.phase == RUN]
     doubtful = 0
     for each in instances:
-        if each.overreaches or device.overcommitted:
+        if each.overreaches or device.overcommitted or device.minds_gpus:
             doubtful |= each.hold.cards & among
     while doubtful:
         card = doubtful & -doubtful  # the lowest
         doubtful -= card
         yield card, [each for each in instances if each.hold.cards & card]
+
+
+def _on_one_gpu(device: DeviceState, together: list[Instances]) -> list[float]:
+    """The share of its pace that each keeps. A measured pair comes first, then interference, then sharing by time."""
+    asked = [each.gpu / each.hold.cards.bit_count() for each in together]  # spread evenly over its GPUs
+    if device.gpu_factor:
+        shares = _interfering(asked, [each.hold.number for each in together], device.gpu_factor)
+    elif sum(asked) > 1 + EPS:
+        weights = [each.hold.number * min(each.hold.size.gpu, 1) for each in together]
+        demanded = [each.gpu_demand / each.hold.cards.bit_count() for each in together]
+        shares = _shares(asked, demanded, weights, np.ones(1))[:, 0].tolist()
+    else:
+        shares = [1.0] * len(together)
+    if device.minds_gpus and sum(each.hold.number for each in together) == 2:
+        for index, speed in enumerate(pair_speeds(device, together)):
+            shares[index] = shares[index] if speed is None else speed
+    return shares
+
+
+def pair_speeds(device: DeviceState, together: list[Instances]) -> list[float | None]:
+    """For the two instances on a GPU, which may be of one job: each one's measured speed, or None."""
+    states = [each.attempt.state for each in together]
+    return [
+        pair_speed(own.workload.pairs, own.job, other.job, device.gpu_type)
+        for own, other in zip(states, states[::-1], strict=True)
+    ]
+
+
+def _interfering(asked: list[float], numbers: list[int], factor: float) -> list[float]:
+    """More jobs never get more out of a GPU than two busy ones do, or than the busiest would alone."""
+    uses, total = [whole / number for whole, number in zip(asked, numbers, strict=True)], sum(asked)
+    speeds = [interfered(factor, use, total - use) for use in uses]
+    output, most = float(np.dot(asked, speeds)), max(2 / (1 + factor), *uses)
+    return [speed * most / output for speed in speeds] if output > most else speeds
+
+
+def _beside_on_cores(device: DeviceState, cores: Floats) -> Floats:
+    """The share of its pace that interference leaves each instance, at each of the owner's steps."""
+    by_job: dict[Attempt, float] = defaultdict(float)
+    for each in device.instances:
+        by_job[each.attempt] += each.cpu
+    own = np.array([by_job[each.attempt] for each in device.instances])[:, None]
+    others = device.cpu_asked - own + device.cores - cores
+    return interfered(device.cpu_factor, own / device.cores, others / device.cores)
 
 
 def share_out(device: DeviceState, cores: Floats | None) -> list[Instances]:
@@ -93,20 +139,17 @@ def share_out(device: DeviceState, cores: Floats | None) -> list[Instances]:
     of_cards: dict[Instances, float] = {}
     cards, device.short_cards = device.changed_cards | device.short_cards, 0
     for card, together in by_card(device, cards):
-        asked = [each.gpu / each.hold.cards.bit_count() for each in together]  # spread evenly over its cards
-        if sum(asked) > 1 + EPS:
-            device.short_cards |= card
-            weights = [each.hold.number * min(each.hold.size.gpu, 1) for each in together]
-            demanded = [each.gpu_demand / each.hold.cards.bit_count() for each in together]
-            for each, [share] in zip(
-                together, _shares(asked, demanded, weights, np.ones(1)).tolist(), strict=True
-            ):
+        for each, share in zip(together, _on_one_gpu(device, together), strict=True):
+            if share < 1:
+                device.short_cards |= card
                 of_cards[each] = min(of_cards.get(each, 1.0), share)
     curves: dict[Instances, Floats] = {}
     if cores is not None:
         weights = [each.hold.number * each.hold.size.cpu for each in instances]
         demanded = [each.cpu_demand for each in instances]
         shares = _shares([each.cpu for each in instances], demanded, weights, cores)
+        if device.cpu_factor:
+            shares = np.minimum(shares, _beside_on_cores(device, cores))
         if len(cores) > 1:
             curves = {each: row * each.speed for each, row in zip(instances, shares, strict=True)}
         else:

@@ -14,6 +14,7 @@ from simpy import Environment, Event
 from sim.engine.devices import contention, memory, pace
 from sim.engine.devices.memory import Victim
 from sim.engine.devices.monitor import Monitor
+from sim.engine.devices.own_paces import OwnPaces
 from sim.engine.devices.watch import Watch
 from sim.engine.spell_log import SpellLog
 from sim.engine.state import Attempt, DeviceState, Instances
@@ -46,15 +47,23 @@ class Execution:
         self.env, self.room, self.log, self.finished, self.ran_out = env, room, log, finished, ran_out
         self.strict, devices = world.scenario.enforcement == "strict", world.devices
         overcommitted = devices.overcommit > 1
-        watched = overcommitted | devices.has_owner | self.strict
+        own_paces = any(each.source.pace for each in world.workloads)
+        minds_gpus = (
+            (devices.interference[:, 1] > 0) | own_paces | any(it.trace.pairs for it in world.workloads)
+        )
+        watched = (
+            overcommitted | devices.has_owner | self.strict | minds_gpus | (devices.interference[:, 0] > 0)
+        )
         columns = (*devices.capacity.T, devices.gpu_memory, overcommitted, devices.has_owner, watched)
+        columns += (*devices.interference.T, devices.gpu_type, minds_gpus)
+        self._own_paces = OwnPaces(devices) if own_paces else None
         rows = zip(*(column.tolist() for column in columns), strict=True)
         self.devices = [DeviceState(index, *row) for index, row in enumerate(rows)]
         self._changed: dict[DeviceState, None] = {}  # dicts, as sets that keep their order
         self._unpaced: dict[Attempt, None] = {}
         self._on_timer = self._reached  # bound once, which saves an object for each timer
         self._step_s, self._asked = world.owners.step_s, monitor.asked
-        self._watch = Watch(env, world, monitor, self._changed)
+        self._watch = Watch(env, world, monitor, self._changed, own_paces)
         # A memoryview gives a Python number three times as fast as an array does.
         views: list[Any] = [
             it.data for it in (world.usage.first, world.usage.time_s, world.usage.values, world.moves)
@@ -74,6 +83,11 @@ class Execution:
             attempt.instances.append(each)
             device.instances.append(each)
         state.device = dealt[0][0].device
+        if state.job.profile and (throughputs := state.workload.throughputs):
+            devices = [hold.device for hold, _ in dealt for _ in range(hold.number)]
+            speed = throughputs.speed(state.job, state.asked or state.job, devices)
+            for each in attempt.instances:
+                each.speed = each.rate = speed
 
     def run(self, attempt: Attempt, now: float) -> None:
         """Start or resume the attempt's work."""
@@ -237,7 +251,7 @@ class Execution:
             return None  # the quiet path: everybody gets what they ask for
         # Rates change only when instances start or stop, or an owner moves. Only then may a card be short, too.
         reshuffled, device.reshuffled = device.reshuffled or device.has_owner, False
-        cards_in_doubt = reshuffled and (device.overreaching or device.overcommitted)
+        cards_in_doubt = reshuffled and (device.overreaching or device.overcommitted or device.minds_gpus)
         if self.strict and (victim := memory.past_its_limit(device)):
             return victim
         room, cores = self._watch.supply(device)
@@ -246,7 +260,8 @@ class Execution:
         if cards_in_doubt and (victim := memory.out_of_gpu_memory(device)):
             return victim
         if reshuffled and (cards_in_doubt or cores is not None or device.slowed):
-            for each in contention.share_out(device, cores):
+            changed = contention.share_out(device, cores)
+            for each in changed + self._own_paces.set(device, cores) if self._own_paces else changed:
                 if each.attempt.milestones:
                     self._unpaced[each.attempt], each.attempt.paced = None, False
         device.changed_cards = 0

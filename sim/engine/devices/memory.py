@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from sim.engine.devices.contention import by_card
+from sim.engine.devices.contention import by_card, pair_speeds
 from sim.engine.state import DeviceState, Instances
 from sim.model.rounding import EPS
 
@@ -58,6 +58,12 @@ def out_of_memory(device: DeviceState, total: float) -> Victim:
 def out_of_gpu_memory(device: DeviceState) -> Victim | None:
     """As `out_of_memory`, for the first card that has run out."""
     for card, instances in by_card(device, device.changed_cards):
+        if (
+            device.minds_gpus
+            and sum(it.hold.number for it in instances) == 2
+            and 0 in pair_speeds(device, instances)
+        ):
+            return Victim(instances[-1], "gpu memory")  # a measured speed of 0 says that the two do not fit
         if used(instances, card) > device.gpu_memory + EPS:
             holding = [each for each in reversed(instances) if each.gpu_memory]
             if _excess_on_card(worst := max(holding, key=_excess_on_card)) > EPS:

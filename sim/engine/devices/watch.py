@@ -25,8 +25,15 @@ class Watch:
     """Marks a device as `changed` at the next sample that changes a pace there, or kills a job."""
 
     def __init__(
-        self, env: Environment, world: World, monitor: Monitor, changed: dict[DeviceState, None]
+        self,
+        env: Environment,
+        world: World,
+        monitor: Monitor,
+        changed: dict[DeviceState, None],
+        own_paces: bool,
     ) -> None:
+        """With `own_paces`, as with interference, any change in the use of cores may change a pace."""
+        self._own_paces = own_paces
         self.env, self.changed, self._monitor = env, changed, monitor
         self._usage, self._owners, self._times = world.usage, world.owners, world.usage.time_s.data
         self._strict = world.scenario.enforcement == "strict"
@@ -48,17 +55,20 @@ class Watch:
         return self._owners.step(time_s) // WINDOW * WINDOW * self._owners.step_s
 
     def supply(self, device: DeviceState) -> tuple[float, Floats | None]:
-        """The memory that jobs can have now, and the cores if these are short.
+        """The memory that jobs can have now, and the cores if these are short or jobs interfere.
 
         Where only the owner moves, the cores are given for each step of the window. The jobs then follow a curve,
         which saves an event at each of the owner's steps.
         """
+        always = device.cpu_factor or self._own_paces
         if not device.has_owner:
-            return device.memory, np.array([device.cores]) if device.cpu_asked > device.cores + EPS else None
+            return device.memory, np.array(
+                [device.cores]
+            ) if always or device.cpu_asked > device.cores + EPS else None
         cores, room = self._owners.left(device.index, step := self._owners.step(self.env.now))
         step %= WINDOW
         ahead = cores[step : step + 1] if device.moving else cores[step:]
-        short = device.cpu_asked > ahead.min() + EPS
+        short = always or device.cpu_asked > ahead.min() + EPS
         return room.item(step), (ahead if device.moving else cores) if short else None
 
     def look_ahead(self, now: float) -> None:
@@ -75,6 +85,8 @@ class Watch:
         else:
             cores, room, first_step_s = np.array([device.cores]), np.array([device.memory]), math.inf
         steady_cpu, steady_gb, _ = device.steady_asked()
+        if device.cpu_factor or self._own_paces:
+            steady_cpu += device.cores + 1  # as if the cores were short
         moving = np.array([self._row(each, now) for each in device.moving], float).reshape(-1, COLUMNS)
         return calm_s(
             self._usage.time_s,
@@ -90,7 +102,7 @@ class Watch:
     def _row(self, each: Instances, now: float) -> tuple[float, ...]:
         attempt, device, size = each.attempt, each.device, each.hold.size
         cpu, memory, _ = limits(size, self._strict)
-        cards = 0.0 if device.overreaching or device.overcommitted else size.gpu
+        cards = 0.0 if device.overreaching or device.overcommitted or device.minds_gpus else size.gpu
         where = self.reach(each), each.stop, attempt.position(now), attempt.pace
         return *where, each.hold.number, attempt.state.service, cpu, memory, cards, cards * device.gpu_memory
 

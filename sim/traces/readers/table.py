@@ -13,9 +13,10 @@ from sim.model.columns import FEATURE, USES
 from sim.model.devices import RESOURCES
 from sim.model.reader import Reader, Tables
 from sim.model.trace import Ledger, Trace, in_order, with_defaults
-from sim.scenario.sources import TASK_COLUMNS
+from sim.scenario.sources import TASK_COLUMNS, ProfilesTable
 from sim.scenario.table_file import TableFile
 from sim.traces.dependencies import with_dependencies
+from sim.traces.profiles import durations_of_work
 from sim.traces.readers.usage_table import add_usage
 from sim.traces.tables.delimited import MAP_THEM
 from sim.traces.tables.own_columns import InMemory, read_columns
@@ -33,17 +34,26 @@ def read_tasks(
     features: tuple[str, ...] = (),
     to_replay: bool = True,
     clip: bool = False,
+    profiles: ProfilesTable | None = None,
     **layout: Any,
 ) -> Trace:
     """`layout` has the other keys of a `TableFile`."""
-    return _trace(TableFile.model_construct(path=path, **layout), usage, features, to_replay, Ledger(), clip)
+    return _trace(
+        TableFile.model_construct(path=path, **layout), usage, features, to_replay, Ledger(), profiles, clip
+    )
 
 
-def from_tables(tables: Tables, path: Path, features: tuple[str, ...], to_replay: bool) -> Trace:
+def from_tables(
+    tables: Tables,
+    path: Path,
+    features: tuple[str, ...],
+    to_replay: bool,
+    profiles: ProfilesTable | None = None,
+) -> Trace:
     """The trace of the tables that a reader made from `path`. The tables are checked as a user's table is."""
     tasks = InMemory(path=path, frame=tables.tasks)
     usage = None if tables.usage is None else InMemory(path=path, frame=tables.usage)
-    return _trace(tasks, usage, features, to_replay, tables.ledger or Ledger())
+    return _trace(tasks, usage, features, to_replay, tables.ledger or Ledger(), profiles)
 
 
 def _trace(
@@ -52,23 +62,26 @@ def _trace(
     features: tuple[str, ...],
     to_replay: bool,
     ledger: Ledger,
+    profiles: ProfilesTable | None,
     clip: bool = False,
 ) -> Trace:
     """For scoring alone, a table may lack times or requests."""
     table, *others = list(ledger.read) or [source.path.name]
     rows = read_columns(source, TASK_COLUMNS, (), ledger, features)
     rows = _with_times(source.path, _clipped(source.path, rows, ledger) if clip else rows, ledger)
+    if "job" in rows:
+        check_steps(source.path, rows["job"])
+    else:
+        rows["job"] = np.arange(1, len(rows) + 1).astype(str)
+    if "work" in rows:
+        rows["duration_s"] = durations_of_work(rows, profiles)
     rows = rows.drop(columns=[name for name in USE_OF if name in rows and rows[name].isna().all()])
     lacks = _lacks(rows, [] if source.columns else ledger.unused.get(source.path.name, []))
     if lacks and to_replay:
         raise ContinuumError(f"{source.path} has no {lacks}")
     timed = "submit_s" in rows
     needed = [name for name in NEEDED if name in rows and (to_replay or name != "duration_s")]
-    if "job" in rows:
-        check_steps(source.path, rows["job"])
-    else:
-        rows["job"] = np.arange(1, len(rows) + 1).astype(str)
-    for name in rows.columns.intersection(["user", "group", "gpu_types"]):
+    for name in rows.columns.intersection(["user", "group", "gpu_types", "profile", "needs"]):
         rows[name] = rows[name].mask(
             rows[name].str.lower().isin(NO_NAME), ""
         )  # or all NAs would be one group

@@ -58,6 +58,8 @@ def read_columns(
     for ours in STAND_INS.keys() & theirs.keys() - source.columns.keys() - {*features}:
         if ours in reader.cells and all(theirs.get(name) in reader.cells for name in STAND_INS[ours]):
             reader.ignore(ours)
+    if "work" in reader.cells and "work" not in source.columns and theirs.get("profile") not in reader.cells:
+        reader.ignore("work")  # without profiles, a column of that name means something else
     rows = {
         ours: _column(reader, ours, name, kinds[ours], columns[ours] or Column(), rounding)
         for ours, name in theirs.items()
