@@ -4,7 +4,7 @@ from .errors import ContinuumError, PluginError
 from .evaluation.evaluation import Evaluation
 from .live.collecting import collect
 from .live.scheduling import kube, kube_rbac
-from .model.actions import Migrate, Placement, Preempt, Rescale, Resize
+from .model.actions import Migrate, Placement, Preempt, Rescale, Resize, Sleep, Wake
 from .model.arrays import Floats, Ints, Mask, kernel
 from .model.columns import REQUESTS, TARGETS, Columns, features
 from .model.draws import uniform
@@ -22,7 +22,7 @@ from .prediction.predictor import ArrayPredictor, Predictor
 from .report.results import Results
 from .scenario.catalogue import catalogue
 from .scenario.reference import schema
-from .scheduling.cluster import Cluster, Outlook, User
+from .scheduling.cluster import Cluster, Demand, Outlook, User
 from .scheduling.greedy import Greedy, Slots
 from .scheduling.holdback import Holdback
 from .scheduling.loop import Loop
@@ -44,6 +44,7 @@ __all__ = [
     "Cluster",
     "Columns",
     "ContinuumError",
+    "Demand",
     "Evaluation",
     "Floats",
     "Forecast",
@@ -81,6 +82,7 @@ __all__ = [
     "SignalView",
     "Simulation",
     "Situation",
+    "Sleep",
     "Slots",
     "Space",
     "Tables",
@@ -89,6 +91,7 @@ __all__ = [
     "User",
     "Waiting",
     "Waitlist",
+    "Wake",
     "Workflow",
     "catalogue",
     "check",

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from schedulers.shared.measures import until_ready_s
 from schedulers.shared.resizing import as_it_runs
 from schedulers.shared.run_times import (
     CORES,
@@ -69,13 +70,10 @@ class Deadlines(Part):
         if progress := self.progress(job):
             self.add(job, devices, cores, progress, cluster.now)
         elif cluster.has_owner[devices].any() and not math.isnan(work_s := self._work_s(job)):
-            self.add(
-                job,
-                devices,
-                cores,
-                Progress(work_s),
-                cluster.now + cluster.transfer_s(job.inputs)[devices].max(),
+            begins_s = cluster.transfer_s(job.inputs) + (
+                until_ready_s(job, cluster) if cluster.has_cold_starts else 0
             )
+            self.add(job, devices, cores, Progress(work_s), cluster.now + begins_s[devices].max())
 
     def on_stop(self, job_id: int, cluster: Cluster) -> None:
         if seats := self._seats.pop(job_id, None):

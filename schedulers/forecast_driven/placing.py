@@ -7,7 +7,7 @@ import numpy as np
 from schedulers.forecast_driven.bill import Bill
 from schedulers.forecast_driven.deadlines import Deadlines
 from schedulers.shared.emptying import by_gpu, in_use
-from schedulers.shared.measures import there_and_back_s
+from schedulers.shared.measures import there_and_back_s, until_ready_s
 from schedulers.shared.run_times import UNKNOWN_S, Ahead, new_seats, prospect, when_idle
 from sim import EPS, Cluster, Floats, Ints, Job, Mask, Resources, kernel
 
@@ -37,15 +37,18 @@ class Costs:
         )
         if (bill := self._bill.of(job, size, devices, cluster)) is not None:
             cost += bill
-        sent_s: Floats | float = 0.0
+        away_s: Floats | float = 0.0
         speeds = job.tasks[0].speeds[devices]
         if job.inputs or cluster.user(job):
-            sent_s = there_and_back_s(job, cluster)[devices]
-            cost += sent_s / work_s
+            away_s = there_and_back_s(job, cluster)[devices]
+            cost += away_s / work_s
             if deadline_s == math.inf:
                 # A transfer slows all others on a busy link. So a job first waits as long as the link would cost.
-                jam_s = sent_s - there_and_back_s(job, cluster, busy=False)[devices]
+                jam_s = away_s - there_and_back_s(job, cluster, busy=False)[devices]
                 cost[jam_s > cluster.now - job.submit_s + EPS] = math.inf
+        if cluster.has_cold_starts:
+            cold_s = until_ready_s(job, cluster)[devices]
+            cost, away_s = cost + cold_s / work_s, away_s + cold_s
         if 0 < size.gpu < 1 and (cluster.has_pairs or cluster.interference[:, 1].any()):
             cost += _sharing_a_gpu(job, size.gpu, devices, cluster) / speeds
         if deadline_s == math.inf and not (
@@ -53,7 +56,7 @@ class Costs:
         ):
             return cost + 1 / speeds, 0.0
         own, ahead = (
-            new_seats(work_s, speeds, cluster.now + sent_s, deadline_s),
+            new_seats(work_s, speeds, cluster.now + away_s, deadline_s),
             self._deadlines.ahead(devices),
         )
         needed = max(task.instances for task in job.tasks)
@@ -72,10 +75,8 @@ def _sharing_a_gpu(job: Job, share: float, devices: Ints, cluster: Cluster) -> F
     residents = by_gpu(cluster) if cluster.has_pairs and taken.any() else {}
     for row, (device, card) in enumerate(zip(devices.tolist(), cards.tolist(), strict=True)):
         if len(others := residents.get((device, card), ())) == 1:
-            speeds = (
-                cluster.pair_speed(job, others[0].job, device),
-                cluster.pair_speed(others[0].job, job, device),
-            )
+            other = next(iter(others)).job
+            speeds = cluster.pair_speed(job, other, device), cluster.pair_speed(other, job, device)
             if known := [speed for speed in speeds if speed is not None]:
                 added[row] = sum(1 / speed - 1 for speed in known) if min(known) else math.inf
     return np.asarray(added)

@@ -77,13 +77,15 @@ class Gavel(Scheduler):
             self._turns = list(range(len(names)))
         before, self._accounts, speeds = self._accounts, {}, np.array([self._speeds(job) for job in jobs])
         for rivals, contested in _contests(jobs, cluster):
-            supply = np.bincount(self._type_of, cluster.capacity[:, 2] * contested, len(self._turns))
+            supply = np.bincount(self._type_of, cluster.capacity[:, 2] * contested, len(self._turns)).astype(
+                float
+            )
             own, demands = speeds[rivals], np.array([gpus(jobs[index]) for index in rivals])
             differ = self.aware and np.ptp(own[:, supply > 0], axis=1).any() if supply.any() else False
             due = (
                 shares.aware(demands, own, supply)
                 if differ and (own @ supply).all()
-                else shares.blind(demands, own > 0, supply)
+                else shares.blind(demands, (own > 0).astype(float), supply)
             )
             for job, share in zip((jobs[index] for index in rivals), due, strict=True):
                 new = self._accounts[job.id] = Account(share, 0 * share, 0 * share, cluster.ran_s(job))
@@ -167,4 +169,4 @@ def _contests(jobs: list[Job], cluster: Cluster) -> Iterator[tuple[list[int], Fl
     masks = {name: cluster.contested(job) for name, job in {it.workload: it for it in jobs}.items()}
     for mask in {it.tobytes(): it for it in masks.values()}.values():
         names = {name for name, other in masks.items() if (other == mask).all()}
-        yield [index for index, job in enumerate(jobs) if job.workload in names], mask * 1.0
+        yield [index for index, job in enumerate(jobs) if job.workload in names], mask.astype(float)

@@ -1,6 +1,7 @@
 """The share of its time that each job is due on each type of GPU."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -43,6 +44,7 @@ def aware(gpus: Floats, throughputs: Floats, supply: Floats) -> Floats:
     least = (np.arange(len(most)) >= jobs + types)[:, None] * 1.0
     bounds = np.column_stack([np.zeros(worth.size), worth.ravel() > 0])
     goal = np.append(np.zeros(worth.size), -1)
-    level = optimize.linprog(goal, sparse.hstack([limits, least]), most, bounds=[*bounds, (0, None)]).x[-1]
-    found = optimize.linprog(-worth.ravel(), limits, most - least[:, 0] * level * (1 - 1e-6), bounds=bounds)
+    solve: Any = optimize.linprog  # its stubs do not know that it takes sparse matrices
+    level = solve(goal, sparse.hstack([limits, least]), most, bounds=[*bounds, (0, None)]).x[-1]
+    found = solve(-worth.ravel(), limits, most - least[:, 0] * level * (1 - 1e-6), bounds=bounds)
     return np.asarray(found.x.reshape(jobs, types))

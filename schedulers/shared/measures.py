@@ -22,6 +22,11 @@ def there_and_back_s(job: Job, cluster: Cluster, busy: bool = True) -> Floats:
     return cluster.transfer_s(job.inputs, busy) + cluster.output_s(job, busy)
 
 
+def until_ready_s(job: Job, cluster: Cluster) -> Floats:
+    """For each device, the time that it would take to boot and to have the job's item ready."""
+    return cluster.boot_s + cluster.setup_s(job)
+
+
 def ties_broken(scores: Floats, devices: Ints, cluster: Cluster, step: float = 1.0) -> Floats:
     """Of scores that are multiples of `step`, equal ones then rank in one order that is drawn for the whole run.
 

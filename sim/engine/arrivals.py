@@ -68,7 +68,7 @@ class Arrivals:
         self.awaited = int((awaited if trace.workflows else self._jobs.awaited).sum())
         """How many of its jobs, or stages, the run waits for."""
         self._kind, self._kinds = task_columns(trace.tasks)
-        self._extras = optional_columns(trace.tasks)
+        self._extras, self._items = optional_columns(trace.tasks), world.items[workload.name]
         self._alone = lru_cache(4096)(self._new_task)
         self._dependencies, self._origins = (
             dependencies,
@@ -151,6 +151,8 @@ class Arrivals:
                 done_s,
                 done_s,
             )
+            if job.needs and (item := self._items.get(job.needs)):
+                state.job, state.item = self.allowed.with_item(job, item), item
             if head_start_s:
                 state.head_start_s = head_start_s
                 state.ran_s = state.prior_ran_s

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from sim.model.actions import Action
+from sim.model.actions import JobAction
 from sim.model.job import Hold, Job, requested
 from sim.scheduling.cluster import Cluster
 from sim.scheduling.notes import Notes
@@ -32,7 +32,7 @@ class Decisions:
                 self._last_reason[key] = why
                 self.rows.append((now, key, "waits", why))
 
-    def acted(self, now: float, action: Action, holds: list[Hold], cluster: Cluster) -> None:
+    def acted(self, now: float, action: JobAction, holds: list[Hold], cluster: Cluster) -> None:
         """`holds` are what the job has now, if that has changed."""
         job, counts = action.job, Counter[int]()
         for hold in holds:

@@ -10,7 +10,7 @@ from sim.errors import ContinuumError
 from sim.model.topology import BITS_PER_GB, Topology
 from sim.world.replay import DAY
 from sim.world.series import monitor_s
-from sim.world.spells import RUN, TRANSFER
+from sim.world.spells import RUN, SETUP, TRANSFER
 from sim.world.workload import drain_s
 from sim.world.world import World
 
@@ -137,10 +137,12 @@ def _check_links(world: World, lifecycle: Lifecycle) -> None:
 
 
 def _flows(world: World, lifecycle: Lifecycle) -> Iterator[Flow]:
-    """The inputs, migrations and outputs that are under way."""
+    """The inputs, items, migrations and outputs that are under way."""
     for attempt in lifecycle.jobs.attempts.values():
         if attempt.phase == TRANSFER:
             yield from lifecycle.flows(attempt)
+        elif attempt.phase == SETUP and attempt.state.item:
+            yield from lifecycle.caches.flows(attempt.state.item, attempt.state.device)
     for job, state in lifecycle.jobs.sending.items():
         yield world.devices.site.item(state.device), world.origins.site_at(job, state.sent_s), state.output_gb
 

@@ -1,6 +1,7 @@
 """One run as a state machine: `advance` to the next decision, `apply` some actions, and again."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 from simpy import Environment
@@ -8,6 +9,7 @@ from simpy import Environment
 from sim.engine.alarm import Alarm
 from sim.engine.arrivals import Arrivals
 from sim.engine.decisions import Decisions
+from sim.engine.demand import Demand
 from sim.engine.devices.monitor import Monitor
 from sim.engine.endless import Calls, check_rhythms
 from sim.engine.job_monitor import JobMonitor
@@ -16,14 +18,16 @@ from sim.engine.lifecycle import Lifecycle
 from sim.engine.logs import JobLog
 from sim.engine.outages import Outages
 from sim.engine.predictions import Predictions
+from sim.engine.readiness import Readiness
 from sim.engine.spell_log import SpellLog
 from sim.engine.state import Attempt
 from sim.engine.tariffs import follow_tariff
 from sim.engine.timetable import Timetable
 from sim.errors import PluginError
-from sim.model.actions import Action, Migrate, Placement, Preempt, Rescale, Resize
+from sim.model.actions import Action, JobAction, Migrate, Placement, Preempt, Rescale, Resize, Sleep, Wake
 from sim.model.allocations import Allocations
 from sim.model.job import Hold, Job
+from sim.model.signal import Signal
 from sim.prediction.checked_forecaster import CheckedForecaster
 from sim.prediction.outlooks import Outlooks
 from sim.scheduling.caller import Interests, fill_views
@@ -44,10 +48,13 @@ class Engine:
         predictions: Mapping[str, Predictions],
         outlooks: Outlooks | None,
         forecasters: Mapping[str, CheckedForecaster],
-        signal_forecasts: Mapping[str, Forecasting],
+        forecasting: Callable[[str, Signal], Forecasting] | None,
         label: str,
     ) -> None:
-        """`predictions` and `forecasters` are by workload. An error names whoever acted illegally by `label`."""
+        """`predictions` and `forecasters` are by workload, and `forecasting` makes a forecaster for a named signal.
+
+        An error names whoever acted illegally by `label`.
+        """
         check_rhythms(world)
         scenario, devices = world.scenario, world.devices
         self.world, self.predictions, self.label = world, predictions, label
@@ -89,9 +96,11 @@ class Engine:
             self.job_monitors or None,
             Surroundings(
                 world.signals,
-                signal_forecasts,
+                forecasting,
                 lambda: world.origins,
                 self.lifecycle.transfers.expected_flows,
+                Readiness(self.lifecycle),
+                partial(Demand, world, self.job_log),
             ),
             world.seed,
             pools,
@@ -184,15 +193,17 @@ class Engine:
 
     def apply(self, action: Action) -> None:
         """Check an action and carry it out. An illegal one raises PluginError, and changes nothing."""
-        if not (isinstance(action, Action) and isinstance(action.job, Job)):
+        if isinstance(action, (Wake, Sleep)):
+            self._switch(action)
+            return
+        if not (isinstance(action, JobAction) and isinstance(action.job, Job)):
             raise PluginError(
                 f"{self.label} must give sim.Placement, Preempt, Resize, Migrate or Rescale with a job, "
-                f"but gave {action!r:.60}."
+                f"or sim.Wake or Sleep, but gave {action!r:.60}."
             )
         now = self._now
         try:
-            if not self._deciding:
-                raise Illegal("actions are taken only after advance() has returned True")
+            self._check_moment()
             if self.world.throughputs and isinstance(action, Placement | Migrate | Rescale):
                 self._check_throughput(action)
             if isinstance(action, Placement):
@@ -201,6 +212,25 @@ class Engine:
                 self._act_on_running(self._attempt(action.job), action, now)
         except Illegal as error:
             raise refusal(self.label, action, now, error) from error
+
+    def _check_moment(self) -> None:
+        if not self._deciding:
+            raise Illegal("actions are taken only after advance() has returned True")
+
+    def _switch(self, action: Wake | Sleep) -> None:
+        sleepers = self.lifecycle.sleepers
+        try:
+            self._check_moment()
+            devices = self._rules.switch(action, np.isinf(sleepers.idle_since_s))
+        except Illegal as error:
+            raise PluginError(
+                f"{self.label} gave an illegal {type(action).__name__} at {self._now:g} s: {error}."
+            ) from error
+        sleepers.manage(devices)
+        if isinstance(action, Wake):
+            self.lifecycle.wake(devices)
+        else:
+            sleepers.put_to_sleep(devices, self._now)
 
     def _check_throughput(self, action: Placement | Migrate | Rescale) -> None:
         """A table may rule out a size, or a number of nodes, on devices where the job can run otherwise."""
@@ -246,6 +276,6 @@ class Engine:
             self._note(action, resized, now)
             self.lifecycle.resize(attempt, resized, now)
 
-    def _note(self, action: Action, holds: list[Hold], now: float) -> None:
+    def _note(self, action: JobAction, holds: list[Hold], now: float) -> None:
         if self.decisions:
             self.decisions.acted(now, action, holds, self.cluster)

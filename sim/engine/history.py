@@ -4,11 +4,13 @@ import math
 from dataclasses import dataclass, replace
 
 from sim.engine.devices import pace
+from sim.engine.devices.sleep import Spans
 from sim.engine.engine import Engine
 from sim.engine.lifecycle import MOST_PAUSES_IN_VAIN, outcome
 from sim.engine.logs import Rows
 from sim.engine.state import Attempt, JobState
 from sim.engine.unfinished import least_left_s
+from sim.model.arrays import Mask
 from sim.model.job import Job, Outcome
 from sim.world.spells import RUN
 from sim.world.world import World
@@ -28,6 +30,9 @@ class History:
     reasons: list[str]
     forecasts: list[tuple[float, ...]]
     absences: list[list[float]]
+    sleeps: Spans
+    managed: Mask
+    """The devices with a `keep_alive`, and those that a policy has woken or put to sleep."""
     ended_s: float
     """When the devices' work ended."""
 
@@ -46,6 +51,8 @@ def history(engine: Engine) -> History:
         list(job_log.reasons),
         [made for monitor in engine.job_monitors.values() for made in monitor.forecasts],
         engine.outages.absences,
+        engine.lifecycle.sleepers.spans(now),
+        engine.lifecycle.sleepers.managed.copy(),
         max(engine.lifecycle.last_event_s, engine.world.services_end_s) if idle else now,
     )
 

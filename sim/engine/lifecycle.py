@@ -1,11 +1,12 @@
 """A job's states, and every transition between them. docs/architecture.md draws them.
 
-    submit ──▶ waiting ──▶ transfer ─▶ start ─▶ restore ─▶ run ──▶ completed
-      │          ▲                                         │ ├─ resize ───────────────────────▶ run
-      ▼          ├───────────────── save ◀── preempt ──────┘ └─ migrate ─▶ save ─▶ transfer ─▶ restore ─▶ run
-    rejected     └── killed, evicted or interrupted ──▶ failed, once that has happened too often
+    submit ─▶ waiting ─▶ boot ─▶ setup ─▶ transfer ─▶ start ─▶ restore ─▶ run ──▶ completed
+      │         ▲                                                        │ ├─ resize ─▶ run
+      ▼         ├──────────────────────────────── save ◀── preempt ──────┘ └─ migrate ─▶ save ─▶ … ─▶ restore ─▶ run
+    rejected    └── killed, evicted or interrupted ──▶ failed, once that has happened too often
 
-A rescale is a migration that sends nothing. A job that follows others is held back until they have completed.
+A migration has a boot, a set-up and a transfer too, and a rescale is a migration that sends nothing.
+A job that follows others is held back until they have completed.
 A job with an output gives up its room when its work is done, and completes once the output has arrived.
 A phase that would take no time is skipped. A service never fails for being killed, and ends when its time is up,
 whatever state it is in.
@@ -22,9 +23,11 @@ from sim.engine import retries
 from sim.engine.decisions import Decisions
 from sim.engine.dependencies import FOLLOWS_LOST, Dependencies
 from sim.engine.devices import memory
+from sim.engine.devices.caches import Caches
 from sim.engine.devices.execution import Execution
 from sim.engine.devices.memory import Victim
 from sim.engine.devices.monitor import Monitor
+from sim.engine.devices.sleep import Sleepers
 from sim.engine.jobs import Jobs
 from sim.engine.logs import JobLog
 from sim.engine.spell_log import SpellLog
@@ -37,7 +40,7 @@ from sim.scenario.sources import Arrivals
 from sim.scheduling.rules import shortage, spanning_advice
 from sim.scheduling.waitlist import shape_of
 from sim.world.demands import deal
-from sim.world.spells import RESTORE, RUN, SAVE, START, TRANSFER
+from sim.world.spells import BOOT, RESTORE, RUN, SAVE, SETUP, START, TRANSFER
 from sim.world.world import World
 
 MOST_RESTARTS = 100
@@ -62,10 +65,12 @@ class Lifecycle:
     ) -> None:
         self.env, self.world, self.room, self.jobs, self.job_log = env, world, room, jobs, job_log
         self.monitor, self.decisions = monitor, decisions
-        self.execution = Execution(
-            env, world, room, spell_log, monitor, self._complete, self._run_out_of_memory
-        )
         self.transfers = Transfers(env, world.topology, world.scenario.network.sharing)
+        self.caches = Caches(env, world, self.transfers)
+        self.execution = Execution(
+            env, world, room, spell_log, monitor, self.caches, self._complete, self._run_out_of_memory
+        )
+        self.sleepers = Sleepers(world.devices, self.execution.idle_since_s)
         self.dependencies = Dependencies()
         self.keeps_outcomes = False
         self.awaited = 0
@@ -113,16 +118,33 @@ class Lifecycle:
 
     def place(self, state: JobState, holds: list[Hold], now: float) -> None:
         attempt = self.jobs.start_attempt(state, now)
-        self._put(attempt, holds)
+        cold = self._put(attempt, _dealt(state, holds))
         self._placed[attempt] = None
+        if state.item:
+            state.cold_starts += cold and self._counts(state, now)
+            state.warm_starts += not cold and self._counts(state, now)
         if state.job.inputs:
             self.transfers.announce(self.flows(attempt))
 
-    def _put(self, attempt: Attempt, holds: list[Hold]) -> None:
-        state = attempt.state
-        if state.asked:
-            state.job = state.job.with_instances(sum(hold.number for hold in holds))
-        self.execution.put(attempt, state.workload.demands.deal(state.first_task, holds, bool(state.asked)))
+    def _put(self, attempt: Attempt, dealt: list[tuple[Hold, int]]) -> bool:
+        """Wake the devices, put the instances there, and claim their item. Returns whether it is not ready."""
+        state, sleepers = attempt.state, self.sleepers
+        if sleepers.any:
+            self.wake([hold.device for hold, _ in dealt])
+        self.execution.put(attempt, dealt)
+        if not state.item:
+            return False
+        under_way = bool(state.head_start_s) and not self.env.now
+        devices = dict.fromkeys(each.device for each in attempt.instances)
+        cold = [
+            self.caches.claim(state.item, it, sleepers.awake_s.item(it.index), under_way) for it in devices
+        ]
+        return any(cold)
+
+    def wake(self, devices: list[int]) -> None:
+        for device in devices:
+            if self.sleepers.wake(device, self.env.now):
+                self.caches.clear(device)
 
     def begin_placed(self, now: float) -> None:
         """Only once the scheduler has returned, so that it cannot watch a job's fate within its call."""
@@ -130,9 +152,9 @@ class Lifecycle:
             state = attempt.state
             if predictions := state.workload.predictions:
                 predictions.started(state.tasks, now)
-            if state.workload.has_timers or state.job.inputs:
+            if state.workload.has_timers or state.job.inputs or state.item or self.sleepers.any:
                 resumes = attempt.progress > state.prior_work_s
-                attempt.phases_ahead = (TRANSFER, START, *[RESTORE] * resumes)
+                attempt.phases_ahead = (BOOT, SETUP, TRANSFER, START, *[RESTORE] * resumes)
                 self._next_phase(attempt, now)
             else:
                 self.execution.run(attempt, now)
@@ -142,13 +164,13 @@ class Lifecycle:
     def _next_phase(self, attempt: Attempt, now: float) -> None:
         while attempt.phases_ahead:
             attempt.phase, attempt.phases_ahead = attempt.phases_ahead[0], attempt.phases_ahead[1:]
-            if attempt.phase == RESTORE and attempt.migration and attempt.migration.rescales:
+            if attempt.phase == BOOT and attempt.migration and attempt.migration.rescales:
                 self._leave_sources(attempt)
             if attempt.phase == TRANSFER:
                 attempt.awaits = self.transfers.send(self.flows(attempt), partial(self._phase_over, attempt))
-            elif seconds := attempt.overhead_s:
-                attempt.awaits = timer = self.env.timeout(seconds)
-                timer.callbacks.append(partial(self._phase_over, attempt))
+            elif event := self._end_of_phase(attempt, now):
+                attempt.awaits = event
+                event.callbacks.append(partial(self._phase_over, attempt))
             if attempt.awaits:
                 return
         if attempt.preempted:
@@ -158,6 +180,19 @@ class Lifecycle:
         else:
             self._leave_sources(attempt)
             self._run(attempt, now)
+
+    def _end_of_phase(self, attempt: Attempt, now: float) -> Event | None:
+        """None for a phase that takes no time. A gang waits for the last of its devices."""
+        devices, item = [each.device.index for each in attempt.instances], attempt.state.item
+        if attempt.phase == SETUP:
+            loads = item and [load for device in devices if (load := self.caches.loading(item, device))]
+            return self.env.all_of(loads) if loads else None
+        seconds = (
+            max(map(self.sleepers.awake_s.item, devices)) - now
+            if attempt.phase == BOOT
+            else attempt.overhead_s
+        )
+        return self.env.timeout(seconds) if seconds > 0 else None
 
     def flows(self, attempt: Attempt) -> list[Flow]:
         """A migration's memory, or else each input once to each of the job's sites."""
@@ -208,7 +243,7 @@ class Lifecycle:
         self._pause(attempt, now, "migrated")
         state.migrations += self._counts(state, now)
         attempt.view = None
-        self.execution.put(attempt, deal(((it.row, it.hold.number) for it in sources), holds))
+        self._put(attempt, deal(((it.row, it.hold.number) for it in sources), holds))
         leaving = _leaving(sources, list(map(len, moves)))
         self._change_devices(attempt, Migration(leaving, [(*ends, n) for ends, n in gb.items()]), now)
 
@@ -218,7 +253,7 @@ class Lifecycle:
         self._pause(attempt, now, "rescaled")
         state.rescales += self._counts(state, now)
         attempt.view = None
-        self._put(attempt, holds)
+        self._put(attempt, _dealt(state, holds))
         self._change_devices(attempt, Migration(_leaving(sources, leaving), [], rescales=True), now)
 
     def _change_devices(self, attempt: Attempt, migration: Migration, now: float) -> None:
@@ -228,7 +263,7 @@ class Lifecycle:
             self._vacate(attempt, now)
             self._queue_again(state, now)
         elif attempt.phase == RUN:
-            attempt.phases_ahead = SAVE, TRANSFER, RESTORE
+            attempt.phases_ahead = SAVE, BOOT, SETUP, TRANSFER, RESTORE
             self._next_phase(attempt, now)
         else:  # it has nothing in memory yet, and simply begins again there
             self._leave_sources(attempt)
@@ -280,6 +315,7 @@ class Lifecycle:
         for attempt in dict.fromkeys(each.attempt for each in self.execution.devices[device].instances):
             attempt.state.interruptions += self._counts(attempt.state, self.env.now)
             self._lose(attempt, self.env.now, "interrupted", why, notice)
+        self.caches.clear(device)
 
     def _time_is_up(self, attempt: Attempt, timer: Event) -> None:
         if timer is attempt.awaits:
@@ -419,6 +455,13 @@ class Lifecycle:
         """It ends as the job did that it follows. A workflow's stages share one reason, as they count as one job."""
         final, reason = self.dependencies.lost[state.job.id]
         self._end(state, now, final, reason if state.job.workflow else FOLLOWS_LOST)
+
+
+def _dealt(state: JobState, holds: list[Hold]) -> list[tuple[Hold, int]]:
+    """Each hold with its row of demands. An elastic job takes the size of its holds."""
+    if state.asked:
+        state.job = state.job.with_instances(sum(hold.number for hold in holds))
+    return state.workload.demands.deal(state.first_task, holds, bool(state.asked))
 
 
 def _leaving(sources: list[Instances], numbers: list[int]) -> list[Instances]:

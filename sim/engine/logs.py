@@ -13,7 +13,7 @@ Rows = NDArray[Any]
 STATES = ("completed", "unfinished", "failed", "rejected")
 COUNTS = (
     *("memory_kills", "owner_evictions", "overcommit_evictions", "interruptions"),
-    *("preemptions", "resizes", "migrations", "rescales"),
+    *("preemptions", "resizes", "migrations", "rescales", "cold_starts", "warm_starts"),
 )
 JOB = np.dtype(
     [
@@ -54,7 +54,7 @@ class JobLog(Log):
         return self.pack(
             state.job.id, _STATES[final], self.reasons.setdefault(reason, len(self.reasons)), state.device,
             state.memory_kills, state.owner_evictions, state.overcommit_evictions, state.interruptions,
-            state.preemptions, state.resizes, state.migrations, state.rescales,
+            state.preemptions, state.resizes, state.migrations, state.rescales, state.cold_starts, state.warm_starts,
             state.entered_s, state.first_start_s, now, state.job.deadline_s, state.wait_s, state.stretch,
             state.lost_work_s, left_s, state.sent_s,
         )  # fmt: skip

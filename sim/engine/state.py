@@ -14,6 +14,7 @@ from sim.model.profiles import Pairs
 from sim.scenario.sources import AnyWorkload
 from sim.world.allowed_devices import AllowedDevices
 from sim.world.demands import Demands
+from sim.world.items import Item
 from sim.world.spells import PHASES, RUN, START
 from sim.world.throughputs import Throughputs
 
@@ -68,6 +69,7 @@ class JobState:
     """Whether the empty cluster is known to hold it. If not, that is tried when it is submitted."""
     asked: Job | None = None
     """An elastic job as it was submitted. `job` has the size that it runs at."""
+    item: Item | None = None
     output_gb: float = 0.0
     sent_s: float = math.nan
     """When its work was done and its output set out."""
@@ -95,6 +97,8 @@ class JobState:
     resizes: int = 0
     migrations: int = 0
     rescales: int = 0
+    cold_starts: int = 0
+    warm_starts: int = 0
     paused_at_s: float = -1.0
     pauses_in_vain: int = 0
     """How often in a row it has been preempted or moved with that same work done."""
@@ -216,7 +220,7 @@ class Attempt:
     phases_ahead: tuple[int, ...] = ()
     """Those that follow the current one. After them it runs or, if it was `preempted`, queues."""
     awaits: object = None
-    """What ends the current phase, other than its work: a timer, a shipment or its time limit."""
+    """What ends the current phase, other than its work: a timer, a shipment, its item or its time limit."""
     queued_as: int = 0
     """The instances that an elastic job had in the queue, and will have there again."""
     preempted: bool = False

@@ -11,7 +11,7 @@ from sim.engine.lifecycle import Lifecycle
 from sim.engine.outages import Outages
 from sim.scheduling.notes import Notes
 from sim.world.replay import DAY
-from sim.world.spells import RUN, TRANSFER
+from sim.world.spells import RUN, SETUP, TRANSFER
 from sim.world.workload import drain_s
 from sim.world.world import World
 
@@ -57,12 +57,11 @@ class Timetable:
         self.over = True
 
     def _awaits_the_clock(self) -> bool:
-        """Whether a delay, an overhead or a transfer is under way, which will end by itself."""
+        """Whether a delay, an overhead, a set-up or a transfer is under way, which will end by itself."""
         lifecycle = self.lifecycle
-        overheads = any(attempt.phase not in (RUN, TRANSFER) for attempt in lifecycle.jobs.attempts.values())
-        return (
-            overheads or lifecycle.transfers.moving or self.env.now <= lifecycle.dependencies.delayed_until_s
-        )
+        overheads = any(it.phase not in (RUN, TRANSFER, SETUP) for it in lifecycle.jobs.attempts.values())
+        timed_s = max(lifecycle.dependencies.delayed_until_s, lifecycle.caches.busy_until_s)
+        return overheads or lifecycle.transfers.moving or self.env.now <= timed_s
 
     def _stalled(self) -> Process:
         """Ends once a long while has passed in which nothing moved, as when a policy refuses the last jobs."""

@@ -23,7 +23,7 @@ class Shipment:
     """Some flows that a job waits for together."""
 
     under_way: int
-    arrived: "Callable[[Shipment], None]"
+    arrived: "Callable[[Shipment], object]"
 
 
 class Transfers:
@@ -54,7 +54,7 @@ class Transfers:
             return self._flows_on + np.bincount(self.announced, minlength=len(self._flows_on))
         return self._flows_on if self.sharing and self._routes else None
 
-    def send(self, flows: list[Flow], arrived: Callable[[Shipment], None]) -> Shipment | None:
+    def send(self, flows: list[Flow], arrived: Callable[[Shipment], object]) -> Shipment | None:
         """None if nothing has to travel."""
         sent = [(self.topology.route(source, target), gb) for source, target, gb in flows]
         routes = [(route, gb * BITS_PER_GB) for route, gb in sent if route is not None and route.links]

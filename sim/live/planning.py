@@ -144,7 +144,8 @@ class Plan:
         caller, queue = Caller(policy.scheduler.build(), policy.label), Queue(jobs)
         caller.setup(cluster)
         for placement in caller.actions(queue, cluster, Changes(queue.arrived)):
-            if not isinstance(placement, Placement) or (job := jobs.pop(placement.job.id, None)) is None:
+            assert isinstance(placement, Placement)  # a policy that revises has been refused
+            if (job := jobs.pop(placement.job.id, None)) is None:
                 raise refusal(policy.label, placement, self._now, "it is not waiting")
             if why := self._accept(pods[job.id], job, placement, rules, cluster):
                 if len(self.choices) == before:  # a new view would lead to the same choice

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.lib.recfunctions import structured_to_unstructured
+from numpy.typing import ArrayLike
 
 from sim.engine.history import History
 from sim.metrics.integrals import PARTS
@@ -60,31 +62,59 @@ class Bills:
             weighted = self._kwh(world.signals[name], among, self._drawn(world.signals[name], among))
             cost += weighted * (self._devices.price_signal == name)
             grams += weighted * (self._devices.carbon_signal == name)
+        self.device_h = self._awake_s() / HOUR
+        """How long each device is awake."""
+        cost[-1] += self.device_h * self._devices.hourly_price
         self._bills = {"energy_kwh": kwh, "cost": cost, "carbon_kg": grams / 1000}
 
     def of(self, workload: int | None = None) -> dict[str, Floats]:
-        """By device. The bill of all also has what devices draw while they hold no job."""
+        """By device. The bill of all also has what devices draw while they hold no job, and their price by the hour."""
         return {
             name: it.sum(axis=0) if workload is None else it[workload] for name, it in self._bills.items()
         }
 
     def _kwh(self, signal: Signal, among: Mask, in_window: Floats) -> Floats:
         """∫ power × signal on some devices: (each workload, then the devices' own draw) × devices."""
-        devices, (start_s, end_s) = self._devices, self._window_s
-        whole = signal.integral(start_s, end_s)
-        mean = whole / (end_s - start_s) if end_s > start_s else signal.at(start_s)
-        jobs = in_window + self._watts(self._by_owner(self._moved.used, signal) + mean * self._owed[0])
-        owed_awake_s = (self._owed[1] / devices.capacity.clip(1e-300)).max(
-            axis=2
-        )  # if it were packed tightly
-        jobs += (devices.power[:, 0] - devices.sleep_w) * (self._awake(signal, among) + mean * owed_awake_s)
-        device, *absent_s = np.array(self._history.absences).reshape(-1, 3).T
-        absent = np.bincount(
-            device.astype(int), signal.integral(*np.clip(absent_s, start_s, end_s)), len(devices)
+        devices, extra_w = self._devices, self._devices.power[:, 0] - self._devices.sleep_w
+        jobs = in_window + self._watts(
+            self._by_owner(self._moved.used, signal) + self._mean(signal) * self._owed[0]
         )
-        return np.asarray(
-            np.vstack([jobs, devices.sleep_w * (whole - absent)]).clip(_least(signal)) / JOULES_PER_KWH
+        sleeps = among & (extra_w != 0)
+        jobs += extra_w * self._holding(signal, sleeps)
+        own = devices.sleep_w * self._outside(self._history.absences, signal) + extra_w * self._idle(
+            signal, sleeps
         )
+        return np.asarray(np.vstack([jobs, own]).clip(_least(signal)) / JOULES_PER_KWH)
+
+    def _mean(self, signal: Signal) -> Floats:
+        start_s, end_s = self._window_s
+        return signal.integral(start_s, end_s) / (end_s - start_s) if end_s > start_s else signal.at(start_s)
+
+    def _awake_s(self) -> Floats:
+        """A device that can sleep is billed for its jobs as any work is, and for its idle time in the window."""
+        managed, up_s = self._history.managed, self._outside(self._history.absences, ONE)
+        if not managed.any():
+            return up_s
+        return np.where(managed, self._holding(ONE, managed).sum(axis=0) + self._idle(ONE, managed), up_s)
+
+    def _outside(self, spans: ArrayLike, signal: Signal) -> Floats:
+        """By device, the signal's integral over the window, less some spans of a device, a start and an end."""
+        device, *spans_s = np.array(spans).reshape(-1, 3).T
+        covered = _over_union(
+            device.astype(int), np.clip(spans_s, *self._window_s), signal, len(self._devices)
+        )
+        return signal.integral(*self._window_s) - covered
+
+    def _idle(self, signal: Signal, among: Mask) -> Floats:
+        """The signal's integral while a device that can sleep is awake without a job."""
+        history, rows = self._history, self._segments.rows
+        if not (among := among & history.managed).any():
+            return np.zeros(len(among))
+        holding = structured_to_unstructured(
+            rows[among[rows["device"]]][["device", "start_s", "end_s"]], float
+        )
+        others = np.reshape([*history.absences, *history.sleeps], (-1, 3))
+        return among * self._outside(np.concatenate([holding, others]), signal)
 
     def _watts(self, used: Floats) -> Floats:
         """From workloads × devices × resources."""
@@ -116,17 +146,24 @@ class Bills:
         owners = segments.workload_of(rows), rows["device"].astype(np.int64)
         return Moved(*owners, used, allocated, self._billed_s[:, differ], measured_s[:, differ])
 
-    def _awake(self, signal: Signal, among: Mask) -> Floats:
+    def _holding(self, signal: Signal, among: Mask) -> Floats:
         """The signal's integral while a device holds a job, shared among the workloads by their time on it."""
-        devices, rows = self._devices, self._segments.rows
-        sleeps = (among & (devices.sleep_w != devices.power[:, 0]))[rows["device"]]
-        device, workload = rows["device"][sleeps], self._segments.workload_of(rows[sleeps])
-        spans_s, count = self._billed_s[:, sleeps], len(devices)
+        rows, count = self._segments.rows, len(self._devices)
+        own = among[rows["device"]]
+        device, workload, spans_s = (
+            rows["device"][own],
+            self._segments.workload_of(rows[own]),
+            self._billed_s[:, own],
+        )
         owners = range(len(self._history.world.workloads))
         held_s = np.array(
-            [_holding(device[workload == w], spans_s[:, workload == w], ONE, count) for w in owners]
+            [_over_union(device[workload == w], spans_s[:, workload == w], ONE, count) for w in owners]
         )
-        return np.asarray(_holding(device, spans_s, signal, count) * held_s / held_s.sum(axis=0).clip(1e-300))
+        held = _over_union(device, spans_s, signal, count) * held_s / held_s.sum(axis=0).clip(1e-300)
+        owed_s = (self._owed[1] / self._devices.capacity.clip(1e-300)).max(
+            axis=2
+        )  # if it were packed tightly
+        return np.asarray(held + self._mean(signal) * owed_s)
 
 
 def _least(signal: Signal) -> float:
@@ -134,8 +171,10 @@ def _least(signal: Signal) -> float:
     return 0.0 if signal.values.min() >= 0 else -np.inf
 
 
-def _holding(device: Ints, spans_s: Floats, signal: Signal, devices: int) -> Floats:
+def _over_union(device: Ints, spans_s: Floats, signal: Signal, devices: int) -> Floats:
     """By device, the signal's integral over the union of its spans."""
+    if not len(device):
+        return np.zeros(devices)
     order = np.lexsort((spans_s[0], device))
     device, (since, until) = device[order], spans_s[:, order]
     reached = pd.Series(until).groupby(device).cummax()

@@ -90,6 +90,7 @@ class Accounts:
         holding, over, under = self.utilization[-1 if workload is None else workload][among].sum(axis=0)
         row |= {"overutilized_share": ratio(over, holding), "underutilized_share": ratio(under, holding)}
         row["devices_used_mean"] = ratio(holding, self.length_s)
+        row["device_h"] = float(self.bills.device_h[among].sum())
         bills = {name: float(each[among].sum()) for name, each in self.bills.of(workload).items()}
         return row | _cohort(jobs, earlier) | service_figures(jobs) | bills
 
@@ -149,10 +150,20 @@ def measure(history: History) -> Measurement:
     capacities = dict(zip(RESOURCES, devices.capacity.T, strict=True))
     names = submitted[["id", "workload", "job", "stage"]]
     tables |= {
-        "devices": pd.DataFrame(labels | capacities | {"up_s": accounts.up_s} | accounts.bills.of()),
+        "devices": pd.DataFrame(
+            labels
+            | capacities
+            | {"up_s": accounts.up_s, "device_h": accounts.bills.device_h}
+            | accounts.bills.of()
+        ),
         "timeline": accounts.integrals.timeline,
         "queue": queue,
     }
+    if history.sleeps:
+        sleeps = pd.DataFrame(history.sleeps, columns=["device", "start_s", "end_s"])
+        tables["sleeps"] = sleeps.assign(
+            device=devices.name[sleeps["device"]], end_s=sleeps["end_s"].clip(upper=history.ended_s)
+        ).query("end_s > start_s")
     if (plotted := courses(segments, history.forecasts, names)) is not None:
         tables["courses"] = plotted
     return Measurement(whole, tiers, workloads, tables, (start_s, end_s), quarters, fits, names, segments)
@@ -216,6 +227,7 @@ def _cohort(jobs: pd.DataFrame, earlier: pd.DataFrame) -> Row:
         "makespan_s": float(ends_s.max() - jobs["submit_s"][ends_s.notna()].min()),
         "incomplete": bool(cut_off.any() or states["jobs_failed"]),
         **{name: int(jobs[name].sum()) for name in COUNTS},
+        "cold_share": ratio(jobs["cold_starts"].sum(), jobs["cold_starts"].sum() + jobs["warm_starts"].sum()),
         "finish_time_fairness": float(jobs["finish_time_fairness"].max()),
         "jain_index": jain_index(jobs),
         "killed_share": float((started["memory_kills"] > 0).mean()),

@@ -73,6 +73,7 @@ _OF_JOBS = {
     "killed_share": ("Jobs killed", "%", "Of the jobs that started, those killed for memory at least once."),
     "slowed_share": ("Jobs slowed", "%", "Of the jobs that started, those that ran over 1.5 times as long "
                      "as they would on idle devices."),
+    "cold_share": ("Cold starts", "%", "Of the starts that need an item, those that did not find it ready."),
     "deadline_miss_share": ("Deadlines missed", "%", "Of the jobs with a deadline, those not completed by it."),
 }  # fmt: skip
 _OTHERS = {
@@ -81,11 +82,13 @@ _OTHERS = {
     "underutilized_share": ("Under-utilized", "%", LOWER, "Of the time that devices held a job, the share with "
                             "demand below the lower threshold on every resource."),
     "devices_used_mean": ("Mean devices used", "", LOWER, "How many devices held a job, as a mean over time."),
+    "device_h": ("Devices awake", "device-hours", LOWER, "How long devices were awake or booting. A workload's "
+                 "figure is that of its pools."),
     "energy_kwh": ("Energy", "kWh", LOWER, "What the devices drew for the window's work, however late it ran. A "
                    "workload's figure is what its jobs added, by running and by keeping devices awake."),
     "carbon_kg": ("Carbon", "kg CO2e", LOWER, "Emissions from the energy drawn, at an assumed 400 g/kWh unless "
                   "a pool sets `carbon`. A workload's figure leaves out what devices draw without any job."),
-    "cost": ("Cost", "", LOWER, "Allocations and energy at the pools' prices, in the unit of those prices."),
+    "cost": ("Cost", "", LOWER, "Allocations, energy and device-hours at the pools' prices, in the unit of those prices."),
     "user_latency_mean_s": ("Mean user latency", "s", LOWER, "The one-way latency from a service to its moving "
                             "user, as a mean over time. While a service waits, its farthest site counts."),
     "jobs_submitted": ("Jobs submitted", "", 0, "The jobs that arrived in the measured window, and starved ones."),
@@ -108,10 +111,13 @@ _OTHERS = {
     "resizes": ("Resizes", "", LOWER, "How often the scheduler changed a running job's allocation."),
     "migrations": ("Migrations", "", LOWER, "How often the scheduler moved a running job."),
     "rescales": ("Rescales", "", LOWER, "How often the scheduler changed an elastic job's number of instances."),
+    "cold_starts": ("Number of cold starts", "", LOWER, "How often a job did not find its item ready."),
+    "warm_starts": ("Number of warm starts", "", 0, "How often a job found its item ready."),
     "jain_index": ("Jain's index", "", HIGHER, "How evenly users were served, by their jobs' duration over their "
                    "completion time. It is 1 if all fared alike, and 1 ÷ n if one of n got everything."),
     "lost_work_h": ("Lost work", "instance-hours", LOWER, "Work that had to be done again."),
-    "overhead_h": ("Overhead", "instance-hours", LOWER, "Time spent starting, saving, restoring and migrating."),
+    "overhead_h": ("Overhead", "instance-hours", LOWER, "Time spent booting, setting up, starting, saving, restoring "
+                   "and migrating."),
     "load": ("Load", "", 0, "What the window's jobs requested, over their devices' capacity × speed."),
     "effective_load": ("Effective load", "", 0, "The load, in results of release 0.1. Their `load` leaves speed out."),
     "repeats": ("Repeats", "", 0, "How often each job of the source was played."),
@@ -127,7 +133,10 @@ MEASURES = {
     "availability": Measure(
         "Availability", "%", HIGHER, "The share of the services' lifetime in which they ran.", decimals=3
     ),
-    **{key: Measure(*row, by_ratio=key in (*BILLS, "user_latency_mean_s")) for key, row in _OTHERS.items()},
+    **{
+        key: Measure(*row, by_ratio=key in (*BILLS, "device_h", "user_latency_mean_s"))
+        for key, row in _OTHERS.items()
+    },
 }
 
 

@@ -84,7 +84,7 @@ class Segments:
         return table.groupby(["id", "attempt"]).agg({"start_s": "min", "end_s": "max"})
 
     def overhead_s(self, ids: Ints, services: Mask) -> Floats:
-        """Each job's instance-seconds of starting, saving, restoring and migrating. A migration counts once.
+        """Each job's instance-seconds in any phase but `run` and its input's transfer. A migration counts once.
 
         For the jobs that are `services`, only the measured window counts.
         """

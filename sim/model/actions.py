@@ -1,4 +1,4 @@
-"""What a scheduler can do. Each action may give a `reason`, for the decision log."""
+"""What a scheduler can do. Each action on a job may give a `reason`, for the decision log."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -53,4 +53,17 @@ class Rescale(NamedTuple):
     reason: str = ""
 
 
-Action = Placement | Preempt | Resize | Migrate | Rescale
+class Wake(NamedTuple):
+    """Boot the devices that sleep. For those that are awake, the pool's `keep_alive` starts afresh."""
+
+    devices: Sequence[int]
+
+
+class Sleep(NamedTuple):
+    """Put devices to sleep at once. They must hold no job, and they lose their items."""
+
+    devices: Sequence[int]
+
+
+JobAction = Placement | Preempt | Resize | Migrate | Rescale
+Action = JobAction | Wake | Sleep

@@ -29,12 +29,19 @@ class Devices:
     has_owner: NDArray[np.bool_]
     interference: Floats
     """The factor for cores, and that for a GPU. 0 where jobs only share out the time."""
+    cache: Floats
+    """GB for items."""
+    keep_alive_s: Floats
+    """Infinite where only a policy puts a device to sleep."""
+    boot_s: Floats
     power: Floats
     """Watts: when idle, per busy core and per busy card."""
     sleep_w: Floats
-    """In place of the idle watts, while it holds no job."""
+    """In place of the idle watts, while it sleeps or, if nothing puts it to sleep, while it holds no job."""
     price: Floats
     """Per core-hour, GB-hour, card-hour and kWh."""
+    hourly_price: Floats
+    """Per hour awake."""
     carbon: Floats
     """g per kWh."""
     price_signal: Names

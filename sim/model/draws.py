@@ -35,3 +35,9 @@ def uniform(seed: int, purpose: str, *columns: ArrayLike) -> Floats:
 def stream(seed: int, purpose: str) -> np.random.Generator:
     """A generator of its own for one purpose."""
     return np.random.default_rng(_salt(seed, purpose))
+
+
+def zipf(uniforms: Floats, count: int, exponent: float) -> Ints:
+    """Numbers from 0 to `count` - 1, the n-th of them in proportion to 1 ÷ n to the `exponent`."""
+    reach = np.cumsum(np.arange(1.0, count + 1) ** -exponent)
+    return np.asarray(reach.searchsorted(uniforms * reach[-1]), np.int64)

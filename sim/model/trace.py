@@ -78,6 +78,8 @@ class Trace:
     """With this, each row of `instances` has the number of its `series`, or -1."""
     profiles: ProfileTable | None = None
     pairs: Pairs = field(default_factory=dict)
+    items: pd.DataFrame | None = None
+    """The table of `items`, by name."""
 
     @property
     def modelled_share(self) -> float:

@@ -40,7 +40,7 @@ class Power(Section):
     idle: Watts | None = None
     """While it is up. Default: 1.5 W a core and 30 W a card; 0.7 W a core at the edge."""
     sleep: Watts | None = None
-    """In place of `idle` while it holds no job. Waking takes no time. Default: `idle`."""
+    """In place of `idle` while it sleeps or, if nothing puts it to sleep, while it holds no job. Default: `idle`."""
     cpu: Watts | None = None
     """Added when all cores are busy. Default: 3 W a core; 0.9 W at the edge."""
     gpu: Watts = 200.0
@@ -72,6 +72,8 @@ class Price(Section):
     """Per allocated card-hour. Default: 1 in the cloud, else 0."""
     energy: EnergyPrice | None = None
     """Per kWh, or a signal's name. It may be negative. Default: 0 in the cloud, whose rent includes it, else 0.2."""
+    device: float = Field(default=0.0, ge=0)
+    """Per hour in which a device is awake or booting."""
 
 
 class Churn(Section):
@@ -153,6 +155,12 @@ class Pool(Section):
     """Allocations may add up to this many times the capacity."""
     interference: Interference | None = None
     """How much jobs slow each other even when they fit. Default: none, but as measured for `raspberry-pi-4`."""
+    cache: Size | None = None
+    """Each device's space for the workloads' `items`. Default: no limit."""
+    keep_alive: Seconds | None = None
+    """A device that has held no job for this long goes to sleep, and loses its items. Default: never."""
+    boot: Seconds = 0.0
+    """The time that a sleeping device takes to wake."""
     power: Power = Power()
     """What each device draws."""
     price: Price = Price()

@@ -72,6 +72,7 @@ PROFILE_COLUMNS = dict.fromkeys(("profile", "gpu_type", "kind"), "text") | dict.
     ("gpus", "nodes", "throughput"), "count"
 )
 PAIR_COLUMNS = {"profile": "text", "other": "text", "gpu_type": "text", "speed": "count"}
+ITEM_COLUMNS = {"item": "text", "size": "size", "setup": "duration", "site": "text"}
 SAMPLE_COLUMNS = {"time_s": "time", "cpu": "count", "memory": "size", "state": "text"}
 OUTCOMES = (*TARGETS, *USES, "ended_s", "killed", "work")
 RECORDED_TIMES = ("start_s", "end_s")
@@ -144,6 +145,20 @@ class PairsTable(SideTable):
     KINDS = PAIR_COLUMNS
 
 
+class Items(SideTable):
+    """What the jobs' `needs` name, such as images or models. The keys hold for each item, unless a table differs."""
+
+    KINDS = ITEM_COLUMNS
+    path: Location | None = None  # type: ignore[assignment]
+    """A table of `item` and any of `size`, `setup` and `site`."""
+    size: Size | None = None
+    """The space that one takes in a device's `cache`. Default: 0."""
+    setup: Seconds | None = None
+    """The time to make one ready on a device, once it is there. Default: 0."""
+    site: str | None = None
+    """The pool or site from which they are pulled. Default: nothing is sent."""
+
+
 class Overheads(Section):
     """Times for which a job holds its room without doing any work."""
 
@@ -199,6 +214,8 @@ class Workload(Section):
     """How fast each `profile` runs beside another on one GPU."""
     pace: Annotated[str, AfterValidator(_function)] | None = None
     """Your own model of a job's speed, as `file.py:function`. It takes a `sim.Situation`."""
+    items: Items | None = None
+    """The size and set-up time of what its jobs need on their devices."""
     plot: Names = ()
     """The jobs whose use, forecast and allocation are kept and drawn. Default: the three whose use moves most."""
 
@@ -385,6 +402,38 @@ class GenaiPods(Machines):
     """A folder with the two published tables, or one joined table. Default: `$CONTINUUM_DATA/alibaba-genai`."""
 
 
+class GenaiRequests(Workload):
+    """The requests to Alibaba's image service (GenTD26). Each takes one GPU, and needs its base model."""
+
+    source: Literal["alibaba-genai-requests"]
+    path: Location | None = None
+    """The file `lora_request_trace`, or its folder. Default: `$CONTINUUM_DATA/alibaba-genai`."""
+
+
+class SyntheticRequests(Workload):
+    """Generated requests that each take one GPU and need a model, with a daily rhythm. Every figure is assumed."""
+
+    source: Literal["synthetic-requests"]
+    days: int = Field(default=7, ge=1, le=3650)
+    """The trace's length."""
+    rate: Rate = 120 / 3600
+    """Requests per unit of time, as a mean over the day."""
+    duration: Span = 20.0
+    """The median run time."""
+    models: int = Field(default=20, ge=1, le=100_000)
+    """How many models there are."""
+    popularity: Amount = 1.0
+    """Zipf's exponent: the n-th model is asked for in proportion to 1 ÷ n to this power."""
+    seed: int | None = None
+    """Fixes the trace, so that all runs share it and its fitted models. Default: the run's seed."""
+
+    @model_validator(mode="after")
+    def _size(self) -> Self:
+        if self.days * 86_400 * self.rate > limits.JOBS:
+            raise problem(f"this is more than the limit of {limits.JOBS:,} jobs.", "rate")
+        return self
+
+
 class SyntheticServices(Machines):
     """Generated long-lived services, with a daily rhythm, noise and bursts. Every figure is assumed."""
 
@@ -451,6 +500,8 @@ class Arrivals(Workload):
             raise problem("only the jobs of a trace can span devices.", "span")
         if self.profiles or self.pairs:
             raise problem("only the jobs of a trace have profiles.", "profiles" if self.profiles else "pairs")
+        if self.items and self.items.path:
+            raise problem("only a trace's items can be a table. Give `size` and `setup` for all.", "items")
         return self
 
 
@@ -467,7 +518,9 @@ class EdgeTasks(Arrivals):
     slack: Factor = 10.0
     """Without `deadline`, each task has this many times its application's usual run time."""
     applications: int = Field(default=20, ge=1, le=100_000)
-    """How many recurring kinds of task there are."""
+    """How many recurring kinds of task there are. With `items`, each needs one of its own."""
+    popularity: Amount = 0.0
+    """Zipf's exponent: the n-th application runs in proportion to 1 ÷ n to this power."""
 
 
 class Workflows(Arrivals):
@@ -587,6 +640,8 @@ AnyWorkload = Annotated[
     | Annotated[PodHistory, Tag("PodHistory")]
     | Annotated[Bitbrains, Tag("Bitbrains")]
     | Annotated[GenaiPods, Tag("GenaiPods")]
+    | Annotated[GenaiRequests, Tag("GenaiRequests")]
+    | Annotated[SyntheticRequests, Tag("SyntheticRequests")]
     | Annotated[PluginTrace, Tag("PluginTrace")]
     | Annotated[SyntheticServices, Tag("SyntheticServices")]
     | Annotated[SyntheticAlibaba, Tag("SyntheticAlibaba")]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sim.errors import PluginError
 from sim.guard import blame, describe
-from sim.model.actions import Action, Migrate, Placement, Preempt, Rescale, Resize
+from sim.model.actions import Action, Migrate, Placement, Preempt, Rescale, Resize, Sleep, Wake
 from sim.model.job import Job, Outcome, requested
 from sim.model.plugin import overrides
 from sim.scheduling.cluster import Cluster
@@ -121,6 +121,8 @@ class Caller:
                 on_withdraw(action.job, cluster)
             self._tell_of_start(action, cluster)
         yield action
+        if isinstance(action, Wake | Sleep):
+            return
         hooks = (
             self._on_resize
             if isinstance(action, Resize)
@@ -157,5 +159,7 @@ class Caller:
                     on_end(job, outcome, cluster)
 
     def _no_placement(self, given: object) -> str:
-        hint = " Act on running jobs in revise()." * isinstance(given, Preempt | Resize | Migrate | Rescale)
+        hint = " Act on running jobs and on devices in revise()." * isinstance(
+            given, Preempt | Resize | Migrate | Rescale | Wake | Sleep
+        )
         return f"{self.label} must yield sim.Placement(job, devices), but gave {given!r:.60}.{hint}"

@@ -78,13 +78,45 @@ class Users(Protocol):
     def output_of(self, job: int) -> float: ...
 
 
+class Warmth(Protocol):
+    """Which devices sleep, and which items they have."""
+
+    has_cold_starts: bool
+
+    def asleep(self) -> Mask: ...
+    def boot_s(self) -> Floats: ...
+    def idle_s(self) -> Floats: ...
+    def cached(self, job: Job) -> Mask: ...
+    def setup_s(self, job: Job) -> Floats: ...
+
+
+class Arriving(Protocol):
+    """The jobs of a workload and their work, step by step."""
+
+    arrivals: Signal
+    work: Signal
+
+    def work_so_far(self) -> Signal: ...
+
+
 class Surroundings(NamedTuple):
     """The world that changes around the devices. A real cluster has none."""
 
     signals: Mapping[str, Signal] = {}
-    forecasts: Mapping[str, Forecasting] = {}
+    forecasting: Callable[[str, Signal], Forecasting] | None = None
     users: Callable[[], Users] | None = None
     flows: Callable[[], Ints | None] = lambda: None
+    warmth: Warmth | None = None
+    demand: Callable[[str, float], Arriving] | None = None
+
+
+class Demand(NamedTuple):
+    """What a workload has brought in each step. A sample tells of the step that has just ended."""
+
+    arrivals: SignalView
+    """In jobs a second."""
+    work: SignalView
+    """In the mean devices that those jobs keep busy. A job counts with the mean duration until it has completed."""
 
 
 UNCHANGING = Surroundings()
@@ -169,10 +201,8 @@ class Cluster:
             read_only(devices.price_signal),
         )
         """The name of the signal that each device's carbon, and its price of energy, follows. "" for a constant."""
-        self.signals = {
-            name: SignalView(signal, lambda: self.now, surroundings.forecasts.get(name))
-            for name, signal in surroundings.signals.items()
-        }
+        self._surroundings, self._warmth = surroundings, surroundings.warmth
+        self.signals = {name: self._view(name, signal) for name, signal in surroundings.signals.items()}
         """The scenario's signals, by name."""
         self.freed: Sequence[int] = ()
         """The devices that gained room since the scheduler's last call."""
@@ -182,13 +212,20 @@ class Cluster:
         """Whether a decision log is kept."""
         self._room, self._space, self._empty, self._topology = room, space, room.empty, topology
         self._monitoring, self._holders, self._notes = monitoring, holders, notes
-        self._job_monitors, self._devices, self._surroundings = job_monitors, devices, surroundings
+        self._job_monitors, self._devices = job_monitors, devices
+        self._demands: dict[tuple[str, float], Demand] = {}
         self._graph: nx.DiGraph[str] = nx.freeze(topology.graph.copy())
         self._seed, self._pools, self._knowledge = seed, pools or {}, knowledge
         self.interference = read_only(devices.interference)
         """Each device's factors for `sim.interfered`: on cores, and on a GPU."""
         self.has_elastic_jobs, self.has_pairs = knowledge.elastic, bool(knowledge.pairs)
         """Whether any workload has such jobs, and a table of `pairs`."""
+        self.has_cold_starts = bool(self._warmth and self._warmth.has_cold_starts)
+        """Whether any workload has `items`, or any pool a `boot`."""
+        self.boot_time_s = read_only(devices.boot_s)
+        """Each device's `boot`."""
+        self.workloads = list(self._pools)
+        """The workloads' names."""
 
     def __len__(self) -> int:
         return len(self.name)
@@ -198,10 +235,10 @@ class Cluster:
         """A number between 0 and 1 for each device, to break ties. It depends only on the seed and the name."""
         return read_only(uniform(self._seed, "ties", self.name))
 
-    def usable(self, job: Job) -> Mask:
-        """The devices in the pools of the job's workload."""
+    def usable(self, job: Job | str) -> Mask:
+        """The devices in the pools of a job's workload, or of the workload with this name."""
         usable = np.zeros(len(self), bool)
-        usable[self._pools.get(job.workload, slice(None))] = True
+        usable[self._pools.get(job if isinstance(job, str) else job.workload, slice(None))] = True
         return usable
 
     def contested(self, job: Job) -> Mask:
@@ -235,6 +272,49 @@ class Cluster:
         return sum(
             ((names == name) * signal.value for name, signal in self.signals.items()), constants.copy()
         )
+
+    def demand(self, workload: str, step_s: float = 300.0) -> Demand:
+        """A workload's arrivals and work, as signals that the policy's forecaster continues."""
+        if not 0 < step_s < math.inf:
+            raise ValueError("step_s must be above 0")
+        if not self._surroundings.demand:
+            raise LookupError("only a simulation knows a workload's demand")
+        if (workload, step_s) not in self._demands:
+            found = self._surroundings.demand(workload, step_s)
+            self._demands[workload, step_s] = Demand(
+                self._view(f"arrivals of {workload}", found.arrivals),
+                self._view(f"work of {workload}", found.work, found.work_so_far),
+            )
+        return self._demands[workload, step_s]
+
+    def _view(self, name: str, signal: Signal, known: Callable[[], Signal] | None = None) -> SignalView:
+        forecasting = self._surroundings.forecasting
+        return SignalView(
+            known or (lambda: signal), lambda: self.now, forecasting(name, signal) if forecasting else None
+        )
+
+    @property
+    def asleep(self) -> Mask:
+        """Which devices sleep. Their capacity counts as free, and a placement wakes them."""
+        return self._warmth.asleep() if self._warmth else np.zeros(len(self), bool)
+
+    @property
+    def boot_s(self) -> Floats:
+        """How long each device would take from now to be awake."""
+        return self._warmth.boot_s() if self._warmth else np.zeros(len(self))
+
+    @property
+    def idle_s(self) -> Floats:
+        """How long each device has held no job. Negative while it holds one."""
+        return self._warmth.idle_s() if self._warmth else np.where(self.allocated.any(axis=1), -1.0, 0.0)
+
+    def cached(self, job: Job) -> Mask:
+        """The devices on which the job's item is ready. For a job that needs none, those are all."""
+        return self._warmth.cached(job) if self._warmth else np.ones(len(self), bool)
+
+    def setup_s(self, job: Job) -> Floats:
+        """How long each device would take, once it is awake, to pull the job's item and set it up."""
+        return self._warmth.setup_s(job) if self._warmth else np.zeros(len(self))
 
     def user(self, job: Job) -> User | None:
         """Where the job's user is now. None for a job without an origin."""

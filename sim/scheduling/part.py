@@ -52,7 +52,7 @@ class Part(Plugin):
         """Called once, before anything else."""
 
     def revise(self, queue: Queue, cluster: Cluster) -> Iterable[Action]:
-        """Preempt, resize, migrate or rescale running jobs. Each action takes effect as it is yielded.
+        """Act on running jobs, and wake devices or put them to sleep. Each action takes effect as it is yielded.
 
         Called before `schedule`, even if nothing waits: when a job has arrived or stopped, every `period_s`, and
         at `call_again` times.

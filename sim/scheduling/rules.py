@@ -9,8 +9,9 @@ from itertools import accumulate, islice
 import numpy as np
 
 from sim.errors import PluginError
-from sim.model.actions import Action, Migrate, Placement, Preempt, Rescale, Resize
+from sim.model.actions import JobAction, Migrate, Placement, Preempt, Rescale, Resize, Sleep, Wake
 from sim.model.allocations import Allocations
+from sim.model.arrays import Mask
 from sim.model.device_sets import key_of
 from sim.model.devices import Devices
 from sim.model.job import Hold, Job, Resources, Task, requested
@@ -32,11 +33,11 @@ class Illegal(Exception):
     """An action that the engine refuses, with the reason."""
 
 
-def verb(action: Action) -> str:
+def verb(action: JobAction) -> str:
     return next(word for kind, word in VERBS.items() if isinstance(action, kind))
 
 
-def refusal(who: str, action: Action, now: float, why: object) -> PluginError:
+def refusal(who: str, action: JobAction, now: float, why: object) -> PluginError:
     return PluginError(f"{who} {verb(action)} job {action.job.id} illegally at {now:g} s: {why}.")
 
 
@@ -114,6 +115,15 @@ class Rules:
             raise Illegal(self._no_room(error)) from error
         return moved, [old.number - new.number for old, new in zip(holds, staying, strict=True)]
 
+    def switch(self, action: Wake | Sleep, holding: Mask) -> list[int]:
+        """The action's devices. Those that are `holding` a job cannot sleep."""
+        for device in (devices := _devices(action)):
+            if device not in range(len(self.devices)):
+                raise Illegal(self._not_allowed(device))
+            if isinstance(action, Sleep) and holding[device]:
+                raise Illegal(f"the device {self.devices.name[device]} holds a job")
+        return devices
+
     def _check_devices(self, tasks: Sequence[Task], devices: list[int]) -> None:
         start = 0
         for task in tasks:
@@ -133,7 +143,7 @@ class Rules:
     def _not_allowed(self, device: int) -> str:
         if device not in range(len(self.devices)):
             return f"there is no device {device!r}"
-        return f"its pools, GPU types, profile or input do not allow the device {self.devices.name[device]}"
+        return f"its pools, GPU types, profile, item or input do not allow the device {self.devices.name[device]}"
 
     def _no_room(self, error: NoRoom) -> str:
         name, free = self.devices.name[error.device], Resources(*self.room.space.free[error.device])
@@ -154,11 +164,12 @@ def _at_size(job: Job, instances: int) -> tuple[Task, ...]:
     return job.with_instances(instances).tasks
 
 
-def _devices(action: Placement | Migrate | Rescale) -> list[int]:
+def _devices(action: Placement | Migrate | Rescale | Wake | Sleep) -> list[int]:
     try:
         return list(map(operator.index, action.devices))
     except TypeError as error:
-        raise Illegal("its devices must be a list of whole numbers, one for each instance") from error
+        each = "" if isinstance(action, Wake | Sleep) else ", one for each instance"
+        raise Illegal(f"its devices must be a list of whole numbers{each}") from error
 
 
 def _still_running(job: Job, holds: Sequence[Hold], devices: list[int]) -> tuple[list[Task], list[int]]:
@@ -217,7 +228,7 @@ def shortage(job: Job, sizes: Sequence[Resources], space: Space) -> str | None:
         return None
     for task, size in zip(job.tasks, sizes, strict=True):
         if not len(task.devices):
-            return "no device meets its pools, GPU types, profile and input's route"
+            return "no device meets its pools, GPU types, profile, item and input's route"
         if (room := int(space.slots(size, task.devices).sum())) >= task.instances:
             continue
         if room:

@@ -9,22 +9,24 @@ from sim.model.arrays import Floats, read_only
 from sim.model.rounding import SLIVER_S
 from sim.model.signal import Signal
 
-Forecasting = Callable[[float, int, float | None], Floats]
-"""From the time, the number of steps and a quantile to the values."""
+Forecasting = Callable[[Signal, float, int, float | None], Floats]
+"""From the signal as it is known, the time, the number of steps and a quantile to the values."""
 
 
 class SignalView:
     """A signal's past and its forecast. Carbon is in g/kWh, a price per kWh, and a bandwidth in bit/s."""
 
-    def __init__(self, signal: Signal, clock: Callable[[], float], forecasting: Forecasting | None) -> None:
-        self._signal, self._clock, self._forecasting = signal, clock, forecasting
-        self.step_s = signal.step_s
+    def __init__(
+        self, known: Callable[[], Signal], clock: Callable[[], float], forecasting: Forecasting | None
+    ) -> None:
+        self._known, self._clock, self._forecasting = known, clock, forecasting
+        self._first_s, self.step_s = float(known().time_s[0]), known().step_s
         """The time between two samples of `past` and `forecast`."""
         self._made: dict[tuple[float, int, float | None], Floats] = {}
 
     @property
     def value(self) -> float:
-        return float(self._signal.at(self._clock()))
+        return float(self._known().at(self._clock()))
 
     @property
     def next_step_s(self) -> float:
@@ -35,7 +37,7 @@ class SignalView:
         """The last samples, oldest first, and ending with the present value. NaN before the signal began."""
         times = self._clock() - self.step_s * np.arange(operator.index(steps))[::-1]
         return np.where(
-            times + SLIVER_S >= min(self._signal.time_s[0], self._clock()), self._signal.at(times), np.nan
+            times + SLIVER_S >= min(self._first_s, self._clock()), self._known().at(times), np.nan
         )
 
     def forecast(self, steps: int, quantile: float | None = None) -> Floats:
@@ -47,10 +49,9 @@ class SignalView:
         began_s = self._step_began_s()
         if (key := (began_s, steps, quantile)) not in self._made:
             self._made = {known: made for known, made in self._made.items() if known[0] == began_s}
-            self._made[key] = read_only(self._forecasting(began_s, steps, quantile))
+            self._made[key] = read_only(self._forecasting(self._known(), began_s, steps, quantile))
         return self._made[key]
 
     def _step_began_s(self) -> float:
         """Steps are counted from the signal's first row."""
-        first_s = float(self._signal.time_s[0])
-        return first_s + (self._clock() + SLIVER_S - first_s) // self.step_s * self.step_s
+        return self._first_s + (self._clock() + SLIVER_S - self._first_s) // self.step_s * self.step_s

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -169,7 +170,7 @@ def build_engine(setup: Setup, inputs: dict[str, Any], scheduler: Scheduler, lab
         if (key := f"forecaster {name}") in inputs
     }
     spec = setup.scenario.policies[setup.policy].forecaster
-    of_signals = {name: SignalForecasts(spec, name, signal) for name, signal in world.signals.items() if spec}
+    of_signals = partial(SignalForecasts, spec) if spec else None
     return Engine(world, predictions, outlooks.joined(made) if made else None, forecasters, of_signals, label)
 
 

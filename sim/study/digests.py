@@ -64,6 +64,7 @@ def _rates(devices: Devices, among: Mask) -> dict[str, list[float]]:
         "speed": devices.speed,
         **dict(zip(("idle_w", "core_w", "card_w"), devices.power.T, strict=True)),
         **dict(zip(("per_core_h", "per_gb_h", "per_card_h", "per_kwh"), devices.price.T, strict=True)),
+        "per_device_h": devices.hourly_price,
         "carbon_g_kwh": devices.carbon,
     }
     return {

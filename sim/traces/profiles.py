@@ -20,7 +20,7 @@ def read_side_table(source: SideTable, needed: tuple[str, ...], values: list[str
     """A row with an empty `needed` cell, or with other `values` than a row just like it, is refused."""
     rows = read_columns(source, source.KINDS, needed, Ledger()).reindex(columns=list(source.KINDS))
     for name in (name for name, kind in source.KINDS.items() if kind == "text"):
-        rows[name] = rows[name].fillna("").astype(str)
+        rows[name] = rows[name].astype("str").fillna("")
         rows[name] = rows[name].str.upper() if name in ("gpu_type", "kind") else rows[name]
     for name in needed:
         if (empty := rows[name].isna() | (rows[name] == "")).any():
@@ -70,7 +70,7 @@ def durations_of_work(rows: pd.DataFrame, source: ProfilesTable | None) -> "pd.S
     recorded = rows.get("duration_s", pd.Series(np.nan, rows.index))
     if source is None:
         if (lacking := rows["work"].notna() & recorded.isna()).any():
-            job = rows["job"][lacking.idxmax()]
+            job = rows["job"][lacking].iloc[0]
             raise ContinuumError(
                 f"The job '{job}' has `work` and no duration, so its workload needs `profiles`."
             )
@@ -119,9 +119,7 @@ def with_profiles(trace: Trace, workload: Workload) -> Trace:
         return trace
     table, tasks = read_profiles(source), trace.tasks.assign(profile=trace.tasks.get("profile", ""))
     if (mixed := tasks.groupby("job")["profile"].transform("nunique") > 1).any():
-        raise ContinuumError(
-            f"The tasks of the job '{tasks['job'][mixed.idxmax()]}' differ in their profile."
-        )
+        raise ContinuumError(f"The tasks of the job '{tasks['job'][mixed].iloc[0]}' differ in their profile.")
     stated = tasks["profile"] != ""
     tasks["group"] = tasks["group"].mask(tasks["group"] == "", tasks["profile"])  # for predictors
     _references(tasks[stated], job_sizes(tasks), table, source)
@@ -141,7 +139,7 @@ def _check_type(tasks: pd.DataFrame, table: ProfileTable, source: ProfilesTable)
     timed = (tasks["profile"] != "") & tasks.get("work", pd.Series(np.nan, tasks.index)).isna()
     if timed.any() and not source.measured_on and len(table.rows[["gpu_type", "kind"]].drop_duplicates()) > 1:
         raise ContinuumError(
-            f"The job '{tasks['job'][timed.idxmax()]}' has a duration, and {source.path} has several types. "
+            f"The job '{tasks['job'][timed].iloc[0]}' has a duration, and {source.path} has several types. "
             "Say on which it took that long, as in `profiles: {path: ..., measured_on: V100}`."
         )
 
@@ -152,10 +150,10 @@ def _check_sizes(tasks: pd.DataFrame, table: ProfileTable, source: ProfilesTable
     least, most = (tasks["profile"].map(end) for end in (listed.min(), listed.max()))
     for sizes in (job_sizes(tasks, column) for column in ("instances", *ELASTIC)):
         if (beyond := (sizes < least) | (sizes > most)).any():
-            job, profile = tasks.loc[row := beyond.idxmax(), ["job", "profile"]]
+            job, profile = tasks[["job", "profile"]].iloc[row := int(beyond.argmax())]
             raise ContinuumError(
-                f"The job '{job}' may run on {sizes[row]:g} GPUs, but {source.path} has rows of '{profile}' "
-                f"only for {least[row]:g} to {most[row]:g}."
+                f"The job '{job}' may run on {sizes.iloc[row]:g} GPUs, but {source.path} has rows of '{profile}' "
+                f"only for {least.iloc[row]:g} to {most.iloc[row]:g}."
             )
 
 
@@ -163,7 +161,7 @@ def _check_elastic(tasks: pd.DataFrame, table: ProfileTable | None) -> None:
     if not any(name in tasks for name in ELASTIC):
         return
     least, most = (tasks.get(name, tasks["instances"]).fillna(tasks["instances"]) for name in ELASTIC)
-    sized = table.rows.loc[table.rows["gpus"] > 0, "profile"] if table else []
+    sized = set(table.rows["profile"][table.rows["gpus"] > 0] if table else ())
     whole = (least % 1 == 0) & (most % 1 == 0) & (least >= 1) & (most <= limits.INSTANCES)
     faults = {
         "needs whole numbers with 1 ≤ min_instances ≤ instances ≤ max_instances": ~(
@@ -175,7 +173,7 @@ def _check_elastic(tasks: pd.DataFrame, table: ProfileTable | None) -> None:
     }
     for why, wrong in faults.items():
         if wrong.any():
-            raise ContinuumError(f"The job '{tasks['job'][wrong.idxmax()]}' {why}.")
+            raise ContinuumError(f"The job '{tasks['job'][wrong].iloc[0]}' {why}.")
 
 
 def _with_drawn(trace: Trace, table: ProfileTable, source: ProfilesTable) -> Trace:

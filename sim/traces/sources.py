@@ -5,6 +5,7 @@ import os
 import pickle
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -25,11 +26,13 @@ from sim.scenario.sources import (
     AnyWorkload,
     DeviceHistory,
     EdgeTasks,
+    Items,
     PiFiles,
     PluginTrace,
     Recordings,
     SampleTable,
     SyntheticAlibaba,
+    SyntheticRequests,
     SyntheticServices,
     TaskTable,
     Workflows,
@@ -39,9 +42,15 @@ from sim.scenario.sources import (
 from sim.scenario.surroundings import AnySignal, MoverTable, SignalTable
 from sim.storage import atomic, cache_folder, code_version, digest, download_folder, is_built_in, to_cache
 from sim.traces.download.fetch import DOWNLOADS
-from sim.traces.generators import surroundings, synthetic_alibaba, synthetic_pi, synthetic_services
+from sim.traces.generators import (
+    surroundings,
+    synthetic_alibaba,
+    synthetic_pi,
+    synthetic_requests,
+    synthetic_services,
+)
 from sim.traces.generators.moving_use import with_moving_use
-from sim.traces.profiles import with_profiles
+from sim.traces.profiles import read_side_table, with_profiles
 from sim.traces.readers import (
     alibaba_2020,
     alibaba_2023,
@@ -55,8 +64,16 @@ from sim.traces.readers.alibaba_2020_tables import MACHINES, find_tables
 from sim.traces.spanning import spanned
 
 T = TypeVar("T")
-FOLDERS = {"bitbrains": ("bitbrains-rnd", "bitbrains"), "alibaba-genai-pods": ("alibaba-genai",)}
+FOLDERS = {
+    "bitbrains": ("bitbrains-rnd", "bitbrains"),
+    **dict.fromkeys(("alibaba-genai-pods", "alibaba-genai-requests"), ("alibaba-genai",)),
+}
 """Where a source is looked for, if not only under its own name."""
+GENERATORS: dict[str, Callable[[Any, int], Trace]] = {
+    "synthetic-alibaba": synthetic_alibaba.generate,
+    "synthetic-requests": synthetic_requests.generate,
+    "synthetic-services": synthetic_services.generate,
+}
 
 
 class Source(NamedTuple, Generic[T]):
@@ -123,7 +140,7 @@ def trace_source(source: AnyWorkload, seed: int, to_replay: bool = True) -> Sour
     found = _as_given(source, seed, to_replay)
     if getattr(source, "moving_use", False):
         found = _then(found, partial(with_moving_use, seed=found.options.get("seed", 0)))
-    tables = {key: it for key in ("profiles", "pairs") if (it := getattr(source, key))}
+    tables = {key: it for key in ("profiles", "pairs", "items") if (it := getattr(source, key)) and it.path}
     files = {
         f"{key}: {name}": sha
         for key, it in tables.items()
@@ -135,9 +152,17 @@ def trace_source(source: AnyWorkload, seed: int, to_replay: bool = True) -> Sour
     found = _then(
         found._replace(files=found.files | files), partial(with_profiles, workload=source), **described
     )
+    if source.items and source.items.path:
+        found = _then(found, partial(_with_items, source=source.items))
     if largest := source.span:
         found = _then(found, partial(spanned, largest=largest), span=dict(largest))
     return found
+
+
+def _with_items(trace: Trace, source: Items) -> Trace:
+    return replace(
+        trace, items=read_side_table(source, ("item",), ["size", "setup", "site"]).set_index("item")
+    )
 
 
 def _then(source: Source[Trace], change: Callable[[Trace], Trace], **options: Any) -> Source[Trace]:
@@ -151,10 +176,9 @@ def _changed(parse: Callable[[], Trace], change: Callable[[Trace], Trace]) -> Tr
 def _as_given(source: AnyWorkload, seed: int, to_replay: bool) -> Source[Trace]:
     assert not isinstance(source, EdgeTasks | Workflows)
     options = _options(source)
-    if isinstance(source, SyntheticAlibaba | SyntheticServices):
+    if isinstance(source, SyntheticAlibaba | SyntheticServices | SyntheticRequests):
         seed = seed if source.seed is None else source.seed
-        generator = synthetic_alibaba if isinstance(source, SyntheticAlibaba) else synthetic_services
-        return Source(options | {"seed": seed}, {}, partial(generator.generate, source, seed))
+        return Source(options | {"seed": seed}, {}, partial(GENERATORS[source.source], source, seed))
     return _from_reader(source, options, to_replay)
 
 

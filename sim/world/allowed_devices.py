@@ -7,7 +7,9 @@ from sim.model.arrays import Floats, Ints, Mask, read_only
 from sim.model.device_sets import device_set, key_of
 from sim.model.devices import Devices, gpu_types
 from sim.model.job import Inputs, Job, Task
+from sim.model.rounding import EPS
 from sim.model.topology import Topology
+from sim.world.items import Item
 from sim.world.workload import Workload
 
 
@@ -40,6 +42,16 @@ class AllowedDevices:
         return job._replace(
             inputs=inputs, tasks=tuple(self._within_reach(task, inputs) for task in job.tasks)
         )
+
+    def with_item(self, job: Job, item: Item) -> Job:
+        """The job less the devices whose cache is too small for its item, or that have no route from it."""
+        tasks = []
+        for task in job.tasks:
+            if (key := (key_of(task.devices), item)) not in self._found:
+                self._found[key] = self.narrowed(task.devices, self.devices.cache + EPS >= item.gb)
+            task = task._replace(devices=self._found[key])
+            tasks.append(self._within_reach(task, ((item.site, item.gb),) * (item.site >= 0)))
+        return job._replace(tasks=tuple(tasks))
 
     def with_way_back(self, job: Job, sites: Ints) -> Job:
         """The job less the devices from which its output could not reach all of these `sites`."""

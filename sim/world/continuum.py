@@ -46,6 +46,10 @@ def _devices(name: str, pool: Pool, table: pd.DataFrame | None, topology: Topolo
         gpu_memory=np.full(count, pool.gpu_memory or np.where(gpu_type == "V100M32", 32, 16), float),
         has_owner=np.full(count, pool.owner_load is not None),
         interference=np.full((count, 2), pool.factors),
+        cache=np.full(count, np.inf if pool.cache is None else pool.cache, float),
+        keep_alive_s=np.full(count, np.inf if pool.keep_alive is None else pool.keep_alive, float),
+        boot_s=np.full(count, pool.boot, float),
+        hourly_price=np.full(count, pool.price.device, float),
         **_power(pool, capacity[:, 0], capacity[:, 2]),
         **_bills(pool, count),
     )
@@ -108,7 +112,9 @@ def _bills(pool: Pool, count: int) -> Columns:
     """Every default here is assumed."""
     rented = {"cpu": 0.03, "memory": 0.004, "gpu": 1.0, "energy": 0.0}
     owned = {"cpu": 0.0, "memory": 0.0, "gpu": 0.0, "energy": 0.2}
-    price = (rented if pool.tier == "cloud" else owned) | pool.price.model_dump(exclude_none=True)
+    price = (rented if pool.tier == "cloud" else owned) | pool.price.model_dump(
+        include=set(rented), exclude_none=True
+    )
     follows = {"price_signal": price["energy"], "carbon_signal": pool.carbon}
     price["energy"], carbon = (0.0 if isinstance(given, str) else given for given in follows.values())
     return {

@@ -111,11 +111,12 @@ def task_columns(tasks: pd.DataFrame) -> tuple[Ints, list[NDArray[Any]]]:
 
 
 def optional_columns(tasks: pd.DataFrame) -> list[tuple[str, int, int, str]]:
-    """For each task: its profile, its fewest and most instances, and its item. Empty if the trace has none of them."""
+    """For each task: its profile, its fewest and most instances, and its item. Empty if the trace has none."""
     names = ["profile", "min_instances", "max_instances", "needs"]
     if tasks.columns.intersection(names).empty:
         return []
     rows = tasks.reindex(columns=names).astype({"profile": object, "needs": object})
+    rows["needs"] = rows["needs"].mask(rows["needs"] == "").groupby(tasks["number"]).transform("first")
     rows = rows.fillna({"profile": "", "needs": ""} | dict.fromkeys(names[1:3], tasks["instances"]))
     return list(rows.astype(dict.fromkeys(names[1:3], int)).itertuples(index=False, name=None))
 

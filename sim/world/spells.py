@@ -14,8 +14,8 @@ from sim.model.arrays import Floats, Ints, inlined, kernel
 from sim.model.rounding import SLIVER_S
 from sim.model.usage import Usage
 
-PHASES = ("transfer", "start", "run", "save", "restore")
-TRANSFER, START, RUN, SAVE, RESTORE = range(len(PHASES))
+PHASES = ("transfer", "start", "run", "save", "restore", "boot", "setup")
+TRANSFER, START, RUN, SAVE, RESTORE, BOOT, SETUP = range(len(PHASES))
 SPELL = np.dtype(
     [
         *((name, "i") for name in ("id", "task", "attempt", "row", "device", "instances", "segment")),

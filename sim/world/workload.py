@@ -44,6 +44,8 @@ class Workload:
     """Those of the pools in which some task fits. The load is a share of their capacity."""
     choice: int
     """How many jobs the replayed part of its trace has. 0 for jobs that are drawn anew for each run."""
+    whole: tuple[Trace, float] | None = None
+    """A trace that is replayed as it was recorded, and its time when the run's clock starts."""
 
     @cached_property
     def demands(self) -> Demands:
@@ -194,7 +196,8 @@ def replayed(
         jobs = replay.as_recorded(rest, alone, start_s + window.offset_s, end)
     if source.service and not time.measure:
         jobs = replay.ended_by(jobs, end)
-    return _workload(name, admission, jobs, seed, len(alone.end_s))
+    ready = _workload(name, admission, jobs, seed, len(alone.end_s))
+    return ready if source.load else replace(ready, whole=(trace, start_s + window.offset_s))
 
 
 def _workload(name: str, admission: Admission, jobs: Trace, seed: int, choice: int) -> Workload:

@@ -14,6 +14,7 @@ from sim.model.topology import Topology
 from sim.model.usage import Usage
 from sim.scenario.schema import Scenario
 from sim.world import series
+from sim.world.items import Item, items_of
 from sim.world.movers import Mover
 from sim.world.origins import Origins
 from sim.world.owners import Owners
@@ -56,6 +57,11 @@ class World:
             for each in self.workloads
             if (table := each.trace.profiles) and (source := each.source.profiles)
         }
+
+    @cached_property
+    def items(self) -> dict[str, dict[str, Item]]:
+        """By workload, and then by name."""
+        return {each.name: items_of(each, self.devices, self.topology) for each in self.workloads}
 
     @cached_property
     def origins(self) -> Origins:

@@ -126,7 +126,7 @@ def _beside_on_cores(device: DeviceState, cores: Floats) -> Floats:
         by_job[each.attempt] += each.cpu
     own = np.array([by_job[each.attempt] for each in device.instances])[:, None]
     others = device.cpu_asked - own + device.cores - cores
-    return interfered(device.cpu_factor, own / device.cores, others / device.cores)
+    return np.asarray(interfered(device.cpu_factor, own / device.cores, others / device.cores))
 
 
 def share_out(device: DeviceState, cores: Floats | None) -> list[Instances]:

@@ -9,9 +9,11 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
 from simpy import Environment, Event
 
 from sim.engine.devices import contention, memory, pace
+from sim.engine.devices.caches import Caches
 from sim.engine.devices.memory import Victim
 from sim.engine.devices.monitor import Monitor
 from sim.engine.devices.own_paces import OwnPaces
@@ -37,6 +39,7 @@ class Execution:
         room: Allocations,
         log: SpellLog,
         monitor: Monitor,
+        caches: Caches,
         finished: Callable[[Attempt, float], None],
         ran_out: Callable[[Victim, float], None],
     ) -> None:
@@ -59,6 +62,8 @@ class Execution:
         self._own_paces = OwnPaces(devices) if own_paces else None
         rows = zip(*(column.tolist() for column in columns), strict=True)
         self.devices = [DeviceState(index, *row) for index, row in enumerate(rows)]
+        self._caches, self.idle_since_s = caches, np.zeros(len(devices))
+        """Since when each device has held no job. Infinite while it holds one."""
         self._changed: dict[DeviceState, None] = {}  # dicts, as sets that keep their order
         self._unpaced: dict[Attempt, None] = {}
         self._on_timer = self._reached  # bound once, which saves an object for each timer
@@ -66,9 +71,16 @@ class Execution:
         self._watch = Watch(env, world, monitor, self._changed, own_paces)
         # A memoryview gives a Python number three times as fast as an array does.
         views: list[Any] = [
-            it.data for it in (world.usage.first, world.usage.time_s, world.usage.values, world.moves)
+            it.data
+            for it in (
+                world.usage.first,
+                world.usage.time_s,
+                world.usage.values,
+                world.moves,
+                self.idle_since_s,
+            )
         ]
-        self._first, self._times, self._values, self._moves = views
+        self._first, self._times, self._values, self._moves, self._idle_since_s = views
 
     # An attempt's phases
 
@@ -82,6 +94,7 @@ class Execution:
             )
             attempt.instances.append(each)
             device.instances.append(each)
+            self._idle_since_s[hold.device] = math.inf
         state.device = dealt[0][0].device
         if state.job.profile and (throughputs := state.workload.throughputs):
             devices = [hold.device for hold, _ in dealt for _ in range(hold.number)]
@@ -166,9 +179,13 @@ class Execution:
     def take_off(self, each: Instances) -> None:
         """Take instances off their device, and give their room back."""
         self.room.give_back(each.hold)
-        each.device.instances.remove(each)
-        each.device.cease(each)
-        self._changed[each.device] = None
+        (device := each.device).instances.remove(each)
+        device.cease(each)
+        self._changed[device] = None
+        if not device.instances:
+            self._idle_since_s[device.index] = self.env.now
+        if item := each.attempt.state.item:
+            self._caches.release(item, device)
 
     def catch_up(self, attempts: Iterable[Attempt]) -> list[Attempt]:
         """The attempts that are running, with their progress brought up to now."""

@@ -40,8 +40,10 @@ class OwnPaces:
             if it.attempt is not each.attempt
         ]
         own = _use([it for it in running if it.attempt is each.attempt])
-        where = (column.item(index) for column in (devices.name, devices.gpu_type, devices.kind))
-        return Situation(each.attempt.state.job, own, gang, *where, each.speed, neighbours, 0.0)
+        name, gpu_type, kind = (
+            column.item(index) for column in (devices.name, devices.gpu_type, devices.kind)
+        )
+        return Situation(each.attempt.state.job, own, gang, name, gpu_type, kind, each.speed, neighbours, 0.0)
 
 
 def _use(instances: list[Instances]) -> Resources:

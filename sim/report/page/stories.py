@@ -117,7 +117,7 @@ def _attempt(segments: Columns, rows: Ints, service: bool, window_s: list[float]
     )
     ending = segments["ended_by"][last]
     reasons = _memory(segments, rows) if ending == "killed" else []
-    reasons += _transfer(segments, rows) + ([] if service else _pace(segments, rows, window_s))
+    reasons += _delays(segments, rows) + ([] if service else _pace(segments, rows, window_s))
     return (
         f"At {clock(first['start_s'])} {'stage ' + first['stage'] if first['stage'] else 'it'} got {size} "
         f"on {first['device']}{f' and {others} more' * bool(others)}, and after "
@@ -143,10 +143,13 @@ def _memory(segments: Columns, rows: Ints) -> list[str]:
     return _excess(segments, rows, "memory") or [f"it kept within its GB, so {small} was too small"] * known
 
 
-def _transfer(segments: Columns, rows: Ints) -> list[str]:
+def _delays(segments: Columns, rows: Ints) -> list[str]:
     seconds = segments["end_s"][rows] - segments["start_s"][rows]
-    transfer_s = seconds[segments["phase"][rows] == "transfer"].max(initial=0)
-    return [f"a transfer took {lasting(transfer_s)}"] * bool(transfer_s > (1 - SLOW) * seconds.max())
+    phases = {"boot": "the boot", "setup": "its item", "transfer": "a transfer"}
+    longest = {
+        words: seconds[segments["phase"][rows] == phase].max(initial=0) for phase, words in phases.items()
+    }
+    return [f"{words} took {lasting(s)}" for words, s in longest.items() if s > (1 - SLOW) * seconds.max()]
 
 
 def _pace(segments: Columns, rows: Ints, window_s: list[float]) -> list[str]:

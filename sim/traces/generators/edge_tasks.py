@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from sim.model.arrays import Floats, Ints
-from sim.model.draws import keys, stream, uniform
+from sim.model.draws import keys, stream, uniform, zipf
 from sim.model.trace import Ledger, Trace, with_defaults
 from sim.scenario.sources import EdgeTasks
 from sim.traces.unmeasured import alike
@@ -18,6 +18,8 @@ def generate(source: EdgeTasks, seed: int, numbers: Ints, submit_s: Floats) -> T
     """The tasks with these serial `numbers`. The applications are the same under every seed."""
     rng, count = stream(0, "edge applications"), source.applications
     app = keys(seed, "application", numbers) % count
+    if source.popularity:
+        app = zipf(uniform(seed, "application", numbers), count, source.popularity)
     size = rng.choice([0.5, 1.0, 2.0], count, p=[0.25, 0.5, 0.25])[app] if count > 1 else 1.0
     usual_s = source.duration * np.exp(0.4 * ndtri((rng.permutation(count) + 0.5) / count))[app]
 
@@ -44,5 +46,5 @@ def generate(source: EdgeTasks, seed: int, numbers: Ints, submit_s: Floats) -> T
         # From the application's usual time, so that a deadline gives no task's own duration away.
         "deadline_s": source.deadline or source.slack * usual_s,
     }
-    tasks = with_defaults(pd.DataFrame(described))
+    tasks = with_defaults(pd.DataFrame(described | ({"needs": names} if source.items else {})))
     return Trace(tasks, alike(tasks, tasks), Ledger(), synthetic=True)

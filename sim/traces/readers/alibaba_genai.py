@@ -1,10 +1,11 @@
-"""Alibaba's image-generation service, GenTD26 (Lin et al., SoCC 2025): its pods' use of their GPUs."""
+"""Alibaba's image-generation service, GenTD26 (Lin et al., SoCC 2025): its pods and its requests."""
 
 from pathlib import Path
 
 import pandas as pd
 
 from sim.errors import ContinuumError
+from sim.model.columns import FEATURE
 from sim.model.reader import Reader
 from sim.model.trace import Ledger, Trace, in_order, with_defaults
 from sim.traces.measured_series import with_usage
@@ -16,6 +17,17 @@ METRICS = {"gpu": ("pod_gpu_duty_cycle_anon", 100), "gpu_memory": ("pod_gpu_memo
 """For each column of use, its published table and that table's value for one GPU or one GB."""
 PUBLISHED = {"container_ip": "text", "timestamp_anon": "number", "value": "number"}
 JOINED = {"pod": "text", "time_s": "number", "gpu": "number", "gpu_memory_gb": "number"}
+
+REQUESTS = {
+    "gmt_create": "time",
+    "exec_time_seconds": "number",
+    "groupId": "text",
+    "checkpoint_model_version_id": "text",
+}
+ON_ARRIVAL = (
+    *("predict_type", "prompt_length", "negative_prompt_length"),
+    *("num_images_per_prompt", "num_inference_steps", "num_lora"),
+)
 
 
 def pod_files(path: Path) -> list[Path]:
@@ -85,4 +97,34 @@ def has_pods(path: Path) -> bool:
     return has_columns(files[0], *(JOINED if len(files) == 1 else PUBLISHED))
 
 
+def request_file(path: Path) -> Path:
+    if not (file := path if path.is_file() else min(path.glob("lora_request_trace.*"), default=None)):
+        raise ContinuumError(f"{path} has no file lora_request_trace.csv.")
+    return file
+
+
+def read_requests(path: Path) -> Trace:
+    """A request that failed has held its GPU too, so it is kept."""
+    file, ledger = request_file(path), Ledger()
+    reader = TableReader(file, REQUESTS | dict.fromkeys(ON_ARRIVAL, "text"), list(REQUESTS))
+    submit_s, duration_s, user, model = (reader.column(name, kind) for name, kind in REQUESTS.items())
+    reader.refuse("exec_time_seconds", duration_s < 0, "is negative.")
+    features = {FEATURE + name: reader.feature(name) for name in ON_ARRIVAL if name in reader.cells}
+    known = {"submit_s": submit_s, "duration_s": duration_s, "user": user, "group": model, "needs": model}
+    rows = pd.DataFrame(known | features).assign(
+        job=[f"request-{n}" for n in range(len(user))], gpu_request=1.0
+    )
+    rows = ledger.drop("requests", rows, rows["submit_s"].isna(), "no time of arrival")
+    rows = ledger.drop("requests", rows, ~(rows["duration_s"] > 0), "it never ran")
+    check_usable(file, rows, ledger, "requests")
+    ledger.notes.append("Each request is assumed to take one whole GPU, and no cores or memory.")
+    tasks = with_defaults(rows)
+    return in_order(Trace(tasks, alike(tasks, requested_use(tasks)), ledger))
+
+
+def has_requests(path: Path) -> bool:
+    return path.is_file() and has_columns(path, *REQUESTS)
+
+
 PODS = Reader(read_pods, pod_files, has_pods)
+REQUEST_TRACE = Reader(read_requests, request_file, has_requests)

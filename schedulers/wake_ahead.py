@@ -1,0 +1,48 @@
+"""An autoscaler that wakes devices ahead of a forecast of the workloads' work."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import pdtr
+
+from schedulers.keep_alive import KeepAlive
+from sim import SLIVER_S, Cluster, Queue
+
+
+class WakeAhead(KeepAlive):
+    """With Poisson arrivals, the number of busy devices is Poisson too, and its mean is the work.
+
+    So it keeps the fewest devices awake of which an arrival finds one free, but for a chance of `risk`.
+    """
+
+    parts = {**KeepAlive.parts, "revise": "wake devices ahead of the forecast work"}
+
+    def __init__(
+        self,
+        risk: float = 0.05,
+        period_s: float = 300.0,
+        keep_alive_s: float = 60.0,
+        min_devices: int = 0,
+        pools: Sequence[str] = (),
+    ) -> None:
+        """The policy's forecaster continues the work in steps of `period_s`. The rest is as for `keep-alive`."""
+        if not 0 < risk < 1:
+            raise ValueError("risk must lie between 0 and 1, such as 0.05")
+        super().__init__(keep_alive_s, min_devices, pools)
+        self.risk, self.period_s, self._step_s = risk, period_s, period_s
+
+    def setup(self, cluster: Cluster) -> None:
+        super().setup(cluster)
+        names = [name for name in cluster.workloads if (cluster.usable(name) & self.managed).any()]
+        self._work = [cluster.demand(name, self._step_s).work for name in names]
+        self._boot_s = float(cluster.boot_time_s[self.managed].max())
+        self._wanted, self._until_s = 0, 0.0
+
+    def wanted(self, queue: Queue, cluster: Cluster) -> int:
+        if self._work and cluster.now + SLIVER_S >= self._until_s:
+            steps, self._until_s = 1 + math.ceil(self._boot_s / self._step_s), self._work[0].next_step_s
+            busy = np.sum([work.forecast(steps) for work in self._work], axis=0).max(initial=0)
+            all_busy = 1 - pdtr(np.arange(self.managed.sum()), busy)  # the chance of more than 0, 1, … jobs
+            self._wanted = int(busy > 0) + int((all_busy > self.risk).sum())
+        return self._wanted
