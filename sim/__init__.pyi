@@ -1,4 +1,4 @@
-from .api import RunsFailed, evaluate, explain, init, plan, rebuild, run, tune, validate
+from .api import RunsFailed, capacity, evaluate, explain, init, plan, rebuild, reproduce, run, tune, validate
 from .checks import check
 from .errors import ContinuumError, PluginError
 from .evaluation.evaluation import Evaluation
@@ -18,6 +18,7 @@ from .model.trace import Ledger
 from .plugins.saving import load_model, save_model
 from .prediction.forecaster import Forecaster
 from .prediction.predictor import ArrayPredictor, Predictor
+from .report.capacity import Savings
 from .report.results import Results
 from .scenario.catalogue import catalogue
 from .scenario.reference import schema
@@ -30,6 +31,7 @@ from .scheduling.scheduler import Scheduler
 from .scheduling.signal_view import SignalView
 from .scheduling.waitlist import Waiting, Waitlist
 from .simulation.simulation import Simulation
+from .study.reproduction.differences import Reproduction
 from .traces.download.fetch import fetch
 from .traces.inspect import Inspection, inspect, read_recordings, read_tasks
 from .tuning.outcome import Tuning
@@ -69,11 +71,13 @@ __all__ = [
     "Queue",
     "Reader",
     "Recording",
+    "Reproduction",
     "Resize",
     "Resources",
     "Results",
     "Running",
     "RunsFailed",
+    "Savings",
     "Scheduler",
     "SignalView",
     "Simulation",
@@ -86,6 +90,7 @@ __all__ = [
     "Waiting",
     "Waitlist",
     "Workflow",
+    "capacity",
     "catalogue",
     "check",
     "collect",
@@ -103,6 +108,7 @@ __all__ = [
     "read_recordings",
     "read_tasks",
     "rebuild",
+    "reproduce",
     "run",
     "save_model",
     "schema",

@@ -2,7 +2,9 @@
 
 import logging
 import re
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from sim.errors import ContinuumError, suggest
 from sim.evaluation import evaluation
 from sim.evaluation.evaluation import Evaluation
 from sim.report import write_evaluation, write_report
+from sim.report.capacity import Savings, answer, claim
 from sim.report.results import Results
 from sim.scenario.document import ScenarioLike, open_scenario
 from sim.scenario.metrics import MetricSpec
@@ -21,10 +24,15 @@ from sim.simulation.planner import PlannedRun
 from sim.starter.first_scenario import write_scenario
 from sim.storage import writing_to
 from sim.study import own_metrics
+from sim.study.capacity import search as capacity_search
+from sim.study.capacity.question import Question
 from sim.study.command import command
 from sim.study.execute import execute, same_workers
 from sim.study.one_run import step_of
 from sim.study.plan import plan as plan_runs
+from sim.study.reproduction import differences
+from sim.study.reproduction.differences import Reproduction
+from sim.study.reproduction.recipe import FOLDER, Recipe, installed
 from sim.study.results import Metric
 from sim.study.store import MANIFEST, Store
 from sim.traces.sources import recordings_source, trace_source
@@ -98,14 +106,16 @@ def run(
     With `figures=False` only the CSV files are written. `progress` is told the share that is done.
     Runs with a plugin that is not built in are done again, unless `reuse` trusts the stored ones.
     """
-    base, runs = plan_runs(open_scenario(scenario, settings))
+    base, runs = plan_runs(document := open_scenario(scenario, settings))
     own, store = _shard(runs, shard), Store(Path(out or default_folder(base)), reuse)
+    recipe = Recipe.of(document, store.folder, "run")
     manifest, functions = _manifest(base, runs, command(scenario, settings)), base.metrics | _specs(metrics)
     with store.locked():
         store.renew(run.id for run in own if not run.built_in)
         missing = [step_of(run) for run in own if not store.has(run.id)]
         if not (store.folder / MANIFEST).exists() or missing:
             store.write_manifest(manifest)  # so that a report can be had of a sweep that was broken off
+            recipe.write(store.folder)
     _name_the_flag(store)
     with writing_to():
         execute(
@@ -116,6 +126,7 @@ def run(
             lambda done: progress(done / len(missing)) if progress else None,
         )
     with store.locked():
+        recipe.write(store.folder)
         results = _write(store, manifest, functions, figures)
     results.reused = len(own) - len(missing)
     failed = results.runs[
@@ -181,12 +192,14 @@ def tune(
     """
     tuner = Tuner(open_scenario(scenario, settings))
     store = Store(Path(out or f"{default_folder(tuner.base)}-tuning"), reuse)
+    recipe = Recipe.of(tuner.document, store.folder, "tune")
     with writing_to(), same_workers(store, workers, cluster) as do:
         search = Search(tuner, store, do)
         search.run(progress or (lambda _: None))
         runs = search.test()
     _name_the_flag(store)
     with store.locked():
+        recipe.write(store.folder)
         manifest = _manifest(tuner.base, runs, command(scenario, settings, "tune"))
         results = _write(store, manifest, tuner.base.metrics, figures=False)
     try:
@@ -194,6 +207,79 @@ def tune(
     finally:
         if figures:  # only now, since the page tells the outcome
             results.chart()
+
+
+def capacity(
+    scenario: ScenarioLike,
+    out: str | Path | None = None,
+    *,
+    pool: str,
+    match: str | Sequence[str],
+    constraints: Mapping[str, Mapping[str, Any]] | None = None,
+    up_to: int | None = None,
+    settings: Settings = None,
+    workers: int = 1,
+    cluster: str | None = None,
+    reuse: bool = False,
+    figures: bool = True,
+    progress: Progress = None,
+) -> Savings:
+    """Find the fewest devices of `pool` on which each policy does as well as the baseline does on the pool as written.
+
+    `match` names the metric, or several. `constraints` are written as under `tune`. `up_to` is the most devices
+    to try, by default twice the pool. The other arguments are as for `run`.
+    """
+    document, metrics = open_scenario(scenario, settings), [match] if isinstance(match, str) else list(match)
+    question = Question(document, pool, metrics, constraints or {}, up_to)
+    store = Store(Path(out or f"{default_folder(question.base)}-capacity"), reuse)
+    asked = {"pool": pool, "match": metrics, "constraints": constraints, "up_to": up_to}
+    recipe = Recipe.of(document, store.folder, "capacity", **asked)
+    with store.locked():
+        claim(store.folder)
+    with writing_to(), same_workers(store, workers, cluster) as do:
+        search = capacity_search.Search(question, store, do)
+        search.run(progress or (lambda _: None))
+    _name_the_flag(store)
+    unswept = {**(settings or {}), **({"sweep": {}} if question.base.sweep else {})}
+    manifest = _manifest(question.base, question.as_written, command(scenario, unswept))
+    with store.locked():
+        recipe.write(store.folder)
+        results = _write(store, manifest, question.base.metrics, figures)
+        results.reused = search.reused
+        return answer(search, results, figures)
+
+
+def reproduce(
+    folder: str | Path,
+    out: str | Path | None = None,
+    *,
+    data: str | Path | None = None,
+    workers: int = 1,
+    cluster: str | None = None,
+    progress: Progress = None,
+) -> Reproduction:
+    """Do the study in a results folder again from scratch, and say what differs. The folder stays as it is.
+
+    This runs the plugin source that the folder holds, so use it only on a folder that you trust. The new results
+    are kept only with `out`. `data` is a folder in which to look for the traces first.
+    """
+    stored, recipe = Results(folder), Recipe.load(Path(folder))
+    if out and any(Path(out).glob("*")):
+        raise ContinuumError(f"{out} is not empty. Choose a new folder, so that every run is done afresh.")
+    commands: dict[str, Callable[..., object]] = {"run": run, "tune": tune, "capacity": capacity}
+    name, options = recipe.record["command"], recipe.record["options"]
+    used = differences.paths_in([record["configuration"] for record in stored.records.values()])
+    with tempfile.TemporaryDirectory() as scratch:
+        how = {"workers": workers, "cluster": cluster, "figures": bool(out), "progress": progress}
+        # A run that fails now shows as a difference.
+        with (
+            recipe.opened(stored.folder, Path(data) if data else None, used) as document,
+            suppress(RunsFailed),
+        ):
+            commands[name](document, out or scratch, **options, **how)
+        return differences.compare(
+            stored, Results(out or scratch), name, (recipe.record["versions"], installed())
+        )
 
 
 def rebuild(
@@ -222,6 +308,8 @@ def rebuild(
             store.write_manifest(manifest)
             for planned in manifest["runs"]:
                 store.take_from(shard, planned["run"])
+            if (shard.folder / FOLDER).exists():
+                Recipe.load(shard.folder).write(store.folder)
         return _write(store, manifest, _specs(metrics), figures)
 
 

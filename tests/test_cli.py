@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import jsonschema
 import pandas as pd
@@ -11,7 +12,7 @@ import yaml
 from worlds import scenario
 
 import sim
-from sim.cli import main
+from sim.cli import main, options
 from sim.scenario import reference
 from sim.scenario.document import bundled, open_scenario
 
@@ -33,15 +34,45 @@ def continuum(monkeypatch, capsys, tmp_path):
     return run
 
 
-def test_quickstart_reads_well_and_is_labelled(continuum):
-    printed, error = continuum("run", "quickstart", "--set", "seeds=1", "--no-figures")
-    assert not error and "gpu-jobs: synthetic use" in printed and "…" not in printed
-    assert max(map(len, printed.splitlines())) <= 80
-    summary = pd.read_csv("results/quickstart/summary.csv")
-    assert summary["policy"].tolist() == ["requests", "matching", "forecast"] and set(summary["basis"]) == {
-        "synthetic"
-    }
-    assert f"{pd.read_csv('results/quickstart/workloads.csv')['cpu_fit'][0]:.1%}" in printed
+def test_quickstart_gives_a_clear_finding_on_one_screen_and_no_warning(continuum):
+    printed, error = continuum("run", "quickstart", "--no-figures")
+    assert not error and "Warning" not in printed and "…" not in printed
+    assert len(printed.splitlines()) <= 24 and max(map(len, printed.splitlines())) <= 80
+    late = pd.read_csv("results/quickstart/workloads.csv").groupby("policy")["deadline_miss_share"].mean()
+    leads = f"{late.idxmin()} leads on deadlines missed, {late.min():.1%} against {late['requests']:.1%}"
+    assert leads in (words := " ".join(printed.split())) and "on synthetic data" in words
+
+
+def test_the_table_has_what_differs_in_readable_units(continuum, tmp_path):
+    """Two jobs of 3 h take turns, unless each is given half of the cores that it does not use anyway."""
+    given = scenario(tmp_path, [{"cpu_request": 4, "cpu_use": 2, "duration_s": 10_800}] * 2)
+    given["policies"]["half"] = {"scheduler": "worlds:Sized"}
+    Path("s.yaml").write_text(yaml.safe_dump(given))
+    printed, _ = continuum("run", "s.yaml", "--set", "policies.half.scheduler.cpu=0.5", "--no-figures")
+    assert printed.startswith("w: half leads on mean completion, 3 h against 4.50 h under p (untested).")
+    assert re.search(r"\np +4.50 h +90 min +50.0%", printed) and "Memory" not in printed
+
+
+def test_redirected_progress_is_a_line_now_and_then(monkeypatch, capsys):
+    clock_s = iter([0, 1, 10, 15, 20, 3600, 3800, 3900])
+    monkeypatch.setattr(options, "time", SimpleNamespace(monotonic=lambda: next(clock_s)))
+    with options.progress_bar("Simulating") as progress:
+        for tenths in range(1, 8):
+            progress(tenths / 10)
+    told = ["20% after 0:00:10", "40% after 0:00:20", "50% after 1:00:00", "70% after 1:05:00"]
+    assert capsys.readouterr().err.splitlines() == [f"Simulating: {it}" for it in told]
+
+
+def test_capacity_and_reproduce(continuum, tmp_path):
+    given = scenario(tmp_path, [{}], {"box": {"cores": 4, "memory": 16, "count": 2}})
+    Path("s.yaml").write_text(yaml.safe_dump(given))
+    asked = "--pool", "box", "--match", "wait_p95_s", "--at-most", "killed_share=1%"
+    printed, error = continuum("capacity", "s.yaml", *asked, "--out", "c", "--no-figures")
+    assert not error and "p needs 1." in printed and "killed_share at most 0.01" in " ".join(printed.split())
+    trace = Path(given["workloads"]["w"]["path"])
+    trace.write_text(trace.read_text().replace("100", "200"))
+    printed, error = continuum("reproduce", "c")
+    assert error == 1 and "The data of workloads.w has changed." in printed and "NOT reproduced" in printed
 
 
 def test_a_name_is_not_markup_and_an_oracle_is_marked(continuum, tmp_path):
@@ -55,7 +86,7 @@ def test_a_name_is_not_markup_and_an_oracle_is_marked(continuum, tmp_path):
 
 def test_a_dry_run_lists_the_runs_and_writes_nothing(continuum, tmp_path):
     printed, error = continuum("run", "quickstart", "--dry-run", "--shard", "2/3")
-    assert not error and "2 runs, of which 0 are done" in printed and not list(tmp_path.iterdir())
+    assert not error and "3 runs, of which 0 are done" in printed and not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(
@@ -68,6 +99,9 @@ def test_a_dry_run_lists_the_runs_and_writes_nothing(continuum, tmp_path):
         (["run", "quickstart", "--out", "/dev/null/x"], "Not a directory"),
         (["run", "lanl-predictors"], "needs 'pools'"),
         (["report", "."], "holds no results"),
+        (["reproduce", "."], "holds no results"),
+        (["capacity", "quickstart", "--pool", "clod", "--match", "cost"], "Did you mean 'cloud'"),
+        (["capacity", "quickstart", "--pool", "pis", "--match", "cost", "--at-most", "1"], "metric=value"),
         (["check", "histroy"], "Did you mean 'history'"),
         (["data", "inspect", "table", "absent.csv"], "no file"),
     ],

@@ -9,13 +9,16 @@ from typing import Annotated
 import typer
 
 import sim
-from sim.cli import data, live, tune
+from sim.cli import capacity, data, live, reproduce, tune
 from sim.cli.options import (
+    Cluster,
     Figures,
+    Folder,
     Out,
     Reuse,
     ScenarioArgument,
     Settings,
+    Workers,
     progress_bar,
     settings_from,
     shard_from,
@@ -31,7 +34,8 @@ app = typer.Typer(
 app.add_typer(data.app, name="data")
 app.command()(live.kube)
 app.command()(tune.tune)
-Folder = Annotated[Path, typer.Argument(help="A results folder.", show_default=False)]
+app.command()(capacity.capacity)
+app.command()(reproduce.reproduce)
 
 
 def _print_version(asked: bool) -> None:
@@ -71,10 +75,8 @@ def run(
     scenario: ScenarioArgument,
     out: Out = None,
     settings: Settings = None,
-    workers: Annotated[int, typer.Option(min=1, max=1024, help="Processes to use on this machine.")] = 1,
-    cluster: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Use a running Dask cluster.")
-    ] = None,
+    workers: Workers = 1,
+    cluster: Cluster = None,
     shard: Annotated[
         str | None, typer.Option(metavar="I/N", help="Do only the I-th of N parts, from 1.")
     ] = None,

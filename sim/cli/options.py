@@ -1,8 +1,11 @@
 """What several commands share."""
 
 import re
+import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,11 +23,16 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a dotted key. May be repeated."),
 ]
+Workers = Annotated[int, typer.Option(min=1, max=1024, help="Processes to use on this machine.")]
+Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use a running Dask cluster.")]
+Folder = Annotated[Path, typer.Argument(help="A results folder.", show_default=False)]
 Reuse = Annotated[
     bool,
     typer.Option("--reuse", help="Trust stored runs of your own plugins, by their source and parameters."),
 ]
 Figures = Annotated[bool, typer.Option(help="Write the page, figures/ and tables/, or only the CSV files.")]
+QUIET_S = 10.0, 300.0
+"""The least and the most time between two lines of progress. In between, it is a fifth of the time so far."""
 
 
 def settings_from(pairs: list[str] | None) -> dict[str, Any]:
@@ -49,12 +57,27 @@ def shard_from(text: str | None) -> tuple[int, int] | None:
 
 @contextmanager
 def progress_bar(doing: str) -> Iterator[Callable[[float], None]]:
+    """On standard error: a bar in a terminal, and otherwise a line now and then."""
     from rich.console import Console
     from rich.progress import Progress
 
-    console = Console(stderr=True)
-    with Progress(
-        console=console, transient=True, disable=not console.is_terminal, refresh_per_second=2
-    ) as bar:
+    if not (console := Console(stderr=True)).is_terminal:
+        yield _progress_lines(doing)
+        return
+    with Progress(console=console, transient=True, refresh_per_second=2) as bar:
         task = bar.add_task(doing, total=1)
         yield lambda share: bar.update(task, completed=share)
+
+
+def _progress_lines(doing: str) -> Callable[[float], None]:
+    began, due_s = time.monotonic(), QUIET_S[0]
+
+    def tell(share: float) -> None:
+        nonlocal due_s
+        if (spent_s := time.monotonic() - began) >= due_s:
+            print(
+                f"{doing}: {share:.0%} after {timedelta(seconds=int(spent_s))}", file=sys.stderr, flush=True
+            )
+            due_s = spent_s + min(max(spent_s / 5, QUIET_S[0]), QUIET_S[1])
+
+    return tell

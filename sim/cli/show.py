@@ -3,42 +3,18 @@
 import math
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
 if TYPE_CHECKING:
     from sim import Evaluation, Inspection, Results
-
-MOST_POINTS = 12
-_FIT = {
-    f"{r}_{m}": f"{name}\n{m[:5] if m != 'efficiency' else 'eff.'}"
-    for r, name in (("cpu", "CPU"), ("memory", "Mem"), ("gpu", "GPU"))
-    for m in ("fit", "efficiency", "shortfall")
-}
-_SERVICE = {
-    "overutilized_share": "Over-\nutil.",
-    "underutilized_share": "Under-\nutil.",
-    "completion_mean_s": "Compl.\nmean s",
-    "wait_mean_s": "Wait\nmean s",
-    "wait_max_s": "Wait\nmax s",
-    "killed_share": "Jobs\nkilled",
-    "deadline_miss_share": "Jobs\nlate",
-}
-_FOLLOWING = {
-    "resizes": "Resizes",
-    "migrations": "Migra-\ntions",
-    "devices_used_mean": "Devices\nused",
-    "lost_work_h": "Lost\nwork h",
-    "cpu_unserved_share": "CPU\nunserved",
-    "availability": "Avail-\nability",
-    "user_latency_mean_s": "Latency\ns",
-}
-_BILLS = {"carbon_kg": "Carbon\nkg CO2e", "cost": "Cost"}
+    from sim.study.results import Results as Stored
 
 
 def _console() -> Console:
@@ -64,8 +40,10 @@ def share(value: float) -> str:
     return "<0.1%" if 0 < value < 0.0005 else f"{value:.1%}".replace("100.0", "100")
 
 
-def table(headers: Iterable[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
-    drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
+def table(
+    headers: Iterable[str], rows: Iterable[Sequence[str | Text]], text_columns: int = 1, gap: int = 0
+) -> None:
+    drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, gap))
     for index, header in enumerate(headers):
         text = index < text_columns
         drawn.add_column(header, justify="left" if text else "right", overflow="fold", no_wrap=not text)
@@ -79,92 +57,65 @@ def rests_on(basis: str, modelled_share: float) -> str:
     return f"modelled use ({share(modelled_share)} of it)" if basis == "modelled" else f"{basis} use"
 
 
-def results(found: "Results") -> None:
-    """Prints the comparison and the findings. A large sweep shows only the point that the findings are about."""
-    from sim.report.findings.of_results import Findings
-    from sim.report.study import Study
-
-    study = Study(found)
-    if found.records:
-        others = len(study.places["point"]) - 1
-        for point, rows in (study.runs if others < MOST_POINTS else study.at_focus).groupby(
-            "point", sort=False
-        ):
-            for workload, own in rows.groupby("workload", sort=False):
-                _comparison(", ".join(str(part) for part in (workload, point) if part), own, study.bills)
-        if others >= MOST_POINTS:
-            say(f"{others} more points of the sweep are in the results.")
-        _notes(found)
-    for warning in found.warnings:
-        say(f"Warning: {warning}", "yellow")
-    say(f"Results: {found.folder}" + f" ({found.reused} runs were already there)" * bool(found.reused))
-    _conclude(Findings(study).lines())
-
-
-def _conclude(lines: Sequence[str]) -> None:
-    if lines:
-        say("\nFindings", "bold")
+def sentences(lines: Iterable[str], style: str | None = None) -> None:
     for line in lines:
-        glued = re.sub(r"(?<=\d) (?=s\b)|(?<=\bp) (?=[<=])|(?<=\bp [<=]) ", "\0", line)  # 4 s, p = 0.01
+        glued = re.sub(
+            r"(?<=\d) (?=(s|ms|min|h)\b)|(?<=\bp) (?=[<=])|(?<=\bp [<=]) ", "\0", line
+        )  # 4 s, p = 0.01
         filled = textwrap.fill(glued, _console().width, subsequent_indent="  ", break_on_hyphens=False)
-        say(filled.replace("\0", " "))
+        say(filled.replace("\0", " "), style)
 
 
-def _comparison(title: str, runs: pd.DataFrame, bills: Sequence[str]) -> None:
-    from sim.report.words import rows_rest_on
-
-    by_policy = runs.groupby("policy", sort=False)
-    figures = [*_FIT, *_SERVICE, *_FOLLOWING, *bills]
-    means, marks = by_policy[figures].mean(), by_policy[["oracle", "incomplete"]].any()
-    means["wait_max_s"] = by_policy["wait_max_s"].max()
-    names = [f"{name}{' (oracle)' * bool(oracle)}" for name, oracle in marks["oracle"].items()]
-    counts = by_policy.size()
-    names = [
-        name + f" ({n} runs)" * bool(n < counts.max()) for name, n in zip(names, counts.tolist(), strict=True)
-    ]
-    say(f"{title}: {rows_rest_on(runs).replace(' data', ' use')}", "bold")
-    facts = runs.reindex(columns=["jobs_submitted", "load", "repeats"]).mean()
-    repeats = f", each source job {facts['repeats']:.1f} times" if facts["repeats"] > 1 else ""
-    count = counts.max()
-    basis = f"means of {count} runs, and the longest wait of any" if count > 1 else "one run"
-    say(f"{facts['jobs_submitted']:,.0f} jobs at load {facts['load']:.3f}{repeats}; {basis}")
-    for headers in (_FIT, _SERVICE):
-        shown = [column for column in headers if means[column].notna().any()]
-        cells = {column: means[column].map(number if column.endswith("_s") else share) for column in shown}
-        for column in {"completion_mean_s", "wait_mean_s"} & set(shown):
-            cells[column] += marks["incomplete"].map(
-                {True: "†", False: " " if marks["incomplete"].any() else ""}
-            )
-        table(["Policy", *map(headers.__getitem__, shown)], zip(names, *cells.values(), strict=True))
-    following = means[list(_FOLLOWING)].dropna(axis=1, how="all")
-    if "availability" in following or following.filter(["resizes", "migrations"]).to_numpy().any():
-        columns = [
-            values.map("{:.3%}".format if name in ("cpu_unserved_share", "availability") else number)
-            for name, values in following.items()
-        ]
-        table(["Policy", *map(_FOLLOWING.__getitem__, following.columns)], zip(names, *columns, strict=True))
-    if bills:
-        columns = [means[name].map(number) for name in bills]
-        table(["Policy", *map(_BILLS.__getitem__, bills)], zip(names, *columns, strict=True))
+def warnings(lines: Iterable[str]) -> None:
+    sentences((f"Warning: {line}" for line in lines), "yellow")
 
 
-def _notes(found: "Results") -> None:
-    from sim.report.words import INCOMPLETE
+def folder(found: "Stored", *files: str) -> None:
+    """Where the rest is: the folder, and those of these `files` that it has."""
+    there = ", ".join(name for name in files if (found.folder / name).exists())
+    reused = f" ({found.reused} runs were already there)" * bool(found.reused)
+    _console().print(f"Results: {found.folder}{reused}", soft_wrap=True)  # on one line, to be copied
+    sentences([f"In it: {there}"] * bool(there))
 
-    say("Rank by fit. Efficiency alone rewards allocating too little, which shows as shortfall.")
-    if found.workloads["incomplete"].any():
-        say(INCOMPLETE)
-    record = next(iter(found.records.values()))
-    if recordings := record["sources"]["recordings"]:
-        bases = " and ".join(sorted({source["basis"] for source in recordings.values()}))
-        say(f"Owners' load is {bases}: {record['owner_hours']:.1f} distinct hours, looped.")
-    for name, source in record["sources"]["workloads"].items():
+
+def results(found: "Results") -> None:
+    """Notes and warnings come first, so that the output ends with one screen: the verdict and a small table."""
+    from sim.report.findings.brief import Brief
+
+    if found.records:
+        sentences(_notes(found))
+    warnings(found.warnings)
+    if found.records:
+        brief = Brief(found)
+        say()
+        sentences(brief.verdict, "bold")
+        say()
+        headers = [textwrap.fill(it, 10, break_long_words=False) for it in brief.headers]
+        table(headers, _aligned(headers, brief.rows, brief.text_columns), brief.text_columns, gap=1)
+        sentences([brief.note + f" Mind the warnings above ({len(found.warnings)})." * bool(found.warnings)])
+    folder(found, "report.html", "summary.csv", "comparison.csv")
+
+
+def _aligned(headers: list[str], rows: list[list[str]], text_columns: int) -> Iterator[list[str | Text]]:
+    """Marks hang to the right of the figures. Rich would strip the spaces that stand in for them."""
+    columns: list[Sequence[str | Text]] = []
+    for index, (header, *cells) in enumerate(zip(headers, *rows, strict=True)):
+        marks = [len(cell) - len(cell.rstrip("*!†")) for cell in cells]
+        padded = [cell + " " * (max(marks) - own) for cell, own in zip(cells, marks, strict=True)]
+        width = max(map(len, [*padded, *header.splitlines()]))
+        columns.append(
+            cells if index < text_columns else [Text(it.rjust(width), justify="left") for it in padded]
+        )
+    return map(list, zip(*columns, strict=True))
+
+
+def _notes(found: "Results") -> Iterator[str]:
+    for name, source in next(iter(found.records.values()))["sources"]["workloads"].items():
         ledger = source["ledger"]
         read, kept = (sum(ledger[count].values()) for count in ("read", "kept"))
         if kept < read:
-            say(f"{name}: {read - kept:,} of {read:,} rows were dropped; `continuum data inspect` says why.")
-        for note in ledger["notes"]:
-            say(f"{name}: {note}")
+            yield f"{name}: {read - kept:,} of {read:,} rows were dropped; `continuum data inspect` says why."
+        yield from (f"{name}: {note}" for note in ledger["notes"])
 
 
 def planned(runs: pd.DataFrame) -> None:
@@ -224,7 +175,8 @@ def evaluation(scored: "Evaluation") -> None:
     if len(scored.quantiles):
         _quantiles(scored.quantiles)
     say(f"Results: {scored.folder}")
-    _conclude([*map(str, of_scores.findings(scored)), of_scores.CAVEAT])
+    say("\nFindings", "bold")
+    sentences([*map(str, of_scores.findings(scored)), of_scores.CAVEAT])
 
 
 def _quantiles(scores: pd.DataFrame) -> None:

@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import sim
-from sim.cli.options import Figures, Reuse, ScenarioArgument, Settings, progress_bar, settings_from
+from sim.cli.options import (
+    Cluster,
+    Figures,
+    Reuse,
+    ScenarioArgument,
+    Settings,
+    Workers,
+    progress_bar,
+    settings_from,
+)
 
 if TYPE_CHECKING:
     from sim import Tuning
@@ -20,10 +29,8 @@ def tune(
         Path | None, typer.Option(help="The folder. Default: results/<name>-tuning.", show_default=False)
     ] = None,
     settings: Settings = None,
-    workers: Annotated[int, typer.Option(min=1, max=1024, help="Processes to use on this machine.")] = 1,
-    cluster: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Use a running Dask cluster.")
-    ] = None,
+    workers: Workers = 1,
+    cluster: Cluster = None,
     reuse: Reuse = False,
     figures: Figures = True,
 ) -> None:
@@ -46,7 +53,7 @@ def tune(
 
 
 def _show(found: "Tuning", command: str) -> None:
-    from sim.cli.show import say, table
+    from sim.cli.show import folder, say, table, warnings
 
     runs = found.results.runs
     seeds, windows = (", ".join(f"{it:.15g}" for it in runs[key].unique()) for key in ("seed", "window_s"))
@@ -60,12 +67,10 @@ def _show(found: "Tuning", command: str) -> None:
         )
     for sentence in found.verdict:
         say(sentence)
-    for warning in found.warnings:
-        say(f"Warning: {warning}", "yellow")
+    warnings(found.warnings)
     if found.winner:
         print(f"\nTo run the winner:\n{command} {found.flags}\n")  # on one line, to be copied
-    reused = found.results.reused
-    say(f"Results: {found.results.folder}" + f" ({reused} runs were already there)" * bool(reused))
+    folder(found.results)
 
 
 def _interval(mean: float, low: float, high: float) -> str:

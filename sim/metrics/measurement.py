@@ -197,10 +197,9 @@ def _cohort(jobs: pd.DataFrame, earlier: pd.DataFrame) -> Row:
     carried_s = float(earlier["wait_s"].sum())
     for name in ("completion", "wait"):
         with_delayed = pd.concat([jobs[f"{name}_s"], earlier.loc[earlier["wait_s"] > 0, f"{name}_s"]])
-        row |= {
-            f"{name}_mean_s": float(jobs[f"{name}_s"].mean()) + ratio(carried_s, jobs[f"{name}_s"].count()),
-            f"{name}_p99_s": max(float(each.quantile(0.99)) for each in (jobs[f"{name}_s"], with_delayed)),
-        }
+        row[f"{name}_mean_s"] = float(jobs[f"{name}_s"].mean()) + ratio(carried_s, jobs[f"{name}_s"].count())
+        tails = [each.quantile([0.95, 0.99]).tolist() for each in (jobs[f"{name}_s"], with_delayed)]
+        row[f"{name}_p95_s"], row[f"{name}_p99_s"] = map(max, *tails)
     return row | {
         "wait_max_s": float(
             np.fmax(jobs["wait_s"].max(), earlier["wait_s"].max() if carried_s else math.nan)

@@ -60,8 +60,10 @@ def _of_resource(key: str, name: str, hours: str) -> dict[str, Measure]:
 _OF_JOBS = {
     "completion_mean_s": ("Mean completion", "s", "The time from a job's submission to its end. "
                           "Failed and rejected jobs are left out."),
+    "completion_p95_s": ("95th percentile completion", "s", "95% of jobs ended within this time of submission."),
     "completion_p99_s": ("99th percentile completion", "s", "99% of jobs ended within this time of submission."),
     "wait_mean_s": ("Mean wait", "s", "The time that a job spent in the queue, over all its attempts."),
+    "wait_p95_s": ("95th percentile wait", "s", "95% of jobs waited no longer than this."),
     "wait_p99_s": ("99th percentile wait", "s", "99% of jobs waited no longer than this."),
     "wait_max_s": ("Longest wait", "s", "The longest time that any job spent in the queue."),
     "slowdown_mean": ("Mean slowdown", "", "A completed job's completion time over its duration in the trace."),

@@ -20,7 +20,7 @@ class Results(results.Results):
 
     @property
     def findings(self) -> list[str]:
-        """Who leads, by how much and how surely, as the terminal prints it."""
+        """Who leads, by how much and how surely, as the report's page says it."""
         return Findings(Study(self)).lines()
 
     def figures(self) -> dict[str, "Figure"]:

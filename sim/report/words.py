@@ -49,6 +49,14 @@ def with_unit(how: Measure, value: float) -> str:
     return f"{show(how, value)}{' ' * (how.unit not in ('', '%'))}{how.unit}"
 
 
+def readable(how: Measure, value: float, largest: float = 0.0) -> str:
+    """A long time is in minutes or hours. It takes the unit of the `largest` beside it, unless that is far larger."""
+    if pd.isna(value):
+        return EMPTY
+    like = largest if value < largest < 10 * value else value
+    return lasting(value, like) if how.unit == "s" and like >= 120 else with_unit(how, value)
+
+
 def in_sentence(how: Measure) -> str:
     return how.name if how.name[:2].isupper() else how.name[0].lower() + how.name[1:]
 
@@ -61,8 +69,10 @@ def listed(parts: Sequence[str], last: str = "and") -> str:
     return f"{', '.join(parts[:-1])} {last} {parts[-1]}" if len(parts) > 1 else "".join(parts)
 
 
-def lasting(seconds: float) -> str:
-    size, unit = (3600, "h") if seconds >= 7200 else (60, "min") if seconds >= 120 else (1, "s")
+def lasting(seconds: float, like: float | None = None) -> str:
+    """In the unit that suits `like`, by default the time itself."""
+    like = seconds if like is None else like
+    size, unit = (3600, "h") if like >= 7200 else (60, "min") if like >= 120 else (1, "s")
     return f"{number(float(f'{seconds / size:.6g}'))} {unit}"
 
 

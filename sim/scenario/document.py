@@ -19,8 +19,6 @@ from sim.scenario import yaml_file
 from sim.scenario.schema import Scenario
 from sim.scenario.yaml_file import Keys
 
-ScenarioLike = str | Path | Mapping[str, Any]
-
 
 def bundled() -> dict[str, Path]:
     return {path.stem: path for path in sorted(Path(str(files("scenarios"))).glob("*.yaml"))}
@@ -109,6 +107,9 @@ class Document:
         return keys
 
 
+ScenarioLike = str | Path | Mapping[str, Any] | Document
+
+
 def _path(dotted: str, values: dict[str, Any]) -> list[str]:
     path = dotted.split(".")
     if len(path) > limits.YAML_DEPTH:
@@ -180,7 +181,9 @@ def _read(name: str | Path) -> Document:
 def open_scenario(scenario: ScenarioLike, settings: Mapping[str, Any] | None = None) -> Document:
     """From a file, a bundled scenario's name or a dict."""
     forget_files()
-    if isinstance(scenario, Mapping):
+    if isinstance(scenario, Document):
+        document = scenario
+    elif isinstance(scenario, Mapping):
         document = Document(dict(scenario), {(): "scenario"}, Path.cwd())
     else:
         document = _read(scenario)

@@ -70,9 +70,9 @@ def read_json(path: Path, *keys: str, newest: int = FORMAT) -> dict[str, Any]:
     return content
 
 
-def read_table(path: Path) -> pd.DataFrame:
+def read_table(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
     try:
-        return pd.read_parquet(path, page_checksum_verification=True)
+        return pd.read_parquet(path, columns=columns, page_checksum_verification=True)
     except (PermissionError, MemoryError):
         raise
     except Exception as error:  # which one depends on where the damage lies

@@ -14,11 +14,12 @@ import pandas as pd
 from sim.errors import ContinuumError
 from sim.scenario import yaml_file
 from sim.study import comparison
+from sim.study.criteria import excess, parts, undone
 from sim.study.results import Results
 from sim.study.statistics import LEVEL
 from sim.study.store import read_table
 from sim.tuning.search import Search
-from sim.tuning.trials import excess, more_undone, undone
+from sim.tuning.trials import too_undone
 from sim.tuning.tuner import Tuner
 
 _COLUMNS = ["metric", "policy", "n", "mean", "low", "high", "difference", "difference_low", "difference_high"]
@@ -73,7 +74,7 @@ def conclude(search: Search, results: Results) -> Tuning:
 
 def _rows(tuner: Tuner, results: Results, metric: str) -> pd.DataFrame:
     """Each test run's `value` of a metric."""
-    workload, name = tuner.parts(metric)
+    workload, name = parts(tuner.base, metric)
     rows = results.workloads[results.workloads["workload"] == workload] if workload else results.summary
     values = rows[name].astype(float) if name in rows else math.nan
     return rows.assign(**{name: values, "workload": workload, "value": values})
@@ -84,7 +85,7 @@ def _compare(tuner: Tuner, results: Results) -> pd.DataFrame:
         raise ContinuumError(f"Every run of the test failed. {results.runs['error'].iloc[0]}")
     tables = []
     for metric in tuner.tune.metrics:
-        rows, name = _rows(tuner, results, metric), tuner.parts(metric)[1]
+        rows, name = _rows(tuner, results, metric), parts(tuner.base, metric)[1]
         compared = comparison.compare(rows, [], tuner.policy, [name], 0.95, tuner.base.metrics)
         tables.append(compared.assign(metric=metric)[_COLUMNS])
     return pd.concat(tables, ignore_index=True)
@@ -139,7 +140,7 @@ def _checks(search: Search, results: Results, label: str, own: pd.DataFrame) -> 
     left, untuned = (
         undone(results.workloads[results.workloads["policy"] == it]) for it in (label, tuner.policy)
     )
-    if more_undone(tune, left, untuned):
+    if too_undone(tune, left, untuned):
         share = max(max(each.jobs, each.work) for each in left.values())
         yield False, f"In the test, its runs are INCOMPLETE: up to {share:.2%} of a workload was not done."
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from sim.errors import ContinuumError, suggest
-from sim.metrics.measures import MEASURES
 from sim.scenario.document import Document
 from sim.scenario.ranges import parse_range
 from sim.scenario.schema import Scenario
 from sim.simulation.planner import PlannedRun, Planner
 from sim.storage import digest
+from sim.study.criteria import unknown
 from sim.study.plan import studied
 
 TEST_SEEDS = 5
@@ -58,24 +58,13 @@ class Tuner:
             if len({*given, *used}) < len(given) + len(used):
                 raise self._fault(f"each must be new: not repeated, and not among the '{key[5:]}'.", key)
         for metric in self.tune.metrics:
-            workload, name = self.parts(metric)
             goal = "maximize" if self.tune.maximize else "minimize"
             keys = ("constraints", metric) if metric in self.tune.constraints else (goal,)
-            if workload and workload not in (known := list(self.base.workloads)):
-                raise self._fault(f"there is no workload '{workload}'. {suggest(workload, known)}", *keys)
-            if name not in (known := [*MEASURES, *self.base.metrics]):
-                raise self._fault(f"there is no metric '{name}'. {suggest(name, known)}", *keys)
+            if fault := unknown(self.base, metric):
+                raise self._fault(fault, *keys)
 
     def _fault(self, message: str, *keys: str) -> ContinuumError:
         return ContinuumError(f"{self.document.where('tune', *keys)}: {message}")
-
-    def parts(self, metric: str) -> tuple[str, str]:
-        """The workload, or "" for the whole run, and the column."""
-        for name in self.base.metrics:  # which may hold dots themselves
-            if f".{metric}".endswith(f".{name}"):
-                return metric.removesuffix(name)[:-1], name
-        workload, _, column = metric.rpartition(".")
-        return workload, column
 
     def identity_now(self) -> str:
         """Changes with whatever a trial's runs depend on: the settings, the data and the code."""

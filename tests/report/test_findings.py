@@ -115,9 +115,10 @@ def test_deadlines_come_first_and_what_cannot_be_tested_says_so(invented):
     assert "No policy differs" in said(invented({"base": BASE, "a": BASE}))[1]
 
 
-def test_the_terminal_ends_with_them(worked, capsys):
-    show.results(worked)
-    assert " ".join(capsys.readouterr().out.split()).endswith(" ".join(["Findings", *said(worked)]))
+def test_the_terminal_names_the_leader(invented, capsys):
+    show.results(invented({"base": BASE, "fast": [50, 62, 68]}))
+    leads = f"w: fast leads on mean wait, 1 min against 2 min under base (p = {on_ratios([50, 62, 68]):.3f})."
+    assert leads in " ".join(capsys.readouterr().out.split())
 
 
 def test_a_sweep_counts_where_each_policy_leads(tmp_path):

@@ -264,7 +264,7 @@ def test_carbon_that_follows_a_signal_is_in_the_comparison(tmp_path, capsys):
     results = sim.run(given, tmp_path / "out", figures=False)
     assert rendered(made(results)["comparison"].markdown())[0]["Carbon (kg CO2e)"] == "0.0250"
     show.results(results)
-    assert re.search(r"kg CO2e\s+─+\s+p +0.025\b", capsys.readouterr().out)
+    assert re.search(r"\np +0.0250 kg CO2e", capsys.readouterr().out)
 
 
 def test_a_run_stores_its_command_and_returns_results_with_findings(tmp_path):

@@ -45,7 +45,7 @@ class Findings:
             self.families = study.compared.groupby(["workload", "metric"])["p_value"].count()
 
     def lines(self) -> list[str]:
-        """For the terminal: at the sweep's middle point, and then over all its points."""
+        """As text: at the sweep's middle point, and then over all its points."""
         if not self.study.results.records:
             return []
         if not (found := self.at(self.study.focus)):
