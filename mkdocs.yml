@@ -59,6 +59,7 @@ nav:
       - Right-size: right-sizing.md
       - Step a run yourself: stepping.md
       - Train an agent: agents.md
+      - Count the machines saved: capacity.md
       - Tune a policy: tuning.md
       - Run sweeps, on one machine or many: experiments.md
       - Run on your own cluster: live.md

@@ -1,6 +1,6 @@
 description: Three schedulers on 60 devices and generated data, in seconds
-seeds: [1, 2]
-time: {train: 0.3, warmup: 30 min, measure: 3 h, drain: 1 h, batch: 30 min}
+seeds: [1, 2, 3]
+time: {train: 0.3, warmup: 30 min, measure: 3 h, drain: 2 h, batch: 30 min}
 
 recordings:
   pi: {source: synthetic-pi, count: 3, duration: 4 h}
@@ -13,7 +13,7 @@ links:
   - {between: [pis, cloud], latency: 18 ms, bandwidth: 800 Mbit/s}
 
 workloads:
-  gpu-jobs: {source: synthetic-alibaba, seed: 1, days: 5, rate: 100 / h, load: 0.9, pools: cloud}
+  gpu-jobs: {source: synthetic-alibaba, seed: 18, days: 5, rate: 100 / h, load: 0.9, pools: cloud}
   edge:     {source: edge-tasks, origin: pis, rate: 100 / h, pools: pis}
 
 policies:

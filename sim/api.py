@@ -268,6 +268,8 @@ def reproduce(
         raise ContinuumError(f"{out} is not empty. Choose a new folder, so that every run is done afresh.")
     commands: dict[str, Callable[..., object]] = {"run": run, "tune": tune, "capacity": capacity}
     name, options = recipe.record["command"], recipe.record["options"]
+    if name not in commands:
+        raise ContinuumError(f"{folder} was made by `continuum {name}`, which this release cannot repeat.")
     used = differences.paths_in([record["configuration"] for record in stored.records.values()])
     with tempfile.TemporaryDirectory() as scratch:
         how = {"workers": workers, "cluster": cluster, "figures": bool(out), "progress": progress}

@@ -60,7 +60,7 @@ def rests_on(basis: str, modelled_share: float) -> str:
 def sentences(lines: Iterable[str], style: str | None = None) -> None:
     for line in lines:
         glued = re.sub(
-            r"(?<=\d) (?=(s|ms|min|h)\b)|(?<=\bp) (?=[<=])|(?<=\bp [<=]) ", "\0", line
+            r"(?<= [*!†]) |(?<=\d) (?=(s|ms|min|h)\b)|(?<=\bp) (?=[<=])|(?<=\bp [<=]) ", "\0", line
         )  # 4 s, p = 0.01
         filled = textwrap.fill(glued, _console().width, subsequent_indent="  ", break_on_hyphens=False)
         say(filled.replace("\0", " "), style)
@@ -90,7 +90,7 @@ def results(found: "Results") -> None:
         say()
         sentences(brief.verdict, "bold")
         say()
-        headers = [textwrap.fill(it, 10, break_long_words=False) for it in brief.headers]
+        headers = [textwrap.fill(it, 11) for it in brief.headers]
         table(headers, _aligned(headers, brief.rows, brief.text_columns), brief.text_columns, gap=1)
         sentences([brief.note + f" Mind the warnings above ({len(found.warnings)})." * bool(found.warnings)])
     folder(found, "report.html", "summary.csv", "comparison.csv")

@@ -9,10 +9,11 @@ from typing import Any
 import pandas as pd
 
 from sim.errors import ContinuumError
+from sim.metrics.measures import measure
 from sim.report.files import write_csv
 from sim.report.results import Results
 from sim.report.study import Study
-from sim.report.words import listed, marked, number, text
+from sim.report.words import listed, marked, number, text, with_unit
 from sim.storage import atomic, write_text
 from sim.study.capacity import savings
 from sim.study.capacity.question import Question
@@ -21,7 +22,7 @@ from sim.study.store import to_json
 
 FORMAT = 1
 RECORD, COUNTS, SAVINGS, TRIED = "capacity.json", "capacity.csv", "capacity_savings.csv", "capacity_tried.csv"
-_FILES = (COUNTS, SAVINGS, TRIED, "figures/capacity.pdf", "figures/capacity.png")
+FIGURES = ("figures/capacity.pdf", "figures/capacity.png")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +43,10 @@ class Savings:
 
 
 def claim(folder: Path) -> None:
-    """Before a search: remove an earlier answer, so that it cannot be taken for this one's."""
-    for name in _FILES:
+    """Refuse a folder in which the answer would replace files that are not an earlier answer's."""
+    for name in (COUNTS, SAVINGS, TRIED, *FIGURES):
         if (folder / name).exists() and not (folder / RECORD).exists():
             raise ContinuumError(f"{folder} has a {name} that would be replaced. Choose another folder.")
-        (folder / name).unlink(missing_ok=True)
-    write_text(folder / RECORD, to_json({"format": FORMAT}))
 
 
 def answer(search: Search, results: Results, figures: bool) -> Savings:
@@ -59,9 +58,11 @@ def answer(search: Search, results: Results, figures: bool) -> Savings:
     verdict = [method[0], *_policies(question, names, counts, saved), method[1]]
     warnings = [*savings.doubts(search, counts), *results.warnings]
     found = Savings(counts, saved, savings.tried(search), verdict, warnings, results)
+    write_text(results.folder / RECORD, to_json({"format": FORMAT, "verdict": verdict, "warnings": warnings}))
     for name, table in ((COUNTS, counts), (SAVINGS, saved), (TRIED, found.tried)):
         write_csv(results.folder / name, table.assign(oracle=table["policy"].map(oracles)))
-    write_text(results.folder / RECORD, to_json({"format": FORMAT, "verdict": verdict, "warnings": warnings}))
+    for name in FIGURES:
+        (results.folder / name).unlink(missing_ok=True)
     if figures:
         _draw(results.folder, question, names, found, method)
     return found
@@ -73,9 +74,9 @@ def _draw(folder: Path, question: Question, names: dict[str, str], found: Saving
 
     with house_style():
         sheet = capacity(question, names, found.counts, found.saved, notes)
-        for kind in ("pdf", "png"):
-            with atomic(folder / "figures" / f"capacity.{kind}") as draft:
-                draft.write_bytes(sheet.render(kind))
+        for name in FIGURES:
+            with atomic(folder / name) as draft:
+                draft.write_bytes(sheet.render(draft.suffix[1:]))
 
 
 def _task(question: Question) -> str:
@@ -86,8 +87,8 @@ def _task(question: Question) -> str:
         if math.isfinite(bound)
     ]
     return (
-        f"The fewest machines of {text(question.pool)} for the {listed(list(map(text, question.match)))} that "
-        f"{text(question.baseline)} has on {question.counts.written:,}, with "
+        f"The fewest machines in the pool {text(question.pool)} that give the "
+        f"{listed(list(map(text, question.match)))} of {text(question.baseline)} on {question.counts.written:,}, with "
         f"{listed(['the same jobs', 'none more dropped', *bounds])}."
     )
 
@@ -105,6 +106,7 @@ def _footing(question: Question, study: Study) -> str:
 def _policies(
     question: Question, names: dict[str, str], counts: pd.DataFrame, saved: pd.DataFrame
 ) -> Iterator[str]:
+    base = counts[counts["policy"] == question.baseline]
     for policy in dict.fromkeys([question.baseline, *names]):
         own = counts[counts["policy"] == policy]
         rows = {row.figure: row for row in saved[saved["policy"] == policy].itertuples()}
@@ -113,7 +115,7 @@ def _policies(
         elif policy == question.baseline or pd.isna(rows["count"].saved):
             yield f"{names[policy]} needs {_needed(own)}."
         else:
-            yield f"{names[policy]} needs {_needed(own)}: {_against(rows, len(own))}"
+            yield f"{names[policy]} needs {_needed(own)}: {_against(rows, len(own))}{_kills(own, base)}"
 
 
 def _needed(own: pd.DataFrame) -> str:
@@ -140,6 +142,13 @@ def _against(rows: dict[Any, Any], replicates: int) -> str:
         f"{_change(machines, 'machines', 'fewer')}{untested}{unclear}; "
         f"{_change(energy, 'energy', 'less', ' kWh')}; {_change(cost, 'cost', 'less', '')}."
     )
+
+
+def _kills(own: pd.DataFrame, base: pd.DataFrame) -> str:
+    """A job that is killed and then completes is not dropped, but it is a price of the saving."""
+    shares = own["killed_share"].mean(), base["killed_share"].mean()
+    new, old = (with_unit(measure("killed_share"), it) for it in shares)
+    return f" It has {new} of the jobs killed for memory, against {old}." * bool(shares[0] > shares[1])
 
 
 def _change(row: Any, what: str, less: str, unit: str | None = None) -> str:

@@ -87,8 +87,8 @@ def test_a_pool_that_rejects_a_gang_is_too_small(tmp_path, warmup_s, fault):
 class Choosy(sim.Greedy):
     """Never starts a job that asks for one core."""
 
-    def allowed(self, job, cluster):
-        return np.zeros(0, int) if job.tasks[0].request.cpu == 1 else None
+    def place(self, job, *rest):
+        return None if job.tasks[0].request.cpu == 1 else super().place(job, *rest)
 
 
 def test_starving_one_job_in_many_earns_no_count_and_is_said_plainly(tmp_path):

@@ -35,7 +35,7 @@ def capacity(
             fewer.plot([100 * low, 100 * high], [place, place], color=look.colour)
             fewer.plot(100 * share, place, **look.style())
     needed.axvline(question.counts.written, color=GREY, linestyle="--", linewidth=0.8)
-    needed.set(xlabel=f"Machines of {text(question.pool)}", xlim=(0, None))
+    needed.set(xlabel=f"Machines in the pool {text(question.pool)}", xlim=(0, None))
     needed.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     fewer.axvline(0, color=GREY, linewidth=0.8)
     fewer.set_xlabel(f"Fewer machines than {text(question.baseline)} needs (%)")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from sim.metrics.measures import measure
 from sim.report.findings.caveats import caveats
-from sim.report.findings.contests import Contest
+from sim.report.findings.contests import Contest, Row
 from sim.report.findings.of_results import HARMS, NOTHING, PRICES, TAILS, Findings
 from sim.report.study import WHOLE, Study
 from sim.report.words import EMPTY, in_sentence, listed, marked, p_value, readable, text, workload_name
@@ -57,13 +57,20 @@ class Brief:
             return "no policy differs from the baseline on any goal."
         best, prices = goals[0].best, []
         if goals[0].leads(best):
-            prices = [in_sentence(it.how) for it in self._losses(workload, best.policy)]
+            prices = [
+                in_sentence(it.how) + " (not significant)" * (row.verdict == UNCLEAR)
+                for it, row in self._losses(workload, best.policy)
+            ]
         named = listed([*prices[:2], f"{len(prices) - 2} more"] if len(prices) > 3 else prices)
         return _headline(goals[0]) + f", but is worse on {named}" * bool(prices) + "."
 
-    def _losses(self, workload: str, policy: str) -> list[Contest]:
+    def _losses(self, workload: str, policy: str) -> list[tuple[Contest, Row]]:
+        """Where a policy is behind the baseline, the significant ones first."""
         contests = self._findings.contests[self._study.focus, workload].values()
-        return [it for it in contests for row in it.rivals if row.policy == policy and it.is_worse(row, True)]
+        own = [(it, row) for it in contests for row in it.rivals if row.policy == policy]
+        return sorted(
+            ((it, row) for it, row in own if it.is_worse(row, True)), key=lambda it: it[1].verdict == UNCLEAR
+        )
 
     def _chosen(self, most: int) -> list[str]:
         """The baseline, each workload's leader, and the policies that do best on its headline."""
@@ -78,7 +85,7 @@ class Brief:
         study, own = self._study, self._shown[self._shown["workload"] == workload].dropna(subset="mean")
         goals = self._findings.goals(study.focus, workload)
         names = [goal.metric for goal in goals]
-        prices = [it.metric for it in self._losses(workload, goals[0].best.policy)[:1]] if goals else []
+        prices = [it.metric for it, _ in self._losses(workload, goals[0].best.policy)[:1]] if goals else []
         ranked = dict.fromkeys(
             [*names[:1], *prices, *study.own_metrics, *names, *study.goals, *PRICES, *TAILS]
         )
@@ -117,6 +124,7 @@ class Brief:
         return " ".join(
             [
                 f"{f'Means of {count} {study.replicates}' if count > 1 else 'One run each'}, on {'; '.join(rests)}.",
+                *["One run cannot rule out chance: that takes several seeds or windows."] * (count < 2),
                 *(words for mark, words in _KEY.items() if mark in figures),
                 *[f"{hidden} more policies are in the results."] * bool(hidden),
                 caveats(study, workloads_named=True),

@@ -72,7 +72,7 @@ class Reference:
                 yield f"has {metric} out of bounds"
 
     def _means(self, records: criteria.Records) -> dict[str, float]:
-        metrics = dict.fromkeys([*self._question.match, *self._question.bounds, *BILLS])
+        metrics = dict.fromkeys([*self._question.match, *self._question.bounds, *BILLS, "killed_share"])
         return {it: criteria.mean(self._question.base, it, self._store, records) for it in metrics}
 
     def _fates_of(self, records: criteria.Records) -> list[harm.Fates]:

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -48,31 +49,29 @@ class Portable:
             return [self._plain(item, key) for item in value]
         if isinstance(value, str | Path):
             named = isinstance(value, Path) or key.rpartition(".")[2] in _PATH_KEYS
-            return self._code(str(value)) or self._data(str(value), named) or str(value)
+            return self._file(text := str(value)) or self._data(text, named) or self._module(text)
         return value if isinstance(value, int | float | None) else self._object(value, key)
 
-    def _code(self, text: str) -> str | None:
-        """Copies the code that a text such as `file.py:Class` or `package.module:Class` names."""
+    def _file(self, text: str) -> str | None:
+        """Copies the code that a text such as `file.py:Class` names."""
         place, _, attribute = text.rpartition(":")
-        if place.endswith(".py") and (file := self._located(place)) and file.is_file():
-            later = f"{CODE}-{len(self._places) + 1}" if self._places else CODE
-            folder = self._places.setdefault(file.parent, later)
-            self._copy(file.stem.replace(".", "_"), file, folder, but=file)
-            self.files[f"{folder}/{file.name}"] = file.read_bytes()
-            return f"{folder}/{file.name}:{attribute}"
-        module = named[1] if (named := re.fullmatch(r"([\w.]+)[.:]\w+", text)) else "__main__"
-        if module != "__main__" and (file := file_of(sys.modules.get(module))) and is_own(file):
-            self._import(module)
-            return text
-        return None
+        if not (place.endswith(".py") and (file := existing(self._folder, place)) and file.is_file()):
+            return None
+        folder = self._places.setdefault(
+            file.parent, f"{CODE}-{len(self._places) + 1}" if self._places else CODE
+        )
+        self._copy(file.stem.replace(".", "_"), file, folder, but=file)
+        self.files[f"{folder}/{file.name}"] = file.read_bytes()
+        return f"{folder}/{file.name}:{attribute}"
 
-    def _import(self, module: str) -> None:
-        """A module needs the packages above it too."""
-        names = module.split(".")
-        for name in (".".join(names[: n + 1]) for n in range(len(names))):
-            if file := file_of(sys.modules.get(name)):
+    def _module(self, text: str) -> str:
+        """Copies the user's module that a text such as `package.module:Class` names, and the packages above it."""
+        named = re.fullmatch(r"([\w.]+)[.:]\w+", text)
+        for name in accumulate(named[1].split("."), "{}.{}".format) if named else ():
+            if name != "__main__" and (file := file_of(sys.modules.get(name))) and is_own(file):
                 self._places.setdefault(file.parents[name.count(".") + (file.stem == "__init__")], CODE)
                 self._copy(name, file, CODE)
+        return text
 
     def _copy(self, module: str, file: Path, folder: str, but: Path | None = None) -> None:
         """The module, and the user's own modules that it imports."""
@@ -84,7 +83,7 @@ class Portable:
 
     def _data(self, text: str, named: bool) -> str | None:
         """`named` says that the text is a path even if it does not look like one."""
-        if not (named or re.search(r"\w\.\w|\w/|/\w", text)) or not (path := self._located(text)):
+        if not (named or re.search(r"\w\.\w|\w/|/\w", text)) or not (path := existing(self._folder, text)):
             return None
         shared = Path(os.environ.get("CONTINUUM_DATA") or self._home).resolve()
         if text.startswith(("$", "~")):
@@ -95,16 +94,12 @@ class Portable:
             self.data.append(Path(os.path.relpath(path, self._home)).as_posix())
         return self.data[-1]
 
-    def _located(self, text: str) -> Path | None:
-        return existing(self._folder, text)
-
     def _object(self, value: Any, key: str) -> str:
         """A class or function of a module goes by its name. Of anything else, only the source can be kept."""
         maker = value if inspect.isclass(value) or inspect.isfunction(value) else type(value)
         module, name = sys.modules.get(maker.__module__), maker.__name__
         if getattr(module, name, None) is value and file_of(module) and maker.__module__ != "__main__":
-            self._code(reference := f"{maker.__module__}:{name}")
-            return reference
+            return self._module(f"{maker.__module__}:{name}")
         self.unstored.append(key)
         with suppress(OSError, TypeError):
             if name.isidentifier() and is_own(inspect.getsourcefile(maker)):

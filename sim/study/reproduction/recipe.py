@@ -3,7 +3,7 @@
 import platform
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import distributions
@@ -38,9 +38,9 @@ class Recipe:
     def of(cls, document: Document, results: Path, command: str, **options: Any) -> Self:
         """Made before the runs, since a plugin may be edited while they go on."""
         home = results / FOLDER
-        if any(home.glob("*")) and not (home / RECORD).exists():
+        if any(home.glob("[!.]*")) and not (home / RECORD).exists():
             raise ContinuumError(
-                f"{results} has a folder {FOLDER} that is no part of any results. Choose another."
+                f"{home} holds files that may be replaced. Move it away, or choose another folder."
             )
         portable = Portable(document, home)
         pins = [f"{name}=={it}\n" for name, it in installed().items() if name not in ("python", NAME)]
@@ -64,7 +64,7 @@ class Recipe:
     def write(self, results: Path) -> None:
         """Of what lies there, only the files of an earlier recipe are removed."""
         home, earlier = results / FOLDER, []
-        if (home / RECORD).exists():
+        with suppress(ContinuumError):  # there is none, or it is damaged
             earlier = read_json(home / RECORD, "files", newest=FORMAT)["files"]
         for name, content in {RECORD: to_json(self.record).encode(), **self.files}.items():
             if not (home / name).is_file() or (home / name).read_bytes() != content:
