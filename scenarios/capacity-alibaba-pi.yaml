@@ -1,6 +1,6 @@
 extends: alibaba-pi
 description: For `continuum capacity`, `alibaba-pi` at a tenth of its size, with quick models
-seeds: [1, 2, 3]
+seeds: [1, 2, 3, 4]
 time: {train: 0.3, warmup: 30 min, measure: 2 h, drain: 1 h, batch: 1 h}
 
 pools:
@@ -16,7 +16,7 @@ workloads:
 
 policies:
   requests:       {scheduler: user-request}
-  overcommit-1.5: {scheduler: {name: fixed-overcommit, factor: 1.5, resources: [cpu, memory, gpu]}}
-  overcommit-2:   {scheduler: {name: fixed-overcommit, factor: 2, resources: [cpu, memory, gpu]}}
+  overcommit-1.5: {scheduler: &shrunk {name: fixed-overcommit, factor: 1.5, resources: [cpu, memory, gpu]}}
+  spread-1.5:     {scheduler: {name: greedy, size: *shrunk, place: spread}}
   forecast:       {scheduler: {name: forecast-driven, risk: 0.01}, predictor: history, forecaster: last-value}
 baseline: requests
