@@ -46,10 +46,10 @@ def test_quickstart_gives_a_clear_finding_on_one_screen_and_no_warning(continuum
 def test_the_table_has_what_differs_in_readable_units(continuum, tmp_path):
     """Two jobs of 3 h take turns, unless each is given half of the cores that it does not use anyway."""
     given = scenario(tmp_path, [{"cpu_request": 4, "cpu_use": 2, "duration_s": 10_800}] * 2)
-    given["policies"]["half"] = {"scheduler": "worlds:Sized"}
+    given |= {"policies": given["policies"] | {"half": {"scheduler": "worlds:Sized"}}, "baseline": "p"}
     Path("s.yaml").write_text(yaml.safe_dump(given))
     printed, _ = continuum("run", "s.yaml", "--set", "policies.half.scheduler.cpu=0.5", "--no-figures")
-    assert printed.startswith("w: half leads on mean completion, 3 h against 4.50 h under p (untested).")
+    assert "\nw: half leads on mean completion, 3 h against 4.50 h under p (untested).\n" in printed
     assert re.search(r"\np +4.50 h +90 min +50.0%", printed) and "Memory" not in printed
 
 

@@ -117,7 +117,8 @@ def test_deadlines_come_first_and_what_cannot_be_tested_says_so(invented):
 
 def test_the_terminal_names_the_leader(invented, capsys):
     show.results(invented({"base": BASE, "fast": [50, 62, 68]}))
-    leads = f"w: fast leads on mean wait, 1 min against 2 min under base (p = {on_ratios([50, 62, 68]):.3f})."
+    leads = "w: fast leads on mean wait, 1 min against 2 min under base (p < 0.001)."
+    assert on_ratios([50, 62, 68]) < 0.001
     assert leads in " ".join(capsys.readouterr().out.split())
 
 
