@@ -136,7 +136,7 @@ def _no_count(question: Question, own: pd.DataFrame) -> str:
 
 def _against(rows: dict[Any, Any], replicates: int) -> str:
     machines, energy, cost = (rows[figure] for figure in ("count", "energy_kwh", "cost"))
-    untested = ", the same share in every replicate" * (replicates > 1 and pd.isna(machines.share_low))
+    untested = " in every replicate" * (replicates > 1 and pd.isna(machines.share_low))
     unclear = ", which is no clear difference" * bool(machines.share_low < 0 < machines.share_high)
     return (
         f"{_change(machines, 'machines', 'fewer')}{untested}{unclear}; "
@@ -165,4 +165,4 @@ def _change(row: Any, what: str, less: str, unit: str | None = None) -> str:
 
 
 def _percent(share: float) -> str:
-    return f"{share:.{1 if abs(share) < 0.0995 else 0}%}".replace("-", "−")
+    return f"{share:.{1 if abs(share) < 0.0995 else 0}%}".replace("-0.0%", "0.0%").replace("-", "−")

@@ -11,7 +11,7 @@ from sim.metrics.measures import BILLS
 from sim.model.arrays import Floats
 from sim.study.capacity.harm import OTHER_JOBS
 from sim.study.capacity.search import Attempt, Search
-from sim.study.statistics import LEVEL, estimate
+from sim.study.statistics import LEVEL, NOISE, estimate
 
 SAVED = ("count", *BILLS)
 """What a policy can save."""
@@ -64,10 +64,11 @@ def savings(found: pd.DataFrame, baseline: str) -> pd.DataFrame:
 
 def _saved(own: Floats, base: Floats, confidence: float) -> dict[str, float]:
     """The share is a ratio of two means. Its interval allows for the spread of both (the delta method)."""
-    saved, share, half = float(np.mean(base - own)), math.nan, math.nan
+    differences = np.where(np.isclose(own, base, rtol=NOISE, atol=0), 0.0, base - own)
+    saved, share, half = float(differences.mean()), math.nan, math.nan
     if base.mean() > 0 and not math.isnan(saved):
         share = saved / base.mean()
-        half = float(estimate((base - own - share * base) / base.mean()).half(confidence))
+        half = float(estimate((differences - share * base) / base.mean()).half(confidence))
     most = 1.0 if own.min() >= 0 else math.inf
     ends = {"share_low": share - half, "share_high": float(np.minimum(share + half, most))}
     return {"mean": float(own.mean()), "saved": saved, "share": share, **ends}
