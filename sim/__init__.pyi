@@ -4,12 +4,13 @@ from .errors import ContinuumError, PluginError
 from .evaluation.evaluation import Evaluation
 from .live.collecting import collect
 from .live.scheduling import kube, kube_rbac
-from .model.actions import Migrate, Placement, Preempt, Resize
+from .model.actions import Migrate, Placement, Preempt, Rescale, Resize
 from .model.arrays import Floats, Ints, Mask, kernel
 from .model.columns import REQUESTS, TARGETS, Columns, features
 from .model.draws import uniform
 from .model.job import Hold, Job, Outcome, Prediction, Resources, Running, Task, Workflow
 from .model.pasts import Pasts
+from .model.profiles import Neighbour, Situation, interfered
 from .model.reader import Reader, Tables
 from .model.recording import Forecast, Recording
 from .model.rounding import EPS, SLIVER_S
@@ -59,6 +60,7 @@ __all__ = [
     "Loop",
     "Mask",
     "Migrate",
+    "Neighbour",
     "Outcome",
     "Outlook",
     "Part",
@@ -72,6 +74,7 @@ __all__ = [
     "Reader",
     "Recording",
     "Reproduction",
+    "Rescale",
     "Resize",
     "Resources",
     "Results",
@@ -81,6 +84,7 @@ __all__ = [
     "Scheduler",
     "SignalView",
     "Simulation",
+    "Situation",
     "Slots",
     "Space",
     "Tables",
@@ -100,6 +104,7 @@ __all__ = [
     "fetch",
     "init",
     "inspect",
+    "interfered",
     "kernel",
     "kube",
     "kube_rbac",
