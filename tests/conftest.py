@@ -32,6 +32,12 @@ def real():
     return find
 
 
+@pytest.fixture
+def no_report(monkeypatch):
+    """For tests of what comes before the report, which takes longer than their runs."""
+    monkeypatch.setattr("sim.api.write_report", lambda results, figures: None)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield

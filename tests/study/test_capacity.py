@@ -17,12 +17,7 @@ NODE = {"cores": 4, "memory": 16}
 WHOLE_NODE = {"cpu_request": 4, "memory_request": 16, "cpu_use": 1, "memory_use": 4, "memory_peak": 4}
 REQUESTS = {"scheduler": "user-request"}
 ORACLE = {"scheduler": "predicted-size", "predictor": "oracle"}
-
-
-@pytest.fixture(autouse=True)
-def no_report(monkeypatch):
-    """The report on the pool as written has its own tests, and takes longer than these searches."""
-    monkeypatch.setattr("sim.api.write_report", lambda results, figures: None)
+pytestmark = pytest.mark.usefixtures("no_report")
 
 
 def search(folder, rows, count, rivals, match="wait_p95_s", keys=None, figures=False, **asked):
@@ -110,7 +105,7 @@ def test_jobs_that_are_killed_for_good_earn_no_count(tmp_path):
 def test_a_wait_that_moves_into_the_running_is_no_gain(tmp_path):
     """Two busy jobs on one node wait for nothing, and take twice as long."""
     found = search(
-        tmp_path, [{"cpu_request": 4, "cpu_use": 4}] * 2, 2, {"half": {"scheduler": Sized(cpu=0.5)}}
+        tmp_path, [{"cpu_request": 4, "cpu_use": 4}] * 2, 2, {"half": {"scheduler": Sized(cpu=0.5)}}, up_to=2
     )
     assert counts(found) == [2, None] and why(found, "half", 1) == "slows jobs down"
 

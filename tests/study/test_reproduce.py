@@ -31,6 +31,7 @@ def last_s(jobs):
     return jobs["start_s"].max()
 """
 JOBS = "job,submit_s,duration_s,cpu_request,memory_request\na,0,100,4,1\nb,0,{},3,1\n"
+pytestmark = pytest.mark.usefixtures("no_report")
 
 
 @pytest.fixture
