@@ -20,6 +20,7 @@ from sim.cli.options import (
     settings_from,
     shard_from,
 )
+from sim.process import loading_libraries
 
 app = typer.Typer(
     help="Compare schedulers and predictors on a simulated cloud-edge continuum.",
@@ -83,7 +84,9 @@ def run(
     figures: Figures = True,
 ) -> None:
     """Run every policy, seed and sweep point, and print the comparison."""
-    from sim.cli import show
+    with loading_libraries():
+        from sim import api  # noqa: F401
+        from sim.cli import show
 
     given, part = settings_from(settings), shard_from(shard)
     if dry_run:

@@ -75,6 +75,7 @@ class Accounts:
         self.up_s = np.full(len(self.devices), self.length_s)
         for device, went_s, returned_s in history.absences:
             self.up_s[int(device)] -= max(min(returned_s, end_s) - max(went_s, start_s), 0)
+        self._last: tuple[object, object, Row] = None, None, {}
 
     def figures(
         self,
@@ -90,7 +91,13 @@ class Accounts:
         row |= {"overutilized_share": ratio(over, holding), "underutilized_share": ratio(under, holding)}
         row["devices_used_mean"] = ratio(holding, self.length_s)
         bills = {name: float(each[among].sum()) for name, each in self.bills.of(workload).items()}
-        return row | _cohort(jobs, earlier) | service_figures(jobs) | bills
+        return row | self._of_jobs(jobs, earlier) | bills
+
+    def _of_jobs(self, jobs: pd.DataFrame, earlier: pd.DataFrame) -> Row:
+        """One tier and one workload often have all of a run's jobs, so the last answer is kept."""
+        if self._last[0] is not jobs or self._last[1] is not earlier:
+            self._last = jobs, earlier, _cohort(jobs, earlier) | service_figures(jobs)
+        return self._last[2]
 
     def fits(self, workload: int) -> dict[str, dict[str, float]]:
         fits = {}

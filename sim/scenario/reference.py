@@ -1,7 +1,10 @@
 """The JSON Schema and the reference page, both generated from the models that validate a scenario."""
 
+import ast
 import inspect
 from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
 from typing import Any, get_args
 
 from pydantic import BaseModel
@@ -21,8 +24,12 @@ def schema() -> dict[str, Any]:
     whole["$defs"]["PluginTrace"]["properties"]["source"]["not"] = {
         "enum": list(source_sections(AnyWorkload))
     }
+    models = {"": Scenario} | {model.__name__: model for model in _sections(Scenario)}
     for name, section in {"": whole, **whole["$defs"]}.items():
         keys = section["properties"]
+        for attribute, meaning in _meanings(models[name]).items():
+            key = models[name].model_fields[attribute].alias or attribute
+            keys[key] = dict(sorted({**keys[key], "description": meaning}.items()))
         for key, value in keys.items():
             value.pop("title", None)
             # One item may stand for a list of one, and a stage's `after` may be just names.
@@ -51,9 +58,23 @@ def page() -> str:
             lines += [f"Also takes the keys of {' and '.join(map(_link, parents))}.", ""]
         lines += ["| Key | Default | Meaning |", "|---|---|---|"]
         lines += [
-            _row(key, section.model_fields[key]) for key in inspect.get_annotations(section) if key[0] != "_"
+            _row(key, section.model_fields[key], _meanings(section).get(key, "")) for key in inspect.get_annotations(section) if key[0] != "_"
         ]
     return "\n".join(lines) + "\n"
+
+
+@cache
+def _meanings(section: type[Section]) -> dict[str, str]:
+    """The docstring under each key. Pydantic could read these, but would then do so whenever a command starts."""
+    bases = [base for base in section.__bases__ if issubclass(base, Section)]
+    found = {key: text for base in reversed(bases) for key, text in _meanings(base).items()}
+    found = {key: text for key, text in found.items() if key not in inspect.get_annotations(section)}
+    (written,) = ast.parse(inspect.getsource(section)).body
+    for pair in pairwise(ast.iter_child_nodes(written)):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(id=key)), ast.Expr(value=ast.Constant(value=str(text))):
+                found[key] = inspect.cleandoc(text)
+    return {key: text for key, text in found.items() if key in section.model_fields}
 
 
 def _inside(annotation: Any) -> list[type[Section]]:
@@ -75,7 +96,7 @@ def _link(section: type) -> str:
     return f"[{section.__name__}](#{section.__name__.lower()})"
 
 
-def _row(key: str, field: FieldInfo) -> str:
+def _row(key: str, field: FieldInfo, meaning: str) -> str:
     default = field.default
     if field.is_required():
         shown = "needed"
@@ -87,7 +108,7 @@ def _row(key: str, field: FieldInfo) -> str:
     choices = [f"`{choice}`" for choice in get_args(field.annotation) if isinstance(choice, str)]
     links = ", ".join(map(_link, _inside(field.annotation)))
     parts = (
-        " ".join((field.description or "").split()),
+        " ".join(meaning.split()),
         choices and f"{' or '.join(choices)}.",
         links and f"See {links}.",
     )

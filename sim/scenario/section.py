@@ -20,12 +20,12 @@ def unknown(what: str, name: object, valid: Any, *keys: str | int) -> PydanticCu
 
 
 class Section(BaseModel):
+    # The docstring under each key goes into the manual and the schema: see `reference.py`.
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,
         coerce_numbers_to_str=True,
-        use_attribute_docstrings=True,
         serialize_by_alias=True,
         defer_build=True,
     )

@@ -188,9 +188,11 @@ def replicate_key(table: pd.DataFrame) -> str:
 
 def _codes(table: pd.DataFrame, keys: Sequence[str]) -> Ints:
     """Numbers the combinations of `keys` in order of appearance."""
-    if not keys:
-        return np.zeros(len(table), np.int64)
-    return np.asarray(table.groupby(list(keys), dropna=False, sort=False).ngroup(), np.int64)
+    codes = np.zeros(len(table), np.int64)
+    for key in keys:
+        own, distinct = pd.factorize(table[key], use_na_sentinel=False)
+        codes = pd.factorize(codes * len(distinct) + own)[0]
+    return codes
 
 
 def _paired(values: Floats, is_base: Mask, by_ratio: Mask | bool) -> Paired:

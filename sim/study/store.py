@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow.parquet as pq
 from filelock import FileLock
 
 from sim.errors import ContinuumError
@@ -72,7 +73,9 @@ def read_json(path: Path, *keys: str, newest: int = FORMAT) -> dict[str, Any]:
 
 def read_table(path: Path) -> pd.DataFrame:
     try:
-        return pd.read_parquet(path, page_checksum_verification=True)
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            table: pd.DataFrame = file.read().to_pandas()
+        return table
     except (PermissionError, MemoryError):
         raise
     except Exception as error:  # which one depends on where the damage lies

@@ -91,6 +91,8 @@ def _poor_fits(workloads: pd.DataFrame, records: Mapping[str, Any], swept: Seque
         )
         for resource, fit in records[run]["prediction_fit"].get(name, {}).items()
     ]
+    if not rows:
+        return
     keys = ["policy", "workload", "resource"]
     fits = pd.DataFrame(rows, columns=[*keys, "where", "allocated", "requested"]).dropna()
     means = fits.groupby([*keys, "where"], sort=False, as_index=False).mean()

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from sim.metrics.measures import BILLS, HIGHER, LOWER, RESOURCES, Measure, measure
@@ -138,15 +139,17 @@ def _spread(
     facts = [*study.swept, *keys, "oracle", "basis", "modelled_share", "incomplete"]
     weakest = compared.sort_values("modelled_share", kind="stable").drop_duplicates(keys, keep="last")
     data = compared.drop_duplicates(keys)[keys].merge(weakest)[facts]
-    columns = []
-    for metric in (name for name in metrics if (compared["metric"] == name).any()):
-        own, how = data[keys].merge(compared[compared["metric"] == metric], how="left"), measure(metric)
-        if metric == "wait_max_s":
-            own = own.assign(mean=own["max"], low=math.nan, high=math.nan)
-        data[[metric, f"{metric}_low", f"{metric}_high"]] = own[["mean", "low", "high"]].to_numpy()
-        cells = zip(*own[["mean", "low", "high"]].to_numpy().T.tolist(), data["incomplete"], strict=True)
+    place = compared.groupby(keys, sort=False, dropna=False).ngroup().to_numpy()
+    names, figures = compared["metric"].to_numpy(), compared[["mean", "low", "high", "max"]].to_numpy(float)
+    columns, added = [], {}
+    for metric in (name for name in metrics if name in names):
+        own, how = np.full((4, len(data)), math.nan), measure(metric)
+        own[:, place[names == metric]] = figures[names == metric].T
+        own = own[3] * [[1], [math.nan], [math.nan]] if metric == "wait_max_s" else own[:3]
+        added |= dict(zip((metric, f"{metric}_low", f"{metric}_high"), own, strict=True))
+        cells = zip(*own.tolist(), data["incomplete"], strict=True)
         columns.append((how, [_cell(how, *cell) for cell in cells]))
-    return data, columns
+    return pd.concat([data, pd.DataFrame(added, data.index)], axis=1), columns
 
 
 def _means(
