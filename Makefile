@@ -2,6 +2,8 @@ PYTHON ?= python3
 # The release that the project is tested with.
 TORCH ?= torch==2.13.0
 BIN = .venv/bin
+# Without .pyc files, each process that a test starts compiles the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint manual release validate bench docs site
 
@@ -19,11 +21,11 @@ lint: .venv/.dev
 
 # Slower checks: the manual's site and samples, the longest tests, and installs into new environments.
 manual: site
-	$(BIN)/pytest -n 2 -m "release and not lowest"
+	$(BIN)/pytest -n 2 -m "release and not thorough"
 
-# Before a release: all checks, and the tests again with each dependency at its lowest version.
+# Before a release: all checks, further seeds and installs, and the tests again with each dependency at its lowest version.
 release: test lint manual
-	$(BIN)/pytest -n 2 -m lowest
+	$(BIN)/pytest -n 2 -m thorough
 
 # Needs the inputs that docs/validation.md lists, in $$CONTINUUM_DATA.
 validate: .venv/.demo

@@ -107,12 +107,28 @@ def chain() -> Iterator[Figure]:
     yield "4 × the stages, peak memory", runs[8000]["peak_mb"] / runs[2000]["peak_mb"], 4
 
 
+def ten_jobs() -> Iterator[Figure]:
+    """What any command costs. A loop is the yardstick's CPU time, and each figure is the best of 3."""
+    with tempfile.TemporaryDirectory() as folder:
+        scenario = write_scenario(Path(folder), "ten", workload(10), {"scheduler": "user-request"}, nodes=4)
+
+        def command(*flags: str) -> dict[str, Any]:
+            return apart([*COMMAND, "run", str(scenario), "--out", tempfile.mkdtemp(dir=folder), *flags])
+
+        rounds = [(measure("yardstick"), command("--no-figures"), command()) for _ in range(3)]
+    loop, plain, drawn = (min(runs, key=lambda run: run["cpu_s"]) for runs in zip(*rounds, strict=True))
+    yield "a command on ten jobs, --no-figures, in loops", plain["cpu_s"] / loop["cpu_s"], 1
+    yield "the same, peak MB", plain["peak_mb"], None
+    yield "the same with its report and figures, in loops", drawn["cpu_s"] / loop["cpu_s"], None
+
+
 def commands() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
         first, second = (
             apart([*COMMAND, "run", "quickstart", "--out", f"{folder}/{n}"], NUMBA_CACHE_DIR=folder)["wall_s"]
             for n in "12"
         )
+    yield from ten_jobs()
     yield "continuum --help, s", min(apart([*COMMAND, "--help"])["wall_s"] for _ in range(3)), 0.5
     yield "quickstart, s", second, 10
     yield "the first quickstart, which compiles, ÷ the second", first / second, 1.5

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -9,6 +10,15 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
+
+
+def pytest_configure():
+    gc.set_threshold(50_000)  # as in the command
+
+
+def pytest_collection_finish():
+    """The libraries and tests that are loaded by now stay for good, so the collector need not search them."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

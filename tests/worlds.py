@@ -1,9 +1,11 @@
 """Small scenarios for cases that can be worked out by hand."""
 
 import uuid
+from unittest import mock
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import sim
 from sim.model.draws import keys as seeded
@@ -50,8 +52,16 @@ class Played:
 
 
 def play(folder, rows, pools=None, policy="user-request", workload=None, **keys):
+    """A stored run, without the report's CSV files. Tests that call `sim.run` themselves write those."""
     given = scenario(folder, rows, pools, policy, workload, **keys)
-    return Played(sim.run(given, folder / uuid.uuid4().hex, figures=False))
+    with mock.patch("sim.api.write_report"):
+        return Played(sim.run(given, folder / uuid.uuid4().hex, figures=False))
+
+
+def seeds(usually, before_release):
+    """A property test's seeds: so many under `make test`, and so many in all under `make release`."""
+    later = (pytest.param(seed, marks=pytest.mark.thorough) for seed in range(usually, before_release))
+    return [*range(usually), *later]
 
 
 def owner(folder, steps):

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from sim.checks import forecaster, predictor, scheduler
 from sim.checks.common import spelling
@@ -11,6 +10,7 @@ from sim.errors import ContinuumError, PluginError, suggest
 from sim.guard import describe
 from sim.plugins.loading import KINDS, find_object, registered
 from sim.plugins.spec import PluginSpec, parse_spec
+from sim.simulation.threads import one_thread
 
 CHECKS: dict[str, Mapping[str, Callable[[PluginSpec], None]]] = {
     "scheduler": scheduler.CHECKS,
@@ -31,7 +31,7 @@ def check(plugin: object, **parameters: object) -> pd.DataFrame:
         failed: dict[str, str] = {}
         for name, run in {"spells its methods right": spelling, **CHECKS[kind]}.items():
             try:
-                with threadpool_limits(1):  # as in a run
+                with one_thread():  # as in a run
                     run(spec)
             except Exception as error:
                 why = " ".join([describe(error), *getattr(error, "__notes__", ())])

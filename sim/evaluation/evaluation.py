@@ -9,7 +9,6 @@ from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from sim.errors import ContinuumError
 from sim.evaluation import of_forecasters, of_predictors, of_quantiles
@@ -22,6 +21,7 @@ from sim.plugins.saving import save_model
 from sim.prediction.checked_forecaster import CheckedForecaster
 from sim.scenario.schema import Scenario
 from sim.scenario.sources import AnyWorkload, EdgeTasks, Workflows
+from sim.simulation.threads import one_thread
 from sim.simulation.training import fit_forecaster
 from sim.storage import atomic, code_version, write_text
 from sim.study.store import FORMAT, read_json, read_table, to_json
@@ -151,7 +151,7 @@ def _forecasters(scenario: Scenario, folder: Path, hashes: dict[str, Any]) -> It
             _keep(forecaster, folder, label, name)
             checked = CheckedForecaster(forecaster, str(spec))
             for recording in read.recordings:
-                with blame(str(spec), "to forecast"), threadpool_limits(1):
+                with blame(str(spec), "to forecast"), one_thread():
                     tables = of_forecasters.score(checked, recording, split, settings.horizons)
                 facts = {"fit_s": fit_s, "basis": read.basis, "oracle": forecaster.oracle}
                 tables["forecasters"] = [row | facts for row in tables["forecasters"]]
@@ -189,7 +189,7 @@ def _job_forecasters(
 def _quantiles(
     forecaster: CheckedForecaster, data: Series, scenario: Scenario
 ) -> dict[str, list[dict[str, Any]]]:
-    with threadpool_limits(1):
+    with one_thread():
         rows = of_quantiles.score(forecaster, data, scenario.evaluate)
     return {"quantiles": [row | {"oracle": forecaster.oracle} for row in rows]}
 

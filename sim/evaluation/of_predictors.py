@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from sim.errors import ContinuumError
 from sim.metrics.prediction_errors import scored
@@ -18,6 +17,7 @@ from sim.model.draws import keys
 from sim.model.trace import Trace
 from sim.plugins.spec import PluginSpec
 from sim.prediction.calibrated import Calibrated
+from sim.simulation.threads import one_thread
 from sim.simulation.training import fit_predictor
 from sim.world.workload import finished
 
@@ -117,7 +117,7 @@ def _score(specs: list[PluginSpec], split: Split, batch_s: float) -> Iterator[tu
     fitted = specs[0].build()
     if (state := predictor.predictor.state()) is not None:
         fitted.restore(copy.deepcopy(state))
-    with threadpool_limits(1):
+    with one_thread():
         made, own, updated_on = split.predict(predictor, batch_s)
     facts = {"trained_on": len(history), "updated_on": updated_on, "basis": split.basis}
     facts |= {"oracle": fitted.oracle, "fit_s": fit_s}

@@ -58,7 +58,9 @@ def page() -> str:
             lines += [f"Also takes the keys of {' and '.join(map(_link, parents))}.", ""]
         lines += ["| Key | Default | Meaning |", "|---|---|---|"]
         lines += [
-            _row(key, section.model_fields[key], _meanings(section).get(key, "")) for key in inspect.get_annotations(section) if key[0] != "_"
+            _row(key, section.model_fields[key], _meanings(section).get(key, ""))
+            for key in inspect.get_annotations(section)
+            if key[0] != "_"
         ]
     return "\n".join(lines) + "\n"
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from sim.engine.history import history
 from sim.errors import ContinuumError, suggest
@@ -19,6 +18,7 @@ from sim.simulation.basis import rests_on, sources
 from sim.simulation.needs import inputs_of
 from sim.simulation.planner import Planner, runnable
 from sim.simulation.setup import Setup, build_engine, uses_oracle
+from sim.simulation.threads import one_thread
 from sim.storage import cache_left_as_it_is
 
 
@@ -79,7 +79,7 @@ class Simulation:
 
     def metrics(self) -> dict[str, Any]:
         """The figures of `summary.csv`. Before the run is over, they are as if it ended now."""
-        with threadpool_limits(1):
+        with one_thread():
             measured = self._measure()
         basis = rests_on(sources(self._engine.world, self._inputs, measured.window_s))
         return {"oracle": uses_oracle(self._setup)} | basis | measured.whole

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from sim.errors import ContinuumError
 from sim.guard import blame
@@ -26,6 +25,7 @@ from sim.prediction.calibrated import Calibrated
 from sim.prediction.checked_forecaster import CheckedForecaster
 from sim.prediction.forecaster import Forecaster
 from sim.prediction.outlooks import Outlooks
+from sim.simulation.threads import one_thread
 from sim.storage import cache_folder, code_version, digest, to_cache
 from sim.world.owners import held_out
 
@@ -40,7 +40,7 @@ def _fitted(spec: PluginSpec, data: Any, data_hash: str) -> tuple[Any, float]:
         return model, 0.0
     path = _cache_file("models", spec, data_hash)
     # One thread, since sums over several would make results depend on the number of workers.
-    with blame(str(spec), "to fit"), threadpool_limits(1):
+    with blame(str(spec), "to fit"), one_thread():
         if cached := _read(path):
             model.restore(cached["state"])
             return model, cached["fit_s"]
@@ -86,7 +86,7 @@ def fit_predictor(
 
 def _rehearse(predictor: Calibrated, tasks: Columns) -> None:
     """Predict the held-back tasks and then show their outcomes, a few tasks at a time."""
-    with threadpool_limits(1):
+    with one_thread():
         for rows in np.array_split(np.arange(len(tasks)), CHUNKS):
             predictor.predict(tasks.take(rows))
             predictor.observe(tasks.take(rows[np.argsort(tasks["ended_s"][rows], kind="stable")]))
@@ -108,7 +108,7 @@ def forecast_all(
     if cached := _read(path := _cache_file("forecasts", spec, key)):
         return Outlooks(*cached["outlooks"])
     forecaster, _ = fit_forecaster(spec, [each.split(split)[0] for each in recordings.recordings])
-    with blame(str(spec), "to forecast"), threadpool_limits(1):
+    with blame(str(spec), "to forecast"), one_thread():
         made = outlooks.build(
             CheckedForecaster(forecaster, str(spec)), held_out(recordings, split), horizon_s
         )

@@ -175,7 +175,8 @@ def compare(
     }
     ran = (rows := np.broadcast_to(first[:, :, None], shape)) >= 0
     found = table[[*swept, "workload", "policy", "oracle", "basis"]].iloc[rows[ran]].reset_index(drop=True)
-    found = found.assign(**{name: np.broadcast_to(each, shape)[ran] for name, each in figures.items()})
+    cells = pd.DataFrame({name: np.broadcast_to(each, shape)[ran] for name, each in figures.items()})
+    found = pd.concat([found, cells], axis=1)
     # A figure on one resource rests on the use of that resource alone.
     modelled = found["modelled_share"].gt(0).map({True: "modelled", False: "measured"})
     return found.assign(basis=modelled.mask(found["basis"] == "synthetic", "synthetic"))[[*swept, *COLUMNS]]

@@ -12,7 +12,6 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from threadpoolctl import threadpool_limits
 
 from sim.engine.history import unfinished_outcomes
 from sim.metrics.measurement import Measurement
@@ -25,6 +24,7 @@ from sim.simulation.needs import Step
 from sim.simulation.planner import PlannedRun
 from sim.simulation.setup import Setup, uses_oracle
 from sim.simulation.simulation import Simulation
+from sim.simulation.threads import one_thread
 from sim.storage import code_version
 from sim.study import digests
 from sim.study.migration import FORMAT
@@ -50,7 +50,7 @@ def _simulate(
     spec = setup.scenario.policies[setup.policy].scheduler
     caller = Caller(spec.build(), f"{spec} of policy '{setup.policy}'")
     simulation = Simulation._of(setup, inputs, caller.scheduler, caller.label)
-    with threadpool_limits(1):
+    with one_thread():
         _play(simulation, caller, progress)
         with _memory_given_back():
             measured = simulation._measure()

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from worlds import Sized, play, random_tasks, random_world
+from worlds import Sized, play, random_tasks, random_world, seeds
 
 import sim
 
@@ -39,7 +39,7 @@ def audited(scheduler):
     return Audited
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", seeds(2, 4))
 @pytest.mark.parametrize("name", POLICIES)
 def test_jobs_are_conserved_and_nothing_exceeds_capacity(tmp_path, name, seed):
     from sim.plugins.spec import parse_spec
@@ -79,7 +79,7 @@ def random_features(folder, seed):
     return world | {"time": time, "retries": one_of(0, 3), "windows": one_of(0, 50)}
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", seeds(9, 24))
 def test_every_share_lies_in_0_to_1_under_any_mix_of_features(tmp_path, seed):
     policy, world = list(POLICIES.values())[seed % 3], random_features(tmp_path, seed)
     results = play(tmp_path, random_tasks(seed, 40), policy=policy, **world).results
@@ -99,7 +99,7 @@ def test_one_seed_gives_the_same_numbers(tmp_path, name):
     assert first.ends != other.ends
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", seeds(1, 2))
 @pytest.mark.parametrize("name", POLICIES)
 def test_changing_the_future_changes_no_earlier_decision(tmp_path, name, seed):
     rows, world, cut_s = random_tasks(seed, 100), random_world(tmp_path, seed), 600
@@ -135,7 +135,7 @@ class EveryJobEveryTime(sim.Scheduler):
         return filter(None, map(cluster.pack, queue))
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", seeds(2, 6))
 def test_the_waitlist_decides_as_trying_every_job_would(tmp_path, seed):
     # Single-task jobs: whether several tasks fit together by first fit can also change when room is taken.
     rows = [
@@ -149,7 +149,7 @@ def test_the_waitlist_decides_as_trying_every_job_would(tmp_path, seed):
     assert (plain.jobs["wait_s"] > 0).mean() > 0.3
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", seeds(1, 3))
 def test_the_waitlist_holds_for_hundreds_of_gangs_that_all_differ(tmp_path, seed):
     rng = np.random.default_rng(seed)
     rows = [
@@ -225,7 +225,7 @@ class Monitored(sim.Greedy):
     monitors_jobs = True
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", seeds(3, 6))
 def test_monitoring_changes_no_result(tmp_path, seed):
     """Times are multiples of the owners' step, so that events fall on it."""
     rows = [

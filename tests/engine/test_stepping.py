@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
-from worlds import random_tasks, random_world, scenario
+from worlds import random_tasks, random_world, scenario, seeds
 
 import sim
 
@@ -23,7 +23,7 @@ def single_tasks(folder, seed, **keys):
     return scenario(folder, rows, **random_world(folder, seed) | keys)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", seeds(2, 3))
 def test_first_fit_equals_user_request_however_often_it_is_measured(tmp_path, seed):
     given = single_tasks(tmp_path, seed)
     results, simulation, steps = sim.run(given, tmp_path / "out", figures=False), sim.Simulation(given), 0
@@ -96,7 +96,7 @@ def act_at_random(simulation, rng):
     cluster.call_again(cluster.now + rng.exponential(15))
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", seeds(4, 8))
 def test_a_policy_that_acts_at_random_breaks_no_invariant(tmp_path, seed):
     world, rng = random_world(tmp_path, seed), np.random.default_rng(seed)
     overheads = dict(zip(("start", "save", "restore"), rng.choice([0, 0, 2, 7], 3).tolist(), strict=True))

@@ -44,7 +44,7 @@ def succeed(*command, folder, **variables):
     return done.stdout
 
 
-@pytest.mark.parametrize("how", ["wheel", "git"])
+@pytest.mark.parametrize("how", ["wheel", pytest.param("git", marks=pytest.mark.thorough)])
 def test_a_clean_install(tmp_path, how):
     succeed(sys.executable, "-m", "venv", "env", folder=tmp_path)
     pip, continuum = tmp_path / "env/bin/pip", tmp_path / "env/bin/continuum"
@@ -72,7 +72,7 @@ def test_a_clean_install(tmp_path, how):
             and refused.stderr.count("\n") == 1
             and f'pip install ".[{extra}]"' in refused.stderr
         )
-    if how == "wheel":
+    if how == "git":
         check_read_only(tmp_path)
 
 
@@ -119,7 +119,7 @@ def pass_tests(folder, tests):
     succeed(*command, *tests.split(), folder=ROOT / "tests", NUMBA_CACHE_DIR=str(folder / "numba"))
 
 
-@pytest.mark.lowest
+@pytest.mark.thorough
 def test_the_lowest_versions(tmp_path):
     install_lowest(tmp_path, PROJECT["dependencies"])
     continuum = tmp_path / "env/bin/continuum"
@@ -136,7 +136,7 @@ def test_the_lowest_versions(tmp_path):
     pass_tests(tmp_path, USING_LIBRARIES)
 
 
-@pytest.mark.lowest
+@pytest.mark.thorough
 def test_the_lowest_versions_of_the_extras(tmp_path):
     """They need newer versions of some of the above. PyTorch stays as it is here: another is gigabytes to fetch."""
     extras = PROJECT["optional-dependencies"]

@@ -24,14 +24,23 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'(<!-- not run: .*? -->\n)?```(\w+)(?: title="(.*?)")?\n(.*?)```', re.DOTALL)
 SHORT_RUN = ["seeds=1", "windows=0", "time.warmup=0", "time.measure=10min", "time.drain=10min"]
+ALWAYS_DRAWN = ("README.md", "report.md")
+"""Figures take longer than the runs, so the other pages' commands draw theirs only under `make release`."""
+
+
+def ways_to_run():
+    for page in (page for page in PAGES if "```" in page.read_text()):
+        yield pytest.param(page, page.name in ALWAYS_DRAWN, id=page.name)
+        if page.name not in ALWAYS_DRAWN:
+            yield pytest.param(page, True, id=f"{page.name}-drawn", marks=pytest.mark.thorough)
 
 
 @pytest.mark.release
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```" in page.read_text()], ids=lambda page: page.name
-)
-def test_samples(page, tmp_path, monkeypatch, real):
+@pytest.mark.parametrize(("page", "drawn"), list(ways_to_run()))
+def test_samples(page, drawn, tmp_path, monkeypatch, real):
     real("alibaba-2020")
+    if not drawn:
+        monkeypatch.setattr("sim.report.figures.gallery.DRAWINGS", ())
     monkeypatch.chdir(tmp_path)
     # Stand-ins for the files that a reader brings.
     shutil.copy(ROOT / "tests/fixtures/history-v1.db", "history.db")

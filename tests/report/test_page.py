@@ -24,7 +24,7 @@ FOCUS = "pools.<b>box.speed = 2, enforcement = strict"
 ENTER, TAB = "\ue007", "\ue004"  # as WebDriver numbers these keys
 WAYS = [
     pytest.param((Chromium, False), id="chromium"),
-    pytest.param((Chromium, True), id="chromium-served", marks=pytest.mark.release),
+    pytest.param((Chromium, True), id="chromium-served", marks=pytest.mark.thorough),
     pytest.param((Firefox, False), id="firefox", marks=pytest.mark.release),
 ]
 

@@ -3,7 +3,7 @@
 import pytest
 from acting import OVERHEADS, WIDE, phases, timed
 from pytest import approx
-from worlds import BOX, play, random_tasks, random_world
+from worlds import BOX, play, random_tasks, random_world, seeds
 
 import sim
 
@@ -86,7 +86,7 @@ def test_gavel_moves_jobs_that_cut_up_the_room_of_a_wide_one(tmp_path):
     ],
     ids=str,
 )
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", seeds(1, 2))
 def test_every_job_ends_whatever_befalls_it(tmp_path, scheduler, seed):
     world, rows = random_world(tmp_path, seed), random_tasks(seed, 50)
     rows = [row | {"priority": len(row["job"]) + row["instances"], "duration_request": 50} for row in rows]

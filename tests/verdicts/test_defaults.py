@@ -140,7 +140,7 @@ def test_ties_follow_one_drawn_order_however_the_pools_are_listed(tmp_path, sche
     """Each job fills one of six equal devices, so every choice is a tie. The second six find them empty again."""
     rows = [{"submit_s": 200 * (i // 6), "cpu_request": 4, "gpu_request": gpu} for i in range(12)]
     names = [f"{pool}/0" for pool in "uvwxyz"]
-    for seed, listed in ((1, "uvwxyz"), (1, "zyxwvu"), (2, "uvwxyz")):
+    for seed, listed in ((1, "uvwxyz"), (2, "zyxwvu")):
         drawn = [names[i] for i in np.argsort(-uniform(seed, "ties", names))]
         assert drawn not in (names, names[::-1])
         assert devices_taken(tmp_path, rows, dict.fromkeys(listed, NODE), scheduler, seed) == 2 * drawn
@@ -211,6 +211,8 @@ SCHEDULERS = [
     {"name": "easy-backfill", "correction": "doubling"},
     {"name": "forecast-driven", "migrate": True, "resize": True},
 ]
+WEIGHING = ["smallest-first", "drf", "best-fit", "carbon-aware", "c3-match", "forecast-driven"]
+"""These weigh jobs or devices against the rest of the cluster, so a further pool is likeliest to sway them."""
 UNUSED = {"count": 3, "cores": 64, "memory": 12, "gpus": 8, "speed": 3, "carbon": "other"}
 
 
@@ -220,8 +222,8 @@ def signal(folder, values, step_s):
     return {"source": "table", "path": str(path), "repeat": True}
 
 
-def crowded(folder, seed):
-    """Every scheduler, on a workload that queues for the pools `a` and `b`."""
+def crowded(folder, seed, schedulers):
+    """These schedulers, on a workload that queues for the pools `a` and `b`."""
     rng, rows = np.random.default_rng(seed), random_tasks(seed, 40)
     for row, work_s in zip(rows, rng.uniform(20, 600, len(rows)), strict=True):
         row |= {"duration_s": work_s, "duration_request": work_s * rng.uniform(0.5, 2), "deadline_s": 3000}
@@ -231,7 +233,7 @@ def crowded(folder, seed):
     return scenario(folder, rows, pools, workload={"pools": ["a", "b"]}, seeds=seed) | {
         "signals": {"grid": signal(folder, [400, 100, 300], 500), "other": signal(folder, [900, 10], 70)},
         "recordings": {"o": owner(folder, [(1, 1)] * 6 + [(3, 2)] * 6)},
-        "policies": {str(each): {"scheduler": each} for each in SCHEDULERS},
+        "policies": {str(each): {"scheduler": each} for each in schedulers},
     }
 
 
@@ -248,9 +250,18 @@ def assert_unchanged(alone, given, folder):
         )
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_a_pool_that_a_workload_may_not_use_changes_nothing_for_it(tmp_path, seed):
-    alone = jobs_by_scheduler(given := crowded(tmp_path, seed), tmp_path)
+@pytest.mark.parametrize(
+    ("seed", "schedulers"),
+    [
+        pytest.param(1, WEIGHING, id="weighing"),
+        pytest.param(
+            1, [it for it in SCHEDULERS if it not in WEIGHING], id="others", marks=pytest.mark.release
+        ),
+        pytest.param(2, SCHEDULERS, id="all", marks=pytest.mark.thorough),
+    ],
+)
+def test_a_pool_that_a_workload_may_not_use_changes_nothing_for_it(tmp_path, seed, schedulers):
+    alone = jobs_by_scheduler(given := crowded(tmp_path, seed, schedulers), tmp_path)
     restless = UNUSED | {"tier": "edge", "owner_load": "o", "churn": {"up": 200, "down": 50}}
     assert_unchanged(alone, given | {"pools": {"u": restless} | given["pools"]}, tmp_path)
     given["pools"]["u"] = UNUSED

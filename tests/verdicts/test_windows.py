@@ -5,7 +5,7 @@ import shlex
 import numpy as np
 import pytest
 from pytest import approx
-from worlds import BOX, play, scenario
+from worlds import BOX, play, scenario, seeds
 
 import sim
 from sim.cli.options import settings_from
@@ -35,7 +35,7 @@ def test_a_delay_that_began_before_the_window_goes_on(tmp_path):
     assert play(tmp_path, rows, windows=150).ends == {"b": 160}
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", seeds(4, 12))
 def test_where_nothing_queues_a_window_and_a_warm_up_agree(tmp_path, seed):
     rng, rows = np.random.default_rng(seed), []
     for i in range(60):
