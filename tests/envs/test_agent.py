@@ -124,7 +124,7 @@ def test_an_agent_passes_the_checks_of_a_scheduler(given):
     assert len(sim.check(Agent(untrained(make(given))))) >= 3
 
 
-@pytest.mark.release
+@pytest.mark.thorough
 def test_the_example(tmp_path):
     script = Path(__file__).parents[2] / "examples/train_agent.py"
     subprocess.run([sys.executable, script, "--steps", "1", "--out", tmp_path], check=True)

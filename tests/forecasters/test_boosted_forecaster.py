@@ -122,7 +122,7 @@ def test_a_level_outside_0_and_1_is_refused(model):
         model.forecast(vm(0), 1, 99)
 
 
-@pytest.mark.release
+@pytest.mark.thorough
 def test_it_beats_the_last_value_on_real_owners(real):
     recordings = sim.read_recordings("raspberry-pi", real("raspberry-pi"))
     training = [whole[: len(whole) // 2] for whole in recordings]

@@ -24,23 +24,25 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'(<!-- not run: .*? -->\n)?```(\w+)(?: title="(.*?)")?\n(.*?)```', re.DOTALL)
 SHORT_RUN = ["seeds=1", "windows=0", "time.warmup=0", "time.measure=10min", "time.drain=10min"]
-ALWAYS_DRAWN = ("README.md", "report.md")
-"""Figures take longer than the runs, so the other pages' commands draw theirs only under `make release`."""
+ALWAYS_IN_FULL = ("README.md", "report.md")
+STUDIES = ("flagship.md", "league.md")
 
 
 def ways_to_run():
     for page in (page for page in PAGES if "```" in page.read_text()):
-        yield pytest.param(page, page.name in ALWAYS_DRAWN, id=page.name)
-        if page.name not in ALWAYS_DRAWN:
-            yield pytest.param(page, True, id=f"{page.name}-drawn", marks=pytest.mark.thorough)
+        yield pytest.param(page, page.name in ALWAYS_IN_FULL, id=page.name)
+        if page.name not in ALWAYS_IN_FULL:
+            yield pytest.param(page, True, id=f"{page.name}-in-full", marks=pytest.mark.thorough)
 
 
 @pytest.mark.release
-@pytest.mark.parametrize(("page", "drawn"), list(ways_to_run()))
-def test_samples(page, drawn, tmp_path, monkeypatch, real):
+@pytest.mark.parametrize(("page", "in_full"), list(ways_to_run()))
+def test_samples(page, in_full, tmp_path, monkeypatch, real):
+    """Unless `in_full`, commands draw no figures, and the `STUDIES`, which fit models for minutes, are only planned."""
     real("alibaba-2020")
-    if not drawn:
+    if not in_full:
         monkeypatch.setattr("sim.report.figures.gallery.DRAWINGS", ())
+    dry = page.name in STUDIES and not in_full
     monkeypatch.chdir(tmp_path)
     # Stand-ins for the files that a reader brings.
     shutil.copy(ROOT / "tests/fixtures/history-v1.db", "history.db")
@@ -59,7 +61,7 @@ def test_samples(page, drawn, tmp_path, monkeypatch, real):
         elif language in ("bash", "console") and not not_run:
             for line in text.replace("\\\n", " ").splitlines():
                 if words := shlex.split(line.removeprefix("$ "), comments=True):
-                    run_command(words, monkeypatch)
+                    run_command(words + ["--dry-run"] * (dry and words[1:2] == ["run"]), monkeypatch)
 
 
 def check_fragment(values):
