@@ -1,6 +1,7 @@
 """Small scenarios for cases that can be worked out by hand."""
 
 import uuid
+from functools import cached_property
 from unittest import mock
 
 import numpy as np
@@ -44,8 +45,14 @@ class Played:
 
     def __init__(self, results):
         self.results, self.summary = results, results.summary.iloc[0]
-        self.jobs = self.table("jobs").set_index("job")
-        self.ends = self.jobs["end_s"].to_dict()
+
+    @cached_property
+    def jobs(self):
+        return self.table("jobs").set_index("job")
+
+    @cached_property
+    def ends(self):
+        return self.jobs["end_s"].to_dict()
 
     def table(self, name):
         return self.results.table(self.summary["run"], name)

@@ -25,7 +25,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'(<!-- not run: .*? -->\n)?```(\w+)(?: title="(.*?)")?\n(.*?)```', re.DOTALL)
 SHORT_RUN = ["seeds=1", "windows=0", "time.warmup=0", "time.measure=10min", "time.drain=10min"]
 ALWAYS_IN_FULL = ("README.md", "report.md")
-STUDIES = ("flagship.md", "league.md")
+STUDIES = ("flagship.md", "league.md", "predictors.md")
 
 
 def ways_to_run():
@@ -61,7 +61,17 @@ def test_samples(page, in_full, tmp_path, monkeypatch, real):
         elif language in ("bash", "console") and not not_run:
             for line in text.replace("\\\n", " ").splitlines():
                 if words := shlex.split(line.removeprefix("$ "), comments=True):
-                    run_command(words + ["--dry-run"] * (dry and words[1:2] == ["run"]), monkeypatch)
+                    run_command(planned(words) if dry else words, monkeypatch)
+
+
+def planned(words):
+    """The command that checks what these words would run or evaluate."""
+    match words:
+        case [_, "run", *_]:
+            return [*words, "--dry-run"]
+        case [program, "evaluate", *arguments]:
+            return [program, "validate", *arguments]
+    return words
 
 
 def check_fragment(values):
