@@ -20,10 +20,20 @@ class KeepAlive(WarmFirst):
 
     parts = {**WarmFirst.parts, "revise": "put idle devices to sleep"}
 
-    def __init__(self, keep_alive_s: float = 600.0, min_devices: int = 0, pools: Sequence[str] = ()) -> None:
-        """It manages the devices of `pools`, or else all, and keeps at least `min_devices` of them awake."""
+    def __init__(
+        self,
+        keep_alive_s: float = 600.0,
+        min_devices: int = 0,
+        pools: Sequence[str] = (),
+        patience: float = 1.0,
+    ) -> None:
+        """It manages the devices of `pools`, or else all, and keeps at least `min_devices` of them awake.
+
+        It places jobs as `warm-first` does with this `patience`.
+        """
         if not (keep_alive_s >= 0 and min_devices >= 0):
             raise ValueError("keep_alive_s and min_devices must be 0 or more")
+        super().__init__(patience)
         self.keep_alive_s, self.min_devices, self.pools = keep_alive_s, min_devices, pools
 
     def setup(self, cluster: Cluster) -> None:

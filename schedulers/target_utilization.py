@@ -33,11 +33,12 @@ class TargetUtilization(KeepAlive):
         stabilization_s: float = 300.0,
         min_devices: int = 1,
         pools: Sequence[str] = (),
+        patience: float = 1.0,
     ) -> None:
         """It scales up at once, and down only to the most that it has desired within `stabilization_s`."""
         if not (0 < target <= 1 and stabilization_s >= 0):
             raise ValueError("target must be above 0 and at most 1, and stabilization_s 0 or more")
-        super().__init__(0.0, min_devices, pools)
+        super().__init__(0.0, min_devices, pools, patience)
         self.target, self.period_s, self.stabilization_s = target, period_s, stabilization_s
 
     def setup(self, cluster: Cluster) -> None:
@@ -55,9 +56,10 @@ class TargetUtilization(KeepAlive):
 
     def on_start(self, placement: Placement, cluster: Cluster) -> None:
         super().on_start(placement, cluster)
-        self.on_withdraw(placement.job, cluster)
+        self._asked -= self._waiting.pop(placement.job.id, 0.0)
 
     def on_withdraw(self, job: Job, cluster: Cluster) -> None:
+        super().on_withdraw(job, cluster)
         self._asked -= self._waiting.pop(job.id, 0.0)
 
     def wanted(self, queue: Queue, cluster: Cluster) -> int:

@@ -25,11 +25,12 @@ class WakeAhead(KeepAlive):
         keep_alive_s: float = 60.0,
         min_devices: int = 0,
         pools: Sequence[str] = (),
+        patience: float = 1.0,
     ) -> None:
         """The policy's forecaster continues the work in steps of `period_s`. The rest is as for `keep-alive`."""
         if not 0 < risk < 1:
             raise ValueError("risk must lie between 0 and 1, such as 0.05")
-        super().__init__(keep_alive_s, min_devices, pools)
+        super().__init__(keep_alive_s, min_devices, pools, patience)
         self.risk, self.period_s, self._step_s = risk, period_s, period_s
 
     def setup(self, cluster: Cluster) -> None:

@@ -1,9 +1,11 @@
 """A job goes where it can start soonest: to a device that is awake and has its item."""
 
+import math
+
 import numpy as np
 
 from schedulers.shared.measures import until_ready_s
-from sim import Cluster, Floats, Greedy, Ints, Job, Placement, Resources
+from sim import SLIVER_S, Cluster, Floats, Greedy, Holdback, Ints, Job, Placement, Queue, Resources, Waiting
 
 
 class WarmFirst(Greedy):
@@ -14,13 +16,52 @@ class WarmFirst(Greedy):
 
     parts = {"place": "the least boot and set-up"}
 
+    def __init__(self, patience: float = 1.0) -> None:
+        """A job waits for a warmer device that is busy, for at most `patience` × the time that it would save."""
+        if not 0 <= patience < math.inf:
+            raise ValueError("patience must be 0 or more")
+        self.patience = patience
+
     def setup(self, cluster: Cluster) -> None:
-        self._started_s = np.full(len(cluster), -np.inf)
+        self._started_s, self._vacant = np.full(len(cluster), -np.inf), cluster.vacant()
+        self._held, self._patient_until_s = Holdback(), math.inf
 
     def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats:
         ready_s = until_ready_s(job, cluster)[devices]
         order = np.lexsort((np.where(ready_s > 0, self._started_s[devices], 0), ready_s))
         return -order.argsort().astype(float)
 
+    def place(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> Placement | None:
+        placement = super().place(job, sizes, cluster)
+        if not (placement and self.patience and cluster.has_cold_starts):
+            return placement
+        ready_s = until_ready_s(job, cluster)
+        if not (cold_s := ready_s[list(placement.devices)].max()):
+            return placement
+        later = self._vacant.pack(
+            job, sizes, lambda _, it: np.where(cluster.online[it], -ready_s[it], -np.inf)
+        )
+        saved_s = cold_s - ready_s[list((later or placement).devices)].max()
+        self._patient_until_s = job.submit_s + self.patience * saved_s
+        if cluster.now + SLIVER_S >= self._patient_until_s or self._patient_until_s == math.inf:
+            return placement
+        cluster.explain(job, "it waits for a warmer device")
+        cluster.call_again(self._patient_until_s)
+        return None
+
+    def decline(self, waiting: Waiting, cluster: Cluster) -> None:
+        self._held.add(waiting)
+        self._held.until(self._patient_until_s, cluster)
+
+    def before_round(self, queue: Queue, cluster: Cluster) -> None:
+        if cluster.freed or self._held.is_due(cluster):
+            for waiting in self._held.take():
+                self.loop.add(waiting)
+        elif self._held.jobs:
+            self._held.until(math.inf, cluster)
+
     def on_start(self, placement: Placement, cluster: Cluster) -> None:
         self._started_s[list(placement.devices)] = cluster.now
+
+    def on_withdraw(self, job: Job, cluster: Cluster) -> None:
+        self._held.discard(job)

@@ -4,6 +4,7 @@ import sys
 
 import sim
 from validation import (
+    cold_starts,
     fgd,
     gavel,
     gavel_types,
@@ -19,7 +20,19 @@ from validation.common import Comparison
 
 PARTS = {
     part.__name__.rpartition(".")[2]: part
-    for part in (kth, fgd, tiresias, gavel, gavel_types, pollux, surf_power, queues, gpu_sharing, pi_slowdown)
+    for part in (
+        kth,
+        fgd,
+        tiresias,
+        gavel,
+        gavel_types,
+        pollux,
+        surf_power,
+        queues,
+        gpu_sharing,
+        pi_slowdown,
+        cold_starts,
+    )
 }
 
 

@@ -128,14 +128,14 @@ def _curves(axes: Axes, rows: pd.DataFrame, scale: Scale, looks: Looks) -> None:
 
 
 def trade_offs(study: Study, looks: Looks) -> Iterator[Sheet]:
-    """What a swept weight buys, against what it gives up: a marker for each of its values."""
-    for key in study.swept:
-        if (bought := traded(key)) not in study.runs:
-            continue
-        rows, where = study.holding(study.few(study.compared), [key])
-        rows = rows.assign(x=(scale := Scale.of(rows, [key])).places).sort_values("x", kind="stable")
+    """What a swept weight buys, or the device-hours where devices sleep, against the time that is given up."""
+    swept = [([key], traded(key)) for key in study.swept if traded(key)]
+    for keys, bought in swept or [(keys, "device_h") for keys in dimensions(study) if study.sleeps]:
+        rows, where = study.holding(study.few(study.compared), keys)
+        rows = rows.assign(x=(scale := Scale.of(rows, keys)).places).sort_values("x", kind="stable")
+        times = ("completion_mean_s", *["completion_p95_s"] * study.sleeps, "deadline_miss_share")
         notes = [
-            f"Means, labelled with {text(key)}.",
+            f"Means, labelled with {scale.keys}.",
             scale.key,
             "Down and left is better.",
             study.which,
@@ -143,12 +143,10 @@ def trade_offs(study: Study, looks: Looks) -> Iterator[Sheet]:
         ]
         for own in split(rows, "workload"):
             filled = set(own.loc[own["mean"] > 0, "metric"])
-            if not (
-                given_up := [name for name in ("completion_mean_s", "deadline_miss_share") if name in filled]
-            ):
+            if not (given_up := [name for name in times if name in filled]):
                 continue
             sheet = Sheet(
-                "trade_off", f"What {text(key)} trades", [*notes, study.owners], legend(looks, own), 1.4
+                "trade_off", f"What {scale.keys} trades", [*notes, study.owners], legend(looks, own), 1.4
             )
             for axes, metric in zip(sheet.row(title(own), 1, len(given_up)), given_up, strict=True):
                 for runs in split(own, "policy"):

@@ -74,7 +74,9 @@ def page_data(study: Study, findings: Findings, looks: Looks) -> dict[str, Any]:
         "baseline": study.places["policy"].get(study.results.baseline, 0),
         "focus": study.places["point"][study.focus],
         "against": first_of(
-            *filter(None, map(traded, study.swept)), "completion_mean_s" if study.bills else "cost"
+            *filter(None, map(traded, study.swept)),
+            *["device_h"] * study.sleeps,
+            "completion_mean_s" if study.bills else "cost",
         ),
         "dimensions": [_dimension(study, keys) for keys in dimensions(study)],
         "outcomes": outcomes.to_dict("list"),

@@ -32,6 +32,7 @@ RATES = {
     "per_gb_h": Measure("Price of a GB-hour"),
     "per_card_h": Measure("Price of a GPU-hour"),
     "per_kwh": Measure("Price of a kWh"),
+    "per_device_h": Measure("Price of a device-hour"),
     "carbon_g_kwh": Measure("Carbon", "g/kWh"),
 }
 ENFORCEMENT = {
@@ -134,7 +135,7 @@ def _pool_rates(record: Record) -> Iterator[Entry]:
 def _rates(study: Study) -> Iterator[Table]:
     if len(rows := _gathered(study, _pool_rates)):
         note = "For one device, as a range where a pool's devices differ. All are assumed unless the scenario set them."
-        columns = [(how, rows[key]) for key, how in RATES.items()]
+        columns = [(how, rows[key]) for key, how in RATES.items() if key in rows]
         yield _table("rates", "Speeds, power and prices", note, rows, {"Pool": "pool"}, columns)
 
 
@@ -178,6 +179,10 @@ def _sources(given: dict[str, Any]) -> Iterator[Entry]:
             if source["source"] == "synthetic-alibaba" and "regularity" in source:
                 value = f"{text(source['regularity'])}: {REGULARITY}"
                 yield {"setting": f"Regularity of {name}", "value": value} | about
+            if profiles := source.get("profiles"):
+                off = f", each throughput off by a log-normal factor with σ = {text(profiles['error'])}"
+                value = f"They know the table of profiles{off if profiles['error'] else ' exactly'}. A real one must measure it."
+                yield {"setting": f"What schedulers know of {name}", "value": value} | about
     for link in given["links"]:
         if link["one_way"] or isinstance(link["bandwidth"], str):
             yield {"setting": "Link", "value": section(link, "links")}
