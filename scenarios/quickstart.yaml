@@ -14,7 +14,7 @@ links:
 
 workloads:
   gpu-jobs: {source: synthetic-alibaba, seed: 18, days: 5, rate: 100 / h, load: 0.9, pools: cloud}
-  edge:     {source: edge-tasks, origin: pis, rate: 100 / h, pools: pis}
+  edge:     {source: edge-tasks, origin: pis, rate: 250 / h, pools: pis}
 
 policies:
   requests: {scheduler: user-request}
