@@ -90,7 +90,7 @@ _OTHERS = {
                    "workload's figure is what its jobs added, by running and by keeping devices awake."),
     "carbon_kg": ("Carbon", "kg CO2e", LOWER, "Emissions from the energy drawn, at an assumed 400 g/kWh unless "
                   "a pool sets `carbon`. A workload's figure leaves out what devices draw without any job."),
-    "cost": ("Cost", "", LOWER, "Allocations, energy and device-hours at the pools' prices, in the unit of those prices."),
+    "cost": ("Cost", "", LOWER, "Allocations, energy and device-hours at the pools' prices, in their unit."),
     "user_latency_mean_s": ("Mean user latency", "s", LOWER, "The one-way latency from a service to its moving "
                             "user, as a mean over time. While a service waits, its farthest site counts."),
     "jobs_submitted": ("Jobs submitted", "", 0, "The jobs that arrived in the measured window, and starved ones."),

@@ -175,7 +175,8 @@ def compare(
     }
     ran = (rows := np.broadcast_to(first[:, :, None], shape)) >= 0
     found = table[[*swept, "workload", "policy", "oracle", "basis"]].iloc[rows[ran]].reset_index(drop=True)
-    found = found.assign(**{name: np.broadcast_to(each, shape)[ran] for name, each in figures.items()})
+    cells = pd.DataFrame({name: np.broadcast_to(each, shape)[ran] for name, each in figures.items()})
+    found = pd.concat([found, cells], axis=1)
     # A figure on one resource rests on the use of that resource alone.
     modelled = found["modelled_share"].gt(0).map({True: "modelled", False: "measured"})
     return found.assign(basis=modelled.mask(found["basis"] == "synthetic", "synthetic"))[[*swept, *COLUMNS]]
@@ -188,9 +189,11 @@ def replicate_key(table: pd.DataFrame) -> str:
 
 def _codes(table: pd.DataFrame, keys: Sequence[str]) -> Ints:
     """Numbers the combinations of `keys` in order of appearance."""
-    if not keys:
-        return np.zeros(len(table), np.int64)
-    return np.asarray(table.groupby(list(keys), dropna=False, sort=False).ngroup(), np.int64)
+    codes = np.zeros(len(table), np.int64)
+    for key in keys:
+        own, distinct = pd.factorize(table[key], use_na_sentinel=False)
+        codes = pd.factorize(codes * len(distinct) + own)[0]
+    return codes
 
 
 def _paired(values: Floats, is_base: Mask, by_ratio: Mask | bool) -> Paired:

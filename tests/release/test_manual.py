@@ -24,14 +24,25 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'(<!-- not run: .*? -->\n)?```(\w+)(?: title="(.*?)")?\n(.*?)```', re.DOTALL)
 SHORT_RUN = ["seeds=1", "windows=0", "time.warmup=0", "time.measure=10min", "time.drain=10min"]
+ALWAYS_IN_FULL = ("README.md", "report.md")
+STUDIES = ("flagship.md", "league.md", "predictors.md")
+
+
+def ways_to_run():
+    for page in (page for page in PAGES if "```" in page.read_text()):
+        yield pytest.param(page, page.name in ALWAYS_IN_FULL, id=page.name)
+        if page.name not in ALWAYS_IN_FULL:
+            yield pytest.param(page, True, id=f"{page.name}-in-full", marks=pytest.mark.thorough)
 
 
 @pytest.mark.release
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```" in page.read_text()], ids=lambda page: page.name
-)
-def test_samples(page, tmp_path, monkeypatch, real):
+@pytest.mark.parametrize(("page", "in_full"), list(ways_to_run()))
+def test_samples(page, in_full, tmp_path, monkeypatch, real):
+    """Unless `in_full`, commands draw no figures, and the `STUDIES`, which fit models for minutes, are only planned."""
     real("alibaba-2020")
+    if not in_full:
+        monkeypatch.setattr("sim.report.figures.gallery.DRAWINGS", ())
+    dry = page.name in STUDIES and not in_full
     monkeypatch.chdir(tmp_path)
     # Stand-ins for the files that a reader brings.
     shutil.copy(ROOT / "tests/fixtures/history-v1.db", "history.db")
@@ -50,7 +61,17 @@ def test_samples(page, tmp_path, monkeypatch, real):
         elif language in ("bash", "console") and not not_run:
             for line in text.replace("\\\n", " ").splitlines():
                 if words := shlex.split(line.removeprefix("$ "), comments=True):
-                    run_command(words, monkeypatch)
+                    run_command(planned(words) if dry else words, monkeypatch)
+
+
+def planned(words):
+    """The command that checks what these words would run or evaluate."""
+    match words:
+        case [_, "run", *_]:
+            return [*words, "--dry-run"]
+        case [program, "evaluate", *arguments]:
+            return [program, "validate", *arguments]
+    return words
 
 
 def check_fragment(values):
