@@ -15,8 +15,11 @@ from schedulers.shared.reservation import Reservation
 from schedulers.shared.run_times import UNKNOWN_S
 from sim import SLIVER_S, Cluster, Job, Loop, Part, Placement, Resources, Waiting
 
-RECORD = 0.5
-"""A job is overdue once it has waited for this part of the longest wait so far."""
+RECORD = 0.25
+"""A job is overdue once it has waited for this part of the longest wait so far.
+
+An overdue job then waits about as long as under EASY, so the longest wait tends to 1 ÷ (1 − this) times EASY's.
+"""
 STARTS = 3
 """And only once so many other jobs have started since it came. Fewer cannot have kept it waiting for long."""
 EXPRESS = 0.25

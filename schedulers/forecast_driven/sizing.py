@@ -73,11 +73,11 @@ class Sizer(Part):
     """Sizes each job once for each attempt, and steers the price of a kill."""
 
     def __init__(self, risk: float) -> None:
-        """Half the risk is for kills, and half for jobs that are slowed."""
+        """The high quantile leaves half the risk for memory, and half for cores."""
         self._beyond_high = min(risk / 2, 1 - TYPICAL - EPS)
         self.quantiles = TYPICAL, 1 - self._beyond_high
         self._risk, self._killed = risk, set[int]()
-        self.experience: dict[str, Experience] = defaultdict(partial(Experience, risk / 2))
+        self.experience: dict[str, Experience] = defaultdict(partial(Experience, risk))
         self._sized: dict[int, Sized] = {}
         self._renewed: set[int] = set()
 

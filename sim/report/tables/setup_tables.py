@@ -181,7 +181,7 @@ def _sources(given: dict[str, Any]) -> Iterator[Entry]:
                 yield {"setting": f"Regularity of {name}", "value": value} | about
             if profiles := source.get("profiles"):
                 off = f", each throughput off by a log-normal factor with σ = {text(profiles['error'])}"
-                value = f"They know the table of profiles{off if profiles['error'] else ' exactly'}. A real one must measure it."
+                value = f"They know the table of profiles{off if profiles['error'] else ' exactly'}."
                 yield {"setting": f"What schedulers know of {name}", "value": value} | about
     for link in given["links"]:
         if link["one_way"] or isinstance(link["bandwidth"], str):
