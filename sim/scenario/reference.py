@@ -60,7 +60,7 @@ def page() -> str:
         lines += [
             _row(key, section.model_fields[key], _meanings(section).get(key, ""))
             for key in inspect.get_annotations(section)
-            if key[0] != "_"
+            if key in section.model_fields
         ]
     return "\n".join(lines) + "\n"
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sim.metrics.measures import BILLS, HIGHER, LOWER, RESOURCES, Measure, measure
+from sim.model.arrays import Floats
 from sim.report.findings.of_results import JUDGED
 from sim.report.study import WHOLE, Study
 from sim.report.tables.table import Table
@@ -141,7 +142,7 @@ def _spread(
     data = compared.drop_duplicates(keys)[keys].merge(weakest)[facts]
     place = compared.groupby(keys, sort=False, dropna=False).ngroup().to_numpy()
     names, figures = compared["metric"].to_numpy(), compared[["mean", "low", "high", "max"]].to_numpy(float)
-    columns, added = [], {}
+    columns, added = [], dict[str, Floats]()
     for metric in (name for name in metrics if name in names):
         own, how = np.full((4, len(data)), math.nan), measure(metric)
         own[:, place[names == metric]] = figures[names == metric].T
@@ -149,7 +150,7 @@ def _spread(
         added |= dict(zip((metric, f"{metric}_low", f"{metric}_high"), own, strict=True))
         cells = zip(*own.tolist(), data["incomplete"], strict=True)
         columns.append((how, [_cell(how, *cell) for cell in cells]))
-    return pd.concat([data, pd.DataFrame(added, data.index)], axis=1), columns
+    return pd.concat([data, pd.DataFrame(added, index=data.index)], axis=1), columns
 
 
 def _means(
