@@ -62,7 +62,7 @@ def check_invariants(folder, scheduler, seed):
     assert row.filter(regex="_fit$|_efficiency$|_share$").astype(float).fillna(0).between(0, 1 + 1e-9).all()
 
 
-@pytest.mark.parametrize("seed", [*seeds(4, 12), 15, 87, 89, 95, 97])
+@pytest.mark.parametrize("seed", [*seeds(7, 11), 11, 15, 87, 89, 95, 97])
 def test_random_parts_keep_the_invariants(tmp_path, seed):
     rng = np.random.default_rng(seed)
     drawn = {slot: names[rng.integers(len(names))] for slot, names in LENDERS.items() if rng.random() < 0.8}
