@@ -50,11 +50,12 @@ SCENARIOS = {
 ABLATIONS = [
     ("sizing.TYPICAL", 0.9, "lanl", "memory_fit"),
     ("sizing.GAIN", 0.0, "mag", "memory_fit killed_share"),
+    ("sizing.KILLS", 1.0, "mag", "memory_fit killed_share"),
     ("price.AIM", 1.0, "vms", "cpu_shortfall memory_shortfall"),
     ("overdue.RECORD", 1e9, "kth", "wait_max_s completion_mean_s"),
     ("overdue.STARTS", 0, "lanl", "wait_max_s completion_mean_s"),
     ("overdue.EXPRESS", 0.0, "iwd", "completion_mean_s"),
-    ("held.DEPTH", 10**6, "opendc", "completion_mean_s cpu_s"),
+    ("held.DEPTH", 300, "opendc", "completion_mean_s cpu_s"),
     ("pooling.STILL_UNSURE", 1.0, "opendc", "completion_mean_s slowed_share"),
     ("placing.LATE", 0.0, "edge", "deadline_miss_share"),
     ("placing.TIE", 0.0, "alibaba-2020", "wait_mean_s slowed_share killed_share"),

@@ -7,7 +7,9 @@ recordings:
   pi: {source: raspberry-pi}  # devices replay the last 30%, which no forecaster trains on
 
 pools:
-  pis: {tier: edge, preset: raspberry-pi-4, count: 40, owner_load: pi}
+  # Here tasks and owners only share out the cores. With the preset's measured interference, these Pis cannot carry
+  # a load of 0.75. For that case: --set pools.pis.interference=null --set workloads.tasks.load=0.3
+  pis: {tier: edge, preset: raspberry-pi-4, count: 40, owner_load: pi, interference: 0}
 
 # Only a task that moves uses the link and pays the overheads. All moves share the one link.
 links:

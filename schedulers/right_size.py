@@ -65,6 +65,6 @@ class RightSize(Greedy):
         there, why = elsewhere(running, sizes, cluster), "its growth does not fit"
         if there and self.migrate:
             return Migrate(job, there.devices, sizes, why)
-        if there or lacks_memory(fitting, sizes):
+        if (there or lacks_memory(fitting, sizes)) and self._rounds.may_preempt(job, cluster):
             return Preempt(job, why)
         return Resize(job, fitting, "no device has more cores for it")  # too few cores only slow it down

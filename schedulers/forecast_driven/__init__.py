@@ -21,7 +21,6 @@ from schedulers.forecast_driven.scaling import Scaling
 from schedulers.forecast_driven.sizing import Sizer
 from schedulers.shared.locality import fastest
 from sim import (
-    EPS,
     Cluster,
     Floats,
     Greedy,
@@ -170,11 +169,12 @@ class ForecastDriven(Greedy):
 
     def _tolerance(self, job: Job, cluster: Cluster) -> float:
         """The misses that a job may add, its own included. As its slack runs out, waiting costs that one for sure."""
-        if self._overdue.is_head(job):
-            return math.inf
+        used = slack_used(job, self._work_s(job), cluster)
+        if self._overdue.is_head(job) or (used == 1 and self.loop.slots.reserve is not self):
+            return math.inf  # under another part's reservation, a job cannot give way
         if job.id in self._lost:  # its own miss is certain, so it may start where it harms no other
             return 1.0
-        return WORTH + (1 - WORTH) * slack_used(job, self._work_s(job), cluster) - EPS
+        return min(WORTH + (1 - WORTH) * used, 1 - self.risk)
 
     def decline(self, waiting: Waiting, cluster: Cluster) -> None:
         job = waiting.job

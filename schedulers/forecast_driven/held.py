@@ -41,7 +41,6 @@ class Held(Holdback):
             self._started = 0
             return
         changed = cluster.freed or self._started or len(self.jobs) != self._count
-        moving = cluster.has_owner.any() or any(
-            waiting.job.inputs for waiting in islice(self.jobs.values(), DEPTH)
-        )
+        jobs = [waiting.job for waiting in islice(self.jobs.values(), DEPTH)]
+        moving = any(job.inputs or cluster.has_owner[job.tasks[0].devices].any() for job in jobs)
         self.until(cluster.next_step_s() if changed or moving else math.inf, cluster)

@@ -27,9 +27,12 @@ class Revising(Part):
         self._rescue = Rescue(deadlines, margins.room) if migrate else None
 
     def setup(self, cluster: Cluster) -> None:
-        self._emptying, rounds = None, self._following.rounds if self._following else Rounds(cluster, None)
+        self._emptying, self._rounds = (
+            None,
+            self._following.rounds if self._following else Rounds(cluster, None),
+        )
         if self._rescue and not cluster.has_owner.all():
-            self._emptying = Emptying(self._work_s, rounds, cluster)
+            self._emptying = Emptying(self._work_s, self._rounds, cluster)
 
     def revise(self, queue: Queue, cluster: Cluster) -> Iterator[Preempt | Resize | Migrate]:
         self._deadlines.update()
@@ -54,6 +57,10 @@ class Revising(Part):
                 move := self._emptying.refuge(running, sizes, self._margins.room(job, sizes), cluster)
             ):
                 return move
-        if cluster.enforcement == "strict" and lacks_memory(fitting, sizes):
+        if (
+            cluster.enforcement == "strict"
+            and lacks_memory(fitting, sizes)
+            and self._rounds.may_preempt(job, cluster)
+        ):
             return Preempt(job, "it needs more memory than its device has left, and would be killed")
         return Resize(job, fitting)

@@ -15,6 +15,8 @@ from sim import EPS, Cluster, Job, Part, Resources, Task
 
 TYPICAL = 0.72
 """An allocation fits best at the quantile 1 ÷ (1 + fit), which is near this one for fits from 0.3 to 0.8."""
+KILLS = 0.75
+"""The part of the risk that kills may take. Jobs that are badly slowed have the rest."""
 GAIN = 0.2
 """How much one kill adds to the price's logarithm."""
 
@@ -77,7 +79,7 @@ class Sizer(Part):
         self._beyond_high = min(risk / 2, 1 - TYPICAL - EPS)
         self.quantiles = TYPICAL, 1 - self._beyond_high
         self._risk, self._killed = risk, set[int]()
-        self.experience: dict[str, Experience] = defaultdict(partial(Experience, risk))
+        self.experience: dict[str, Experience] = defaultdict(partial(Experience, KILLS * risk))
         self._sized: dict[int, Sized] = {}
         self._renewed: set[int] = set()
 

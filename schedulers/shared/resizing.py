@@ -27,6 +27,7 @@ class Rounds:
         self._last: dict[str, Tasks] = {}
         self._peaks = np.zeros((0, 2))
         """By task id, the most memory and GPU memory that any round has seen."""
+        self._preempted_s: dict[int, float] = {}
 
     def due(self, queue: Queue, cluster: Cluster) -> Iterator[tuple[str, "Tasks"]]:
         """Call it from `revise`, which it also has called again at the next turn."""
@@ -50,6 +51,11 @@ class Rounds:
             self._peaks = np.pad(self._peaks, ((0, more + len(self._peaks)), (0, 0)))
         peaks = self._peaks[tasks.ids] = np.maximum(self._peaks[tasks.ids], tasks.use[:, MEMORIES])
         return peaks
+
+    def may_preempt(self, job: Job, cluster: Cluster) -> bool:
+        """Only once on the same samples, or a job that has not run since would never get to."""
+        before_s, self._preempted_s[job.id] = self._preempted_s.get(job.id), cluster.ran_s(job)
+        return before_s != self._preempted_s[job.id]
 
     def gpu_peak_gb(self, job: Job) -> float:
         """Of its first task."""

@@ -153,7 +153,7 @@ class Lifecycle:
             if predictions := state.workload.predictions:
                 predictions.started(state.tasks, now)
             if state.workload.has_timers or state.job.inputs or state.item or self.sleepers.any:
-                resumes = attempt.progress > state.prior_work_s
+                resumes = bool(attempt.progress > state.prior_work_s)
                 attempt.phases_ahead = (BOOT, SETUP, TRANSFER, START, *[RESTORE] * resumes)
                 self._next_phase(attempt, now)
             else:

@@ -128,10 +128,10 @@ class Caller:
             if isinstance(action, Resize)
             else self._on_move * isinstance(action, Migrate | Rescale)
         )
-        if hooks and (running := cluster._holders.running_one(action.job.id)):
-            for hook in hooks:
-                hook(running, cluster)
-        if isinstance(action, Preempt | Migrate | Rescale):  # the job may have stopped at once
+        running = cluster._holders.running_one(action.job.id)
+        for hook in hooks if running else ():
+            hook(running, cluster)
+        if not (running and isinstance(action, Placement | Resize)):  # the job may have stopped at once
             self._tell_of_leavers(changes := meanwhile(), cluster)
             self._unseen = self._unseen.then(changes)
 

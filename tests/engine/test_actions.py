@@ -185,7 +185,7 @@ def test_a_job_that_has_not_begun_to_run_has_nothing_to_save(tmp_path):
         (lambda job: Migrate(job, [1, 1]), "2 devices for 1 instances"),
         (lambda job: Migrate(job, [5]), "there is no device 5"),
         (lambda job: Migrate(job, [2]), "no route from slow/0 to island/0"),
-        (lambda job: job, "must give sim.Placement, Preempt, Resize or Migrate"),
+        (lambda job: job, "must give sim.Placement, Preempt, Resize, Migrate"),
     ],
 )
 def test_an_illegal_action_names_the_policy_and_the_reason(tmp_path, act, message):

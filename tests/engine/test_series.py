@@ -161,10 +161,10 @@ def test_monitoring_shows_what_was_delivered_up_to_the_last_step(tmp_path):
     cluster, jobs = stepped(tmp_path, use, 59, workload={"monitor": 20}, enforcement="strict")
     # The second step has 10 s at one core, and 10 s at the limit. The third is not over yet.
     assert cluster.job_use(jobs, 3)[0] == approx(
-        np.array([[np.nan] * 3, [1, 0.2, 0], [1.5, 0.9, 0]]), nan_ok=True
+        np.array([[np.nan] * 4, [1, 0.2, 0, 0], [1.5, 0.9, 0, 0]]), nan_ok=True
     )
     assert cluster.throttled(jobs).tolist() == [True]
-    assert cluster.forecast(jobs)[0] == approx([1.5, 0.9, 0])
+    assert cluster.forecast(jobs)[0] == approx([1.5, 0.9, 0, 0])
     assert cluster.use[0] == approx([2, 0.5, 0])  # at 55 s it has done 42.5 s of its work
 
 

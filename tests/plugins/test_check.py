@@ -153,9 +153,6 @@ class Remembers(sim.Forecaster):
         (Peeking, "changed an earlier decision"),
         (PeekingLater, "changed an earlier decision"),
         (Growing, "resized job .* illegally"),
-        (Deaf, r"must take \(job, outcome, cluster\)"),
-        (ActsOnEnd, "only revise"),
-        (Misspelt, "Did you mean 'score'"),
         (Negative, "negative or infinite cpu_use"),
         (Unseeded, "two fits on the same tasks differ"),
         (BatchScaled, "depends on the later tasks"),
@@ -168,6 +165,19 @@ class Remembers(sim.Forecaster):
 @pytest.mark.release
 def test_broken_plugins_fail(plugin, message):
     with pytest.raises(sim.PluginError, match=f"'{plugin.__name__}' fails the check .*{message}"):
+        sim.check(plugin)
+
+
+@pytest.mark.parametrize(
+    ("plugin", "message"),
+    [
+        (Deaf, r"calls on_end\(job, outcome, cluster\)"),
+        (ActsOnEnd, "only revise"),
+        (Misspelt, "Did you mean 'score'"),
+    ],
+)
+def test_a_hook_that_would_never_work_is_refused_before_any_check(plugin, message):
+    with pytest.raises(sim.ContinuumError, match=f"'{plugin.__name__}' cannot be set up: .*{message}"):
         sim.check(plugin)
 
 

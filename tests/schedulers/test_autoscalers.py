@@ -57,7 +57,7 @@ def test_the_rule_of_the_horizontal_pod_autoscaler(current, utilization, target,
 
 def test_target_utilization_scales_up_within_a_period_and_down_after_five_minutes(tmp_path):
     rows = [{"duration_s": 10}, *[{"submit_s": 900, "duration_s": 840} | WHOLE] * 3, {"submit_s": 3000}]
-    run = play(tmp_path, rows, EIGHT, {"name": "target-utilization", "target": 0.5})
+    run = play(tmp_path, rows, EIGHT, {"name": "target-utilization", "target": 0.5, "patience": 0})
     assert [awake(run, time) for time in (290, 330, 905, 920, 2030, 2130)] == [8, 1, 3, 6, 6, 1]
 
 
@@ -124,3 +124,10 @@ def test_the_real_requests(real):
     assert {"num_inference_steps", "predict_type"} <= set(
         sim.features(tasks)
     ) and "predict_status" not in tasks
+
+
+@pytest.mark.parametrize(("busy_s", "device", "end_s"), [(20, "box/0", 150), (500, "box/1", 200)])
+def test_a_job_waits_for_a_warm_device_as_long_as_a_cold_start_would_take(tmp_path, busy_s, device, end_s):
+    rows = [{"needs": "x", "duration_s": busy_s} | WHOLE, {"needs": "x", "submit_s": 40}]
+    jobs = play(tmp_path, rows, EIGHT, "warm-first", ITEMS).jobs
+    assert jobs.loc["b", ["device", "end_s"]].tolist() == [device, end_s]

@@ -93,3 +93,10 @@ def test_a_job_does_not_move_where_there_is_no_route(tmp_path):
     chosen = policy("last-value", MIGRATING)
     run = beside_owner(tmp_path, [{"deadline_s": 200}], RETURNS_AT_60, chosen, pools, links=links)
     assert run.summary["migrations"] == 0
+
+
+@pytest.mark.parametrize("reserve", ["fifo", "easy-backfill"])
+def test_a_lost_job_starts_under_another_parts_reservation(tmp_path, reserve):
+    scheduler = {"name": "greedy", "reserve": reserve, "place": "forecast-driven"}
+    run = play(tmp_path, [{}, {"submit_s": 1, "deadline_s": 120}], ONE_CORE, policy(scheduler=scheduler))
+    assert run.ends == approx({"a": 100, "b": 200})

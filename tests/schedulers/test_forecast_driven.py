@@ -12,6 +12,7 @@ import sim
 from schedulers.forecast_driven import ForecastDriven, placing
 from schedulers.forecast_driven.price import AIM, Price
 from schedulers.forecast_driven.sizing import TYPICAL, cheapest
+from schedulers.shared.run_times import UNKNOWN_S
 from sim.scheduling.caller import Caller
 from sim.scheduling.notes import Changes
 
@@ -45,7 +46,7 @@ def test_jobs_share_one_margin(tmp_path):
     # Once monitoring has shown those, an eighth does: 16 + √(7 · 0.5² + 2²) = 18.4. A ninth would need 20.4.
     run = play(tmp_path, [HALF_USED] * 9, {"box": {"cores": 4, "memory": 20}}, WIDE)
     assert starts(run)[:8] == [0] * 7 + [5]
-    assert 1000 <= starts(run)[8] <= 1010
+    assert starts(run)[8] == 5 + UNKNOWN_S  # it is overdue, and the 4 GB that are left hold its request
     assert run.summary["memory_fit"] == approx(1)  # the margin is allocated to nobody
 
 
@@ -58,10 +59,12 @@ def test_a_tasks_instances_overshoot_together(tmp_path):
 
 def test_an_overdue_job_brings_its_own_margin(tmp_path):
     # The gang's pooled margin never fits beside the job of ten hours: 2 + 4 · 2 + √(0.5² + 8²) > 18. Its requests
-    # do, and it is overdue once three jobs have started after it came. It then waits for its run time more.
+    # do, and it is overdue once three jobs have started after it came. It then waits for its expected run time.
     rows = [HALF_USED | {"duration_s": 36_000}, HALF_USED | {"instances": 4, "submit_s": 1}]
     rows += [{"submit_s": 100 * i, "duration_s": 1, "memory_request": 0.1} for i in range(1, 9)]
-    assert starts(play(tmp_path, rows, {"box": {"cores": 4, "memory": 18}}, WIDE))[1] == approx(1301)
+    assert starts(play(tmp_path, rows, {"box": {"cores": 4, "memory": 18}}, WIDE))[1] == approx(
+        301 + UNKNOWN_S
+    )
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -312,7 +315,7 @@ def test_more_risk_buys_shorter_waits_with_more_kills(tmp_path, enforcement):
         {"submit_s": 6 * i, "cpu_request": 0.1, "memory_request": 8, "memory_use": use, "group": "g"}
         for i, use in enumerate(rng.lognormal(0, 0.6, jobs))
     ]
-    risks = [0.02, 0.1, 0.4]
+    risks = [0.01, 0.03, 0.1]
     given = scenario(
         tmp_path, rows, policy={"scheduler": {"name": "forecast-driven"}, "predictor": "history"}
     )

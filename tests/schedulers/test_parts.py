@@ -26,19 +26,19 @@ class Books(sim.Greedy):
     """Keeps books from the events alone, and checks them against the cluster at each round."""
 
     def setup(self, cluster):
-        self.running, self.checks = set(), 0
+        self.running = {}
 
     def on_start(self, placement, cluster):
         assert placement.job.id not in self.running
-        self.running.add(placement.job.id)
+        self.running[placement.job.id] = placement.job
 
     def on_stop(self, job_id, cluster):
-        self.running.remove(job_id)
+        del self.running[job_id]
 
     def after_round(self, queue, cluster):
         running, held = cluster.running(), np.zeros((len(cluster), 3))
-        assert {each.job.id for each in running} <= self.running
-        assert cluster.vacating() or len(running) == len(self.running)
+        assert {each.job.id for each in running} <= self.running.keys()
+        assert all(map(cluster.holds, self.running.values()))
         for hold in (hold for each in running for hold in each.holds):
             held[hold.device] += np.multiply(hold.size, hold.number)
         assert (held <= cluster.allocated + 1e-6).all() and not held[~cluster.online].any()

@@ -168,11 +168,17 @@ def offloaded(folder, scheduler, gap_s=1, **keys):
     return play(folder, rows, pools, scheduler, {"origin": "edge"}, links=links, **keys).jobs
 
 
-@pytest.mark.parametrize("scheduler", ["c3-match", "forecast-driven"])
 @pytest.mark.parametrize("gap_s", [1, 0])
-def test_schedulers_allow_for_busy_links(tmp_path, scheduler, gap_s):
+def test_forecast_driven_keeps_off_a_link_on_which_it_would_slow_another_job(tmp_path, gap_s):
+    """In the cloud, the second job would gain 15 s and cost the first 30 s."""
+    jobs = offloaded(tmp_path, "forecast-driven", gap_s)
+    assert sorted(jobs["end_s"] - jobs["submit_s"]) == pytest.approx([55, 100, 100, 100])
+
+
+@pytest.mark.parametrize("gap_s", [1, 0])
+def test_c3_match_allows_for_busy_links(tmp_path, gap_s):
     """The second job expects 60 + 25 s in the cloud, and the third 90 + 25 s. That holds within a burst too."""
-    jobs = offloaded(tmp_path, scheduler, gap_s)
+    jobs = offloaded(tmp_path, "c3-match", gap_s)
     assert sorted(jobs["device"]) == ["cloud/0", "cloud/0", "edge/0", "edge/0"]
     assert sorted(jobs["end_s"] - jobs["submit_s"]) == pytest.approx([85 - gap_s, 85 - gap_s, 100, 100])
 
