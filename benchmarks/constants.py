@@ -6,6 +6,7 @@ from `$CONTINUUM_DATA`.
 
 import sys
 import tempfile
+import time
 from contextlib import ExitStack
 from functools import cache
 from importlib import import_module
@@ -34,7 +35,7 @@ def bundled(name: str, policy: str | dict[str, Any], point: str = "", **keys: An
 SCENARIOS = {
     **{
         name: bundled("league", "history", name)
-        for name in ("kth", "lanl", "opendc", "iwd", "mag", "alibaba-2020")
+        for name in ("kth", "lanl", "opendc", "iwd", "mag", "methylseq", "alibaba-2020")
     },
     "edge": bundled(
         "extreme-edge", "last-value-migrate", time={"train": 0.3, "warmup": "15 min", "measure": "1 h"}
@@ -53,7 +54,7 @@ ABLATIONS = [
     ("sizing.KILLS", 1.0, "mag", "memory_fit killed_share"),
     ("price.AIM", 1.0, "vms", "cpu_shortfall memory_shortfall"),
     ("overdue.RECORD", 1e9, "kth", "wait_max_s completion_mean_s"),
-    ("overdue.STARTS", 0, "lanl", "wait_max_s completion_mean_s"),
+    ("overdue.STARTS", 0, "methylseq", "completion_mean_s"),
     ("overdue.EXPRESS", 0.0, "iwd", "completion_mean_s"),
     ("held.DEPTH", 300, "opendc", "completion_mean_s cpu_s"),
     ("pooling.STILL_UNSURE", 1.0, "opendc", "completion_mean_s slowed_share"),
@@ -73,8 +74,8 @@ ABLATIONS = [
 
 def run(scenario: str) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
-        results = sim.run(SCENARIOS[scenario], folder, figures=False)
-        return dict(results.runs.iloc[0]) | dict(results.summary.iloc[0])
+        began_s, results = time.process_time(), sim.run(SCENARIOS[scenario], folder, figures=False)
+        return dict(results.summary.iloc[0]) | {"cpu_s": time.process_time() - began_s}
 
 
 def main(wanted: list[str]) -> None:

@@ -1,13 +1,14 @@
-"""The fastest GPUs on the fewest nodes, with delay scheduling (Zaharia et al., EuroSys 2010) as an option."""
+"""The fastest GPUs on the fewest nodes, with delay scheduling as an option."""
 
 import math
 from collections.abc import Sequence
 
 from schedulers.shared.locality import fastest
-from sim import EPS, SLIVER_S, Cluster, Greedy, Job, Placement, Resources, Space
+from schedulers.shared.patience import Patient
+from sim import EPS, Cluster, Job, Placement, Resources, Space
 
 
-class FastestGpus(Greedy):
+class FastestGpus(Patient):
     """A job goes where its profile gives the highest throughput, and may wait a while for a better place."""
 
     parts = {"place": "the fastest GPUs on the fewest nodes"}
@@ -25,13 +26,12 @@ class FastestGpus(Greedy):
         self, room: Space, job: Job, sizes: tuple[Resources, ...], cluster: Cluster
     ) -> Placement | None:
         placement = self.best_in(room, job, sizes, cluster)
-        if placement and cluster.now + SLIVER_S < job.submit_s + self.delay_s:
+        if placement and cluster.now < job.submit_s + self.delay_s:
             ideal = self.best_in(cluster.vacant(), job, sizes, cluster) or placement
-            if cluster.throughput(job, placement.devices) < cluster.throughput(job, ideal.devices) * (
-                1 - EPS
+            here, best = (cluster.throughput(job, it.devices) for it in (placement, ideal))
+            if here < best * (1 - EPS) and self.waits(
+                job, self.delay_s, "it waits for faster GPUs or fewer nodes", cluster
             ):
-                cluster.explain(job, "it waits for faster GPUs or fewer nodes")
-                cluster.call_again(job.submit_s + self.delay_s)
                 return None
         return placement
 

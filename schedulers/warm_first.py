@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from schedulers.shared.measures import until_ready_s
-from sim import SLIVER_S, Cluster, Floats, Greedy, Holdback, Ints, Job, Placement, Queue, Resources, Waiting
+from schedulers.shared.patience import Patient
+from sim import Cluster, Floats, Ints, Job, Placement, Resources
 
 
-class WarmFirst(Greedy):
+class WarmFirst(Patient):
     """Among equally warm devices it takes the first, so that the others can fall asleep.
 
     Among equally cold ones it takes the one that has gone longest without a start, whose items are least missed.
@@ -23,8 +24,8 @@ class WarmFirst(Greedy):
         self.patience = patience
 
     def setup(self, cluster: Cluster) -> None:
+        super().setup(cluster)
         self._started_s, self._vacant = np.full(len(cluster), -np.inf), cluster.vacant()
-        self._held, self._patient_until_s = Holdback(), math.inf
 
     def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats:
         ready_s = until_ready_s(job, cluster)[devices]
@@ -42,26 +43,11 @@ class WarmFirst(Greedy):
             job, sizes, lambda _, it: np.where(cluster.online[it], -ready_s[it], -np.inf)
         )
         saved_s = cold_s - ready_s[list((later or placement).devices)].max()
-        self._patient_until_s = job.submit_s + self.patience * saved_s
-        if cluster.now + SLIVER_S >= self._patient_until_s or self._patient_until_s == math.inf:
-            return placement
-        cluster.explain(job, "it waits for a warmer device")
-        cluster.call_again(self._patient_until_s)
-        return None
-
-    def decline(self, waiting: Waiting, cluster: Cluster) -> None:
-        self._held.add(waiting)
-        self._held.until(self._patient_until_s, cluster)
-
-    def before_round(self, queue: Queue, cluster: Cluster) -> None:
-        if cluster.freed or self._held.is_due(cluster):
-            for waiting in self._held.take():
-                self.loop.add(waiting)
-        elif self._held.jobs:
-            self._held.until(math.inf, cluster)
+        return (
+            None
+            if self.waits(job, self.patience * saved_s, "it waits for a warmer device", cluster)
+            else placement
+        )
 
     def on_start(self, placement: Placement, cluster: Cluster) -> None:
         self._started_s[list(placement.devices)] = cluster.now
-
-    def on_withdraw(self, job: Job, cluster: Cluster) -> None:
-        self._held.discard(job)

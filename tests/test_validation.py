@@ -4,7 +4,19 @@ import pytest
 from pytest import approx
 
 from validation import __main__ as command
-from validation import fgd, gavel, kth, pi_slowdown, queues, surf_power, tiresias
+from validation import (
+    cold_starts,
+    fgd,
+    gavel,
+    gavel_types,
+    gpu_sharing,
+    kth,
+    pi_slowdown,
+    pollux,
+    queues,
+    surf_power,
+    tiresias,
+)
 
 
 def assert_met(rows, count):
@@ -48,6 +60,9 @@ def test_measured_power(real):
     [
         (kth, "validate-kth-easy", {}, 5),
         (fgd, "validate-fgd", {"seeds": [1, 2], "workers": 1}, 7),
+        (cold_starts, "", {"seeds": 4, "jobs": 5000}, 4),
+        (gavel_types, "validate-gavel-types", {}, 2),
+        (pollux, "validate-pollux", {"workloads": [1]}, 4),
         (queues, "", {"seeds": 6, "jobs": 2500, "workers": 1}, 5),
     ],
 )
@@ -56,10 +71,13 @@ def test_the_slower_ones(real, part, needs, arguments, count):
     assert_met(part.compare(**arguments), count)
 
 
-def test_we_slow_a_task_less_than_real_pis_do(real):
-    real("validate-pi-slowdown")
-    rows = list(pi_slowdown.compare())
-    assert len(rows) == 9 and all(1 <= round(row.ours, 6) < row.reference for row in rows)
+@pytest.mark.parametrize(
+    ("part", "needs"), [(pi_slowdown, "validate-pi-slowdown"), (gpu_sharing, "validate-gpu-sharing")]
+)
+def test_interference_agrees_with_measurements_that_it_was_not_fitted_on(real, part, needs):
+    real(needs)
+    rows = [row for row in part.compare() if row.tolerance is not None]
+    assert rows and not any(row.missed for row in rows)
 
 
 def test_the_formulas_give_the_m_m_1_results_for_exponential_sizes(monkeypatch):

@@ -410,30 +410,6 @@ class GenaiRequests(Workload):
     """The file `lora_request_trace`, or its folder. Default: `$CONTINUUM_DATA/alibaba-genai`."""
 
 
-class SyntheticRequests(Workload):
-    """Generated requests that each take one GPU and need a model, with a daily rhythm. Every figure is assumed."""
-
-    source: Literal["synthetic-requests"]
-    days: int = Field(default=7, ge=1, le=3650)
-    """The trace's length."""
-    rate: Rate = 120 / 3600
-    """Requests per unit of time, as a mean over the day."""
-    duration: Span = 20.0
-    """The median run time."""
-    models: int = Field(default=20, ge=1, le=100_000)
-    """How many models there are."""
-    popularity: Amount = 1.0
-    """Zipf's exponent: the n-th model is asked for in proportion to 1 ÷ n to this power."""
-    seed: int | None = None
-    """Fixes the trace, so that all runs share it and its fitted models. Default: the run's seed."""
-
-    @model_validator(mode="after")
-    def _size(self) -> Self:
-        if self.days * 86_400 * self.rate > limits.JOBS:
-            raise problem(f"this is more than the limit of {limits.JOBS:,} jobs.", "rate")
-        return self
-
-
 class SyntheticServices(Machines):
     """Generated long-lived services, with a daily rhythm, noise and bursts. Every figure is assumed."""
 
@@ -454,12 +430,51 @@ class SyntheticServices(Machines):
         return self
 
 
-class SyntheticAlibaba(Workload):
+class Generated(Workload):
+    """Keys of the generated traces."""
+
+    days: int = Field(default=7, ge=1, le=3650)
+    """The trace's length."""
+    rate: Rate = 120 / 3600
+    """Jobs per unit of time."""
+    seed: int | None = None
+    """Fixes the trace, so that all runs share it and its fitted models. Default: the run's seed."""
+
+    @model_validator(mode="after")
+    def _size(self) -> Self:
+        if self.days * 86_400 * self.rate > limits.JOBS:
+            raise problem(f"this is more than the limit of {limits.JOBS:,} jobs.", "rate")
+        return self
+
+
+class SyntheticRequests(Generated):
+    """Generated requests that each take one GPU and need a model, with a daily rhythm. Every figure is assumed."""
+
+    source: Literal["synthetic-requests"]
+    duration: Span = 20.0
+    """The median run time."""
+    models: int = Field(default=20, ge=1, le=100_000)
+    """How many models there are."""
+    popularity: Amount = 1.0
+    """Zipf's exponent: the n-th model is asked for in proportion to 1 ÷ n to this power."""
+
+
+class SyntheticTraining(Generated):
+    """Generated training jobs of 1 to 8 GPUs, in recurring groups. Every figure is assumed."""
+
+    source: Literal["synthetic-training"]
+    rate: Rate = 10 / 3600
+    """Jobs per unit of time."""
+    duration: Span = 3600.0
+    """The median run time."""
+    elastic: bool = False
+    """Let each job run on 1 GPU up to four times its request, and at most 16. That needs `profiles`."""
+
+
+class SyntheticAlibaba(Generated):
     """Generated GPU jobs with the Alibaba 2020 trace's published statistics."""
 
     source: Literal["synthetic-alibaba"]
-    days: int = Field(default=7, ge=1, le=3650)
-    """The trace's length."""
     rate: Rate = 15_300 / 86_400
     """Jobs per unit of time. The default is the real trace's 15,300 a day."""
     users: int = Field(default=1300, ge=1, le=1_000_000)
@@ -469,13 +484,9 @@ class SyntheticAlibaba(Workload):
     well the past predicts use: at 0 not at all, and at 1 perfectly."""
     moving_use: bool = False
     """Let each task's use move around its mean while it runs. How it moves is assumed."""
-    seed: int | None = None
-    """Fixes the trace, so that all runs share it and its fitted models. Default: the run's seed."""
 
     @model_validator(mode="after")
-    def _size(self) -> Self:
-        if self.days * 86_400 * self.rate > limits.JOBS:
-            raise problem(f"this is more than the limit of {limits.JOBS:,} jobs.", "rate")
+    def _samples(self) -> Self:
         if (
             self.moving_use and self.days * 86_400 * self.rate * 6 > limits.SAMPLES
         ):  # 2 each for 3 tasks a job
@@ -642,6 +653,7 @@ AnyWorkload = Annotated[
     | Annotated[GenaiPods, Tag("GenaiPods")]
     | Annotated[GenaiRequests, Tag("GenaiRequests")]
     | Annotated[SyntheticRequests, Tag("SyntheticRequests")]
+    | Annotated[SyntheticTraining, Tag("SyntheticTraining")]
     | Annotated[PluginTrace, Tag("PluginTrace")]
     | Annotated[SyntheticServices, Tag("SyntheticServices")]
     | Annotated[SyntheticAlibaba, Tag("SyntheticAlibaba")]

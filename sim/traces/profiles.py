@@ -124,9 +124,9 @@ def with_profiles(trace: Trace, workload: Workload) -> Trace:
     tasks["group"] = tasks["group"].mask(tasks["group"] == "", tasks["profile"])  # for predictors
     _references(tasks[stated], job_sizes(tasks), table, source)
     _check_sizes(tasks, table, source)
-    _check_elastic(tasks, table)
     trace = replace(trace, tasks=tasks, profiles=table)
     trace = _with_drawn(trace, table, source) if source.draw else trace
+    _check_elastic(trace.tasks, table)
     _check_type(trace.tasks, table, source)
     return trace
 

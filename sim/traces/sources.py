@@ -26,13 +26,12 @@ from sim.scenario.sources import (
     AnyWorkload,
     DeviceHistory,
     EdgeTasks,
+    Generated,
     Items,
     PiFiles,
     PluginTrace,
     Recordings,
     SampleTable,
-    SyntheticAlibaba,
-    SyntheticRequests,
     SyntheticServices,
     TaskTable,
     Workflows,
@@ -48,6 +47,7 @@ from sim.traces.generators import (
     synthetic_pi,
     synthetic_requests,
     synthetic_services,
+    synthetic_training,
 )
 from sim.traces.generators.moving_use import with_moving_use
 from sim.traces.profiles import read_side_table, with_profiles
@@ -73,6 +73,7 @@ GENERATORS: dict[str, Callable[[Any, int], Trace]] = {
     "synthetic-alibaba": synthetic_alibaba.generate,
     "synthetic-requests": synthetic_requests.generate,
     "synthetic-services": synthetic_services.generate,
+    "synthetic-training": synthetic_training.generate,
 }
 
 
@@ -176,9 +177,9 @@ def _changed(parse: Callable[[], Trace], change: Callable[[Trace], Trace]) -> Tr
 def _as_given(source: AnyWorkload, seed: int, to_replay: bool) -> Source[Trace]:
     assert not isinstance(source, EdgeTasks | Workflows)
     options = _options(source)
-    if isinstance(source, SyntheticAlibaba | SyntheticServices | SyntheticRequests):
+    if isinstance(source, Generated | SyntheticServices):
         seed = seed if source.seed is None else source.seed
-        return Source(options | {"seed": seed}, {}, partial(GENERATORS[source.source], source, seed))
+        return Source(options | {"seed": seed}, {}, partial(GENERATORS[options["source"]], source, seed))
     return _from_reader(source, options, to_replay)
 
 
