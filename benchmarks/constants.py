@@ -4,15 +4,15 @@ Each line runs one scenario with a constant as it is, and with the value that le
 from `$CONTINUUM_DATA`.
 """
 
+import os
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
 from functools import cache
 from importlib import import_module
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import yaml
 
@@ -37,14 +37,23 @@ SCENARIOS = {
         name: bundled("league", "history", name)
         for name in ("kth", "lanl", "opendc", "iwd", "mag", "methylseq", "alibaba-2020")
     },
-    "edge": bundled(
-        "extreme-edge", "last-value-migrate", time={"train": 0.3, "warmup": "15 min", "measure": "1 h"}
-    ),
-    "vms": bundled(
-        "right-sizing",
-        {"scheduler": RESIZING, "forecaster": "n-sigma"},
-        workloads={"vms": {"source": "bitbrains", "count": 150}},
-        time={"train": 0.9},
+    **{
+        name: bundled("extreme-edge", policy, time={"train": 0.3, "warmup": "15 min", "measure": "1 h"})
+        for name, policy in (("edge", "last-value-migrate"), ("edge-staying", "last-value"))
+    },
+    **{
+        name: bundled(
+            "right-sizing",
+            {"scheduler": RESIZING, "forecaster": forecaster},
+            workloads={"vms": {"source": "bitbrains", "count": 150}},
+            time={"train": 0.9},
+        )
+        for name, forecaster in (("vms", "n-sigma"), ("vms-quantiles", "gradient-boosting"))
+    },
+    "moving": bundled(
+        "league",
+        {"scheduler": {"name": "forecast-driven", "migrate": True}, "predictor": "history"},
+        "alibaba-2020",
     ),
     "workflow": bundled("workflow-resizing", "resizing"),
 }
@@ -61,44 +70,46 @@ ABLATIONS = [
     ("placing.LATE", 0.0, "edge", "deadline_miss_share"),
     ("placing.TIE", 0.0, "alibaba-2020", "wait_mean_s slowed_share killed_share"),
     ("placing.WORTH", 0.1, "edge", "deadline_miss_share migrations"),
-    ("deadlines.LOOK_BACK", 1, "edge", "deadline_miss_share"),
+    ("deadlines.LOOK_BACK", 1, "edge-staying", "deadline_miss_share"),
     ("following.GAIN", 0.0, "vms", "cpu_shortfall memory_shortfall"),
-    ("following.HIGH", 0.73, "vms", "cpu_shortfall memory_shortfall"),
-    ("following.HEADROOM", 0.0, "workflow", "killed_share"),
+    ("following.HIGH", 0.73, "vms-quantiles", "cpu_shortfall memory_shortfall"),
+    ("following.HEADROOM", 0.0, "vms", "cpu_shortfall memory_shortfall"),
     ("following.YOUTH_S", 0.0, "workflow", "killed_share"),
     ("emptying.PERIOD_S", 1e9, "vms", "devices_used_mean"),
-    ("emptying.SLACK", 0.0, "vms", "migrations devices_used_mean"),
-    ("emptying.LASTING_S", 0.0, "vms", "migrations devices_used_mean"),
+    ("emptying.LASTING_S", 0.0, "moving", "migrations completion_mean_s"),
 ]
 
 
-def run(scenario: str) -> dict[str, Any]:
+def run(scenario: str, name: str = "", value: float = 0.0) -> dict[str, Any]:
+    """Call it in a new process, since compiled code keeps the constants that it was compiled with."""
     with tempfile.TemporaryDirectory() as folder:
+        if name:
+            os.environ["NUMBA_CACHE_DIR"] = folder
+            usual, constant = _usual(name), name.split(".")[1]
+            for key, module in list(sys.modules.items()):
+                if key.startswith("schedulers.") and vars(module).get(constant) is usual:
+                    setattr(module, constant, value)
         began_s, results = time.process_time(), sim.run(SCENARIOS[scenario], folder, figures=False)
         return dict(results.summary.iloc[0]) | {"cpu_s": time.process_time() - began_s}
+
+
+def _usual(name: str) -> Any:
+    module, constant = name.split(".")
+    import_module("schedulers.forecast_driven")
+    return getattr(
+        import_module(f"schedulers.{'shared' if module == 'emptying' else 'forecast_driven'}.{module}"),
+        constant,
+    )
 
 
 def main(wanted: list[str]) -> None:
     as_it_is = cache(run)
     for name, value, scenario, metrics in ABLATIONS:
-        if wanted and name not in wanted:
-            continue
-        module, constant = name.split(".")
-        owner = import_module(
-            f"schedulers.{'shared' if module == 'emptying' else 'forecast_driven'}.{module}"
-        )
-        before, usual = as_it_is(scenario), getattr(owner, constant)
-        users = [
-            it
-            for key, it in sys.modules.items()
-            if key.startswith("schedulers.") and vars(it).get(constant) is usual
-        ]
-        with ExitStack() as patches:
-            for user in users:
-                patches.enter_context(patch.object(user, constant, value))
-            after = run(scenario)
-        changes = ", ".join(f"{it} {before[it]:.4g} → {after[it]:.4g}" for it in metrics.split())
-        print(f"{name} {usual:g} → {value:g}, on {scenario}: {changes}", flush=True)
+        if not wanted or name in wanted:
+            with get_context("spawn").Pool(1) as process:
+                before, after = as_it_is(scenario), process.apply(run, (scenario, name, value))
+            changes = ", ".join(f"{it} {before[it]:.4g} → {after[it]:.4g}" for it in metrics.split())
+            print(f"{name} {_usual(name):g} → {value:g}, on {scenario}: {changes}", flush=True)
 
 
 if __name__ == "__main__":

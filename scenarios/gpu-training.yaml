@@ -13,8 +13,7 @@ workloads:
     rate: 8 / h
     elastic: true
     overheads: {start: 30 s, save: 15 s, restore: 15 s}
-    # Assumed figures: a step takes its computing time, plus a time for each doubling of the GPUs and of the nodes.
-    profiles: {path: gpu-training-profiles.csv, measured_on: V100, draw: true}
+    profiles: {measured_on: V100, draw: true}  # from the assumed table. Give your own as `path`
 
 policies:
   first-fit: {scheduler: user-request}

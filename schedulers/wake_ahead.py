@@ -7,11 +7,11 @@ import numpy as np
 from scipy.special import pdtr
 
 from schedulers.keep_alive import KeepAlive
-from sim import SLIVER_S, Cluster, Queue
+from sim import SLIVER_S, Cluster, Demand, Floats, Placement, Queue
 
 
 class WakeAhead(KeepAlive):
-    """With Poisson arrivals, the number of busy devices is Poisson too, and its mean is the work.
+    """With Poisson arrivals, the number of busy devices is Poisson too, and its mean is work plus set-up.
 
     So it keeps the fewest devices awake of which an arrival finds one free, but for a chance of `risk`.
     """
@@ -36,14 +36,29 @@ class WakeAhead(KeepAlive):
     def setup(self, cluster: Cluster) -> None:
         super().setup(cluster)
         names = [name for name in cluster.workloads if (cluster.usable(name) & self.managed).any()]
-        self._work = [cluster.demand(name, self._step_s).work for name in names]
-        self._boot_s = float(cluster.boot_time_s[self.managed].max())
-        self._wanted, self._until_s = 0, 0.0
+        self._demands = [cluster.demand(name, self._step_s) for name in names]
+        self._steps = 1 + math.ceil(cluster.boot_time_s[self.managed].max() / self._step_s)
+        self._wanted, self._forecast_until_s = 0, 0.0
+        self._starts, self._setups_s = 0, 0.0
+
+    def on_start(self, placement: Placement, cluster: Cluster) -> None:
+        super().on_start(placement, cluster)
+        self._starts += 1
+        self._setups_s += cluster.setup_s(placement.job)[list(placement.devices)].max()
 
     def wanted(self, queue: Queue, cluster: Cluster) -> int:
-        if self._work and cluster.now + SLIVER_S >= self._until_s:
-            steps, self._until_s = 1 + math.ceil(self._boot_s / self._step_s), self._work[0].next_step_s
-            busy = np.sum([work.forecast(steps) for work in self._work], axis=0).max(initial=0)
+        if self._demands and cluster.now + SLIVER_S >= self._forecast_until_s:
+            self._forecast_until_s = self._demands[0].work.next_step_s
+            busy = np.sum(list(map(self._busy, self._demands)), axis=0).max(initial=0)
             all_busy = 1 - pdtr(np.arange(self.managed.sum()), busy)  # the chance of more than 0, 1, … jobs
             self._wanted = int(busy > 0) + int((all_busy > self.risk).sum())
         return self._wanted
+
+    def _busy(self, demand: Demand) -> Floats:
+        """The devices that a workload will keep busy, in this step and until a device that wakes now has booted."""
+        work = demand.work.forecast(self._steps)
+        return (
+            work + demand.arrivals.forecast(self._steps) * self._setups_s / self._starts
+            if self._setups_s
+            else work
+        )

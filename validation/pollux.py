@@ -66,20 +66,44 @@ def scenario(
     }
 
 
-def mean_completion_s(jobs: pd.DataFrame, policy: dict[str, Any], restore_s: float) -> float:
+def mean_completion_s(given: dict[str, Any], folder: Path) -> float:
+    return float(sim.run(given, folder, figures=False).summary["completion_mean_s"].item())
+
+
+def replayed(jobs: pd.DataFrame, policy: dict[str, Any], restore_s: float) -> float:
     with scratch() as folder:
-        results = sim.run(scenario(jobs, policy, restore_s, folder), folder, figures=False)
-    return float(results.summary["completion_mean_s"].item())
+        return mean_completion_s(scenario(jobs, policy, restore_s, folder), folder)
 
 
-def compare(workloads: Iterable[int] = range(1, 9)) -> Iterator[Comparison]:
+def forecast_driven(number: int, error: float) -> float:
+    """Its predictor learns from the next workload, which is put days before this one."""
+    past, jobs = (published().query(f"workload == {it}") for it in (number % 8 + 1, number))
+    both = pd.concat([past, jobs.assign(submit_s=jobs["submit_s"] + 3e5)])
+    with scratch() as folder:
+        given = scenario(
+            both, {"scheduler": "forecast-driven", "predictor": "history"}, PAUSE_S, folder, error
+        )
+        return mean_completion_s(given | {"time": {"train": 0.5}, "seeds": number}, folder)
+
+
+def compare(
+    workloads: Iterable[int] = range(1, 9), errors: Iterable[float] = (0, 0.1, 0.3, 1)
+) -> Iterator[Comparison]:
     chosen = published().query(f"workload in {list(workloads)}")
     for name, given in POLICIES.items():
         rows = []
         for number, jobs in chosen.groupby("workload"):
-            ours, theirs = mean_completion_s(jobs, *given), jobs[f"{name}_jct_s"].mean()
+            ours, theirs = replayed(jobs, *given), jobs[f"{name}_jct_s"].mean()
             rows.append(
                 Comparison(f"{name}, workload {number}, mean completion, s", ours, theirs, 0.06 * theirs)
             )
         ours, theirs = pd.DataFrame(rows)[["ours", "reference"]].mean()
         yield from (*rows, Comparison(f"{name}, all workloads", ours, theirs, 0.03 * theirs))
+    for error in errors:
+        ours = pd.Series([forecast_driven(number, error) for number in workloads]).mean()
+        yield Comparison(
+            f"forecast-driven against Pollux, profile error {error:g}",
+            ours,
+            chosen["pollux_jct_s"].mean(),
+            None,
+        )

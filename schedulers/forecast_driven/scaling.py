@@ -7,7 +7,7 @@ import numpy as np
 
 from schedulers.shared.elastic import Elastic, Elastics, scale_to, share_out
 from schedulers.shared.run_times import UNKNOWN_S
-from sim import Cluster, Floats, Job, Part, Placement, Preempt, Queue, Rescale
+from sim import SLIVER_S, Cluster, Floats, Job, Part, Placement, Preempt, Queue, Rescale
 
 
 class Scaling(Part):
@@ -33,7 +33,11 @@ class Scaling(Part):
             gains = np.append((ahead[1:] - ahead[0]) / np.arange(1, len(ahead)), 0.0)
             return float(gains.max()), size + 1 + int(gains.argmax())
 
-        yield from scale_to(jobs, share_out(jobs, best_step, queue, cluster), cluster)
+        def pays(each: Elastic, speed: float) -> bool:
+            now = self._elastics.speed(each.job)
+            return self._left_s(each) * (1 / now - 1 / speed) > cluster.pause_s(each.job) + SLIVER_S
+
+        yield from scale_to(jobs, share_out(jobs, best_step, queue, cluster), cluster, pays)
         if pause_s := max((cluster.pause_s(each.job) for each in jobs if cluster.vacating()), default=0.0):
             cluster.call_again(cluster.now + pause_s)  # some capacity comes free only once a job has saved
 

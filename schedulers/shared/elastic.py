@@ -42,6 +42,10 @@ class Elastics(Part):
             speed = cluster.throughput(job, devices) / job.work_rate
             self._progress[job.id] = self._done_s(job, cluster), cluster.ran_s(job), speed
 
+    def speed(self, job: Job) -> float:
+        """Of a running job, on the devices that it has."""
+        return self._progress[job.id][2]
+
     def _done_s(self, job: Job, cluster: Cluster) -> float:
         done_s, ran_s, speed = self._progress.get(job.id, (0.0, 0.0, 1.0))
         return done_s + speed * (cluster.ran_s(job) - ran_s)
@@ -106,15 +110,29 @@ def share_out(
 
 
 def scale_to(
-    jobs: list[Elastic], sizes: list[int], cluster: Cluster
+    jobs: list[Elastic],
+    sizes: list[int],
+    cluster: Cluster,
+    pays: Callable[[Elastic, float], bool] | None = None,
 ) -> Iterator[Placement | Preempt | Rescale]:
-    """Jobs shrink first. One whose new size does not fit yet stays as it is until the next time."""
-    changing = [(size, each) for size, each in zip(sizes, jobs, strict=True) if size != each.instances]
-    for size, each in sorted(changing, key=lambda it: (it[0] > it[1].instances, it[0])):
+    """Jobs shrink first. One whose new size does not fit yet stays as it is until the next time.
+
+    With `pays`, a running job grows only if that holds for its new speed. If not, it may move at the size that it has.
+    """
+    changing = [
+        (size, each)
+        for size, each in zip(sizes, jobs, strict=True)
+        if size != each.instances or (size and pays)
+    ]
+    for size, each in sorted(changing, key=lambda it: (it[0] >= it[1].instances, it[0])):
         job, holds, room = each.job, cluster.holds(each.job), cluster.plan()
         if not size:
             yield Preempt(job, "other elastic jobs need its GPUs")
             continue
         room.release(holds)
-        if there := fastest(room, job.with_instances(size), [holds[0].size] if holds else None, cluster):
-            yield Rescale(job, there.devices) if holds else Placement(job, there.devices)
+        judged = pays if 0 < each.instances <= size else None
+        for count in dict.fromkeys([size, each.instances] if judged else [size]):
+            there = fastest(room, job.with_instances(count), [holds[0].size] if holds else None, cluster)
+            if there and (not judged or judged(each, cluster.throughput(job, there.devices) / job.work_rate)):
+                yield Rescale(job, there.devices) if holds else Placement(job, there.devices)
+                break

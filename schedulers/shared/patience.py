@@ -9,21 +9,21 @@ class Patient(Greedy):
     """A job that its `place` refuses is offered again as soon as capacity comes free, or its wait is over."""
 
     def setup(self, cluster: Cluster) -> None:
-        self._held, self._until_s = Holdback(), math.inf
+        self._held, self._patient_until_s = Holdback(), math.inf
 
     def waits(self, job: Job, for_s: float, why: str, cluster: Cluster) -> bool:
         """Whether less than `for_s` has passed since the job's submission. If so, `place` should refuse it."""
         if not cluster.now + SLIVER_S < (until_s := job.submit_s + for_s) < math.inf:
             return False
-        self._until_s = until_s
+        self._patient_until_s = until_s
         cluster.explain(job, why)
         cluster.call_again(until_s)
         return True
 
     def decline(self, waiting: Waiting, cluster: Cluster) -> None:
         self._held.add(waiting)
-        self._held.until(self._until_s, cluster)
-        self._until_s = math.inf
+        self._held.until(self._patient_until_s, cluster)
+        self._patient_until_s = math.inf
 
     def before_round(self, queue: Queue, cluster: Cluster) -> None:
         if cluster.freed or self._held.is_due(cluster):

@@ -179,7 +179,7 @@ class Study:
 
     @cached_property
     def goals(self) -> list[str]:
-        return [*self.bills, *["device_h"] * self.sleeps, *GOALS]
+        return [*self.bills, *GOALS, *["device_h"] * self.sleeps]
 
     @cached_property
     def bills(self) -> list[str]:
@@ -191,13 +191,9 @@ class Study:
         }
         return [name for name, given in signals.items() if any(isinstance(it, str) for it in given)]
 
-    @cached_property
+    @property
     def sleeps(self) -> bool:
-        """Whether a pool has a `boot` or a `keep_alive`. Such a scenario trades time against device-hours."""
-        pools = [
-            pool for it in self.results.records.values() for pool in it["configuration"]["pools"].values()
-        ]
-        return any(pool.get("boot") or pool.get("keep_alive") is not None for pool in pools)
+        return self.results._sleeps
 
     @cached_property
     def replicate_key(self) -> str:

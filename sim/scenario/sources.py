@@ -131,6 +131,8 @@ class ProfilesTable(SideTable):
     """Throughputs: `profile`, `throughput` in work a second, and any of `gpu_type`, `kind`, `gpus` and `nodes`."""
 
     KINDS = PROFILE_COLUMNS
+    path: Location | None = None  # type: ignore[assignment]
+    """A CSV or Parquet file. Default: assumed figures for four kinds of training job, on `V100` and `T4`."""
     measured_on: str | None = None
     """The GPU type or kind on which a job takes its `duration_s`. Needed if the table has several."""
     draw: bool = False

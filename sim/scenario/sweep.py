@@ -47,7 +47,7 @@ def _labels(part: Point, base: Scenario) -> Point:
     """Results show a named point by its name, and any other by its keys."""
     named = base.sweep.get("points")
     names = [name for name, keys in named.items() if keys is part] if isinstance(named, dict) else []
-    return {"point": str(names[0])} if names else part
+    return {"points": str(names[0])} if names else part
 
 
 def _with_checked_policies(varied: Document, document: Document, base: Scenario) -> Document:

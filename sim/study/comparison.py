@@ -16,6 +16,7 @@ HEADLINE = (
     *("completion_mean_s", "wait_mean_s", "wait_max_s", "killed_share", "deadline_miss_share"),
     *BILLS,
 )
+SERVING = ("device_h", "cold_share", "completion_p95_s")
 COLUMNS = (
     *(
         "workload",

@@ -105,6 +105,13 @@ class Results:
         ]
         return warnings(self.runs, self.workloads, self.records, self.swept) + broken
 
+    @cached_property
+    def _sleeps(self) -> bool:
+        """Whether a workload has items, or a pool a `boot` or `keep_alive`. Then device-hours are compared too."""
+        given = [record["configuration"] for record in self.records.values()]
+        sections = [each for it in given for each in (*it["pools"].values(), *it["workloads"].values())]
+        return any(it.get("items") or it.get("boot") or it.get("keep_alive") is not None for it in sections)
+
     def compare(self, metrics: Sequence[str] | str | None = None, confidence: float = 0.95) -> pd.DataFrame:
         """One row for each point, workload, metric and policy, with intervals, paired tests and a `verdict`."""
         metrics = [metrics] if isinstance(metrics, str) else metrics
@@ -112,7 +119,9 @@ class Results:
         for metric in metrics or ():
             if metric not in figures and self.records:
                 raise ContinuumError(f"There is no metric '{metric}'. {suggest(metric, figures)}")
-        chosen = list(metrics or (*comparison.HEADLINE, *self._own_metrics))
+        chosen = list(
+            metrics or (*comparison.HEADLINE, *comparison.SERVING * self._sleeps, *self._own_metrics)
+        )
         return comparison.compare(self.workloads, self.swept, self.baseline, chosen, confidence, self._own)
 
     def table(self, run: str, name: str = "jobs") -> pd.DataFrame:

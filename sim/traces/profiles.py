@@ -11,6 +11,7 @@ from sim.model.draws import keys
 from sim.model.profiles import Pairs, ProfileTable
 from sim.model.trace import Ledger, Trace
 from sim.scenario.sources import PairsTable, ProfilesTable, SideTable, Workload
+from sim.traces.generators import assumed_profiles
 from sim.traces.tables.own_columns import read_columns
 
 ELASTIC = ("min_instances", "max_instances")
@@ -34,13 +35,17 @@ def read_side_table(source: SideTable, needed: tuple[str, ...], values: list[str
 
 
 def read_profiles(source: ProfilesTable) -> ProfileTable:
-    rows = read_side_table(source, ("profile", "throughput"), ["throughput"]).fillna({"gpus": 0, "nodes": 0})
-    types = {*rows["gpu_type"], *rows["kind"]} - {""}
+    if source.path:
+        rows = read_side_table(source, ("profile", "throughput"), ["throughput"])
+        table = ProfileTable(source.path.name, rows.fillna({"gpus": 0, "nodes": 0}))
+    else:
+        table = ProfileTable("the assumed table", assumed_profiles.table())
+    types = {*table.rows["gpu_type"], *table.rows["kind"]} - {""}
     if (stated := source.measured_on) and types and stated.upper() not in types:
         raise ContinuumError(
-            f"{source.path} has no row for `measured_on: {stated}`. {suggest(stated.upper(), types)}"
+            f"`measured_on: {stated}` has no row in {table.name}. {suggest(stated.upper(), types)}"
         )
-    return ProfileTable(source.path.name, rows)
+    return table
 
 
 def read_pairs(source: PairsTable) -> Pairs:
@@ -95,12 +100,12 @@ def _references(
                 if profile
                 else "needs a `profile`."
             )
-            raise ContinuumError(f"For the job '{job}', {source.path} {why}")
+            raise ContinuumError(f"For the job '{job}', {table.name} {why}")
         found[profile, size] = table.reference(profile, size, source.measured_on)
         if not found[profile, size]:
             where = source.measured_on or "any type"
             raise ContinuumError(
-                f"For the job '{job}', {source.path} gives '{profile}' no throughput on {size:g} GPUs of {where}."
+                f"For the job '{job}', {table.name} gives '{profile}' no throughput on {size:g} GPUs of {where}."
             )
     return pd.Series(
         [found[case] for case in zip(cases["profile"], cases["size"], strict=True)], tasks.index, float
@@ -123,7 +128,7 @@ def with_profiles(trace: Trace, workload: Workload) -> Trace:
     stated = tasks["profile"] != ""
     tasks["group"] = tasks["group"].mask(tasks["group"] == "", tasks["profile"])  # for predictors
     _references(tasks[stated], job_sizes(tasks), table, source)
-    _check_sizes(tasks, table, source)
+    _check_sizes(tasks, table)
     trace = replace(trace, tasks=tasks, profiles=table)
     trace = _with_drawn(trace, table, source) if source.draw else trace
     _check_elastic(trace.tasks, table)
@@ -134,17 +139,17 @@ def with_profiles(trace: Trace, workload: Workload) -> Trace:
 def _check_type(tasks: pd.DataFrame, table: ProfileTable, source: ProfilesTable) -> None:
     if (tasks["profile"] == "").all():
         raise ContinuumError(
-            f"No job has a `profile` of {source.path}. Give that column, or set `draw: true`."
+            f"No job has a `profile` of {table.name}. Give that column, or set `draw: true`."
         )
     timed = (tasks["profile"] != "") & tasks.get("work", pd.Series(np.nan, tasks.index)).isna()
     if timed.any() and not source.measured_on and len(table.rows[["gpu_type", "kind"]].drop_duplicates()) > 1:
         raise ContinuumError(
-            f"The job '{tasks['job'][timed].iloc[0]}' has a duration, and {source.path} has several types. "
+            f"The job '{tasks['job'][timed].iloc[0]}' has a duration, and {table.name} has several types. "
             "Say on which it took that long, as in `profiles: {path: ..., measured_on: V100}`."
         )
 
 
-def _check_sizes(tasks: pd.DataFrame, table: ProfileTable, source: ProfilesTable) -> None:
+def _check_sizes(tasks: pd.DataFrame, table: ProfileTable) -> None:
     """Between rows a throughput is interpolated, but beyond them nothing is known."""
     listed = table.rows[table.rows["gpus"] > 0].groupby("profile")["gpus"]
     least, most = (tasks["profile"].map(end) for end in (listed.min(), listed.max()))
@@ -152,7 +157,7 @@ def _check_sizes(tasks: pd.DataFrame, table: ProfileTable, source: ProfilesTable
         if (beyond := (sizes < least) | (sizes > most)).any():
             job, profile = tasks[["job", "profile"]].iloc[row := int(beyond.argmax())]
             raise ContinuumError(
-                f"The job '{job}' may run on {sizes.iloc[row]:g} GPUs, but {source.path} has rows of '{profile}' "
+                f"The job '{job}' may run on {sizes.iloc[row]:g} GPUs, but {table.name} has rows of '{profile}' "
                 f"only for {least.iloc[row]:g} to {most.iloc[row]:g}."
             )
 
@@ -189,7 +194,7 @@ def _with_drawn(trace: Trace, table: ProfileTable, source: ProfilesTable) -> Tra
         if all(table.reference(name, it, source.measured_on) for it in sizes[drawing].unique())
     ]
     if not able:
-        raise ContinuumError(f"No profile of {source.path} has a throughput at every size of these jobs.")
+        raise ContinuumError(f"No profile of {table.name} has a throughput at every size of these jobs.")
     lots, profiles = keys(0, "profile", groups.to_numpy(object)), tasks["profile"].copy()
     for size in largest[drawing].unique():
         # Past the table's end, the profiles that reach furthest stand in.

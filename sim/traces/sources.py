@@ -141,10 +141,11 @@ def trace_source(source: AnyWorkload, seed: int, to_replay: bool = True) -> Sour
     found = _as_given(source, seed, to_replay)
     if getattr(source, "moving_use", False):
         found = _then(found, partial(with_moving_use, seed=found.options.get("seed", 0)))
-    tables = {key: it for key in ("profiles", "pairs", "items") if (it := getattr(source, key)) and it.path}
+    tables = {key: it for key in ("profiles", "pairs", "items") if (it := getattr(source, key))}
     files = {
         f"{key}: {name}": sha
         for key, it in tables.items()
+        if it.path
         for name, sha in hashes(locate(key, it.path)).items()
     }
     described = {

@@ -131,3 +131,12 @@ def test_a_job_waits_for_a_warm_device_as_long_as_a_cold_start_would_take(tmp_pa
     rows = [{"needs": "x", "duration_s": busy_s} | WHOLE, {"needs": "x", "submit_s": 40}]
     jobs = play(tmp_path, rows, EIGHT, "warm-first", ITEMS).jobs
     assert jobs.loc["b", ["device", "end_s"]].tolist() == [device, end_s]
+
+
+def test_wake_ahead_follows_a_load_that_rises_and_counts_its_set_up(tmp_path):
+    """From 3,000 s on, a job with an item of its own comes every 20 s: 10 s of work, and 30 s of set-up."""
+    rows = [
+        {"submit_s": at, "duration_s": 10, "needs": f"i{at}"} | WHOLE for at in (0, *range(3000, 6000, 20))
+    ]
+    run = play(tmp_path, rows, EIGHT, {"scheduler": "wake-ahead", "forecaster": "last-value"}, ITEMS)
+    assert [awake(run, time) for time in (2000, 5000)] == [0, poisson.ppf(0.95, 40 / 20) + 1]

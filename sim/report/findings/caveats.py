@@ -18,7 +18,7 @@ def assumed(study: Study, workload: str) -> list[str]:
     found = [f"{key}s" for key in ("input", "output", "deadline") if given.get(key)]
     found += ["set-up times"] * bool(given.get("items"))
     if profiles := given.get("profiles"):
-        found += ["profiles"] * profiles["draw"] + ["knowledge of throughputs"]
+        found += ["profiles"] * (profiles["draw"] or not profiles["path"]) + ["knowledge of throughputs"]
     linked = scenario["links"] or scenario["network"]["graphml"]
     travels = given.get("origin") or study.runs.loc[study.runs["workload"] == workload, "migrations"].any()
     return found + ["network"] * bool(linked and travels)

@@ -23,7 +23,7 @@ SERVICE_GOALS = ("user_latency_mean_s", "cpu_fit", "memory_fit", "cpu_unserved_s
 TAILS = ("wait_max_s", "wait_p99_s", "completion_p99_s")
 PRICES = (
     *("dropped_share", "killed_share", "jobs_failed", "jobs_starved", "availability", "gpu_fit"),
-    *("cost", "energy_kwh", "carbon_kg"),
+    *("cost", "energy_kwh", "carbon_kg", "cold_share"),
 )
 """Where else a policy may differ from the baseline."""
 HARMS = {DROPS: "it drops more of the work", SQUEEZES: "its jobs end later"}

@@ -24,7 +24,7 @@ from sim.report.words import (
     tier_name,
     workload_name,
 )
-from sim.study.comparison import HEADLINE
+from sim.study.comparison import HEADLINE, SERVING
 from sim.study.digests import GANG_SIZES
 
 FITS = [f"{resource}_fit" for resource in RESOURCES]
@@ -56,7 +56,7 @@ _WORST_WAITS = Measure("Mean of each run's worst wait (s)", of_jobs=True)
 def comparison(study: Study) -> Table:
     note = "Fit is the figure to rank allocations by: errors either way lower it. The longest wait is that of any run."
     note += " The devices' idle draw counts only for the tiers." * bool(study.bills)
-    shown = [*study.bills, *FITS, *SERVICE, "user_latency_mean_s"]
+    shown = [*study.bills, *FITS, *SERVICE, *SERVING * study.sleeps, "user_latency_mean_s"]
     return _means(study, "comparison", "Fit and service", note, study.compared, shown)
 
 
@@ -179,7 +179,7 @@ def _of_workloads(study: Study) -> Table:
     """The main metrics, and every other that a finding can quote if any policy differs on it."""
     rows = study.compared
     quoted = rows.loc[rows["metric"].isin(JUDGED) & (rows["difference"].abs() > 0), "metric"].unique()
-    shown = rows[rows["metric"].isin([*HEADLINE, *study.own_metrics, *quoted])]
+    shown = rows[rows["metric"].isin([*HEADLINE, *SERVING * study.sleeps, *study.own_metrics, *quoted])]
     return _differences(study, "differences", "Differences from the baseline", "", shown)
 
 
