@@ -37,10 +37,10 @@ SCENARIOS = {
         name: bundled("league", "history", name)
         for name in ("kth", "lanl", "opendc", "iwd", "mag", "methylseq", "alibaba-2020")
     },
-    **{
-        name: bundled("extreme-edge", policy, time={"train": 0.3, "warmup": "15 min", "measure": "1 h"})
-        for name, policy in (("edge", "last-value-migrate"), ("edge-staying", "last-value"))
-    },
+    "edge": bundled(
+        "extreme-edge", "last-value-migrate", time={"train": 0.3, "warmup": "15 min", "measure": "1 h"}
+    ),
+    "bitbrains": bundled("right-sizing", "forecast", workloads={"vms": {"source": "bitbrains"}}),
     **{
         name: bundled(
             "right-sizing",
@@ -70,12 +70,12 @@ ABLATIONS = [
     ("placing.LATE", 0.0, "edge", "deadline_miss_share"),
     ("placing.TIE", 0.0, "alibaba-2020", "wait_mean_s slowed_share killed_share"),
     ("placing.WORTH", 0.1, "edge", "deadline_miss_share migrations"),
-    ("deadlines.LOOK_BACK", 1, "edge-staying", "deadline_miss_share"),
     ("following.GAIN", 0.0, "vms", "cpu_shortfall memory_shortfall"),
     ("following.HIGH", 0.73, "vms-quantiles", "cpu_shortfall memory_shortfall"),
     ("following.HEADROOM", 0.0, "vms", "cpu_shortfall memory_shortfall"),
     ("following.YOUTH_S", 0.0, "workflow", "killed_share"),
     ("emptying.PERIOD_S", 1e9, "vms", "devices_used_mean"),
+    ("emptying.SLACK", 0.0, "bitbrains", "migrations availability"),
     ("emptying.LASTING_S", 0.0, "moving", "migrations completion_mean_s"),
 ]
 

@@ -25,9 +25,6 @@ from schedulers.shared.run_times import (
 )
 from sim import Cluster, Floats, Ints, Job, Part, Placement, Running, kernel
 
-LOOK_BACK = 120
-"""The most monitoring steps that are read at a time. The oldest of them stands for any before it."""
-
 
 class Progress(NamedTuple):
     """Of a job, in seconds at speed 1."""
@@ -85,7 +82,7 @@ class Deadlines(Part):
         cluster, watching, self._just_left = self._cluster, self._seats or self._just_left, False
         if not watching:
             return
-        if steps := min(cluster.step - self._step, LOOK_BACK):
+        if steps := cluster.step - self._step:
             self._step, load, allocated = cluster.step, cluster.owner_load(steps), cluster.allocated[:, 0]
             cores, use = cluster.capacity[:, 0], cluster.use[:, 0]
             unslowed = cluster.has_owner & (use < cores)

@@ -11,6 +11,8 @@ from sim import EPS, Cluster, Floats, Job, Mask, Migrate, Queue, Resources, Runn
 
 PERIOD_S = 300.0
 """How often there is a try at emptying."""
+SLACK = 0.15
+"""Emptying leaves this share of each target free, so that jobs need not move straight back."""
 LASTING_S = 1800.0
 """A job that is expected to end sooner than this will free its place by itself."""
 
@@ -70,7 +72,7 @@ class Emptying:
                 self._lasts(it.job, cluster) for it in residents[device]
             ):
                 room, targets = cluster.plan(), np.isin(np.arange(len(cluster)), list(residents))
-                room.free[:, :2] -= headroom
+                room.free[:, :2] -= headroom + SLACK * cluster.capacity[:, :2]
                 swings = self._swings(by_gpu(cluster), cluster)
                 room.cards[:] = (room.cards - np.maximum(swings, swings[device].max()) * (swings > 0)).clip(0)
                 targets[[hold.device for it in residents[device] for hold in it.holds]] = False
