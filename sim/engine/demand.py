@@ -63,7 +63,7 @@ class Demand:
         return np.bincount(self._step, values, len(self._time_s)).astype(float)
 
     def _signal(self, sums: Floats) -> Signal:
-        return Signal(self._time_s, sums / self._step_s, self._step_s)
+        return Signal(self._time_s, sums / self._step_s, self._step_s, even=True)
 
     def _show(self, rows: Ints) -> None:
         np.add.at(self._shown, self._step[rows], self._busy_s[rows])

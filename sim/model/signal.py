@@ -28,6 +28,8 @@ class Signal:
     """The usual time between two values. Schedulers and forecasters get samples this far apart."""
     period_s: float = 0.0
     """It begins again after this long, unless that is 0."""
+    even: bool = False
+    """Whether it is known to have one row for each step."""
 
     @property
     def span_s(self) -> tuple[float, float]:
@@ -64,6 +66,8 @@ class Signal:
     def samples(self, now: float, ahead: int = 0) -> Floats:
         """One for each step from the first row until `now`, and so many steps `ahead`."""
         past = max(int((now + SLIVER_S - self.time_s[0]) / self.step_s), 0)
+        if self.even and past + ahead < len(self.values):  # this spares a search for each, at each forecast
+            return self.values[: past + ahead + 1]
         return self.at(now + self.step_s * np.arange(-past, ahead + 1))
 
     def _locate(self, time_s: ArrayLike) -> tuple[Any, Any]:
