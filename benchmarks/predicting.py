@@ -46,8 +46,8 @@ LOGS = {
         "nextflow/trace_mag.csv.gz", {"source": "nextflow"}, {"count": 8, "cores": 32, "memory": 128}, "1 h"
     ),
 }
-TARGETS = {"KTH, history": 8, "KTH, gradient-boosting": 12, "KTH, oracle": 1.3}
-"""In loops under `forecast-driven`. For the oracle, as a ratio to no predictor under `shortest-first`."""
+TARGETS = {"KTH, history": 8, "KTH, gradient-boosting": 12, "KTH, oracle": 1.3, "KTH, easy-backfill": 2}
+"""In loops, and a predictor under `forecast-driven`. For the oracle, as a ratio to no predictor under `shortest-first`."""
 
 
 def timed(log: Log, scheduler: str, predictor: str | None) -> tuple[float, float]:
@@ -73,8 +73,10 @@ def timed(log: Log, scheduler: str, predictor: str | None) -> tuple[float, float
         return time.process_time() - began, predicting_s
 
 
-def learning(name: str, predictor: str, loop_s: float) -> tuple[float, str]:
-    whole_s, predicting_s = timed(LOGS[name], "forecast-driven", predictor)
+def in_loops(name: str, predictor: str, loop_s: float) -> tuple[float, str]:
+    whole_s, predicting_s = timed(
+        LOGS[name], *((predictor, None) if predictor == "easy-backfill" else ("forecast-driven", predictor))
+    )
     return whole_s / loop_s, f"loops ({whole_s:.1f} s, of which {predicting_s:.1f} s predicting)"
 
 
@@ -88,14 +90,14 @@ def main(wanted: list[str]) -> bool:
     """Whether a target was missed."""
     loop_s, missed = min(yardstick(workload()) for _ in range(3)), False
     print(f"One loop: {loop_s:.2f} s")
-    for name, predictor in product(LOGS, ("history", "gradient-boosting", "oracle")):
+    for name, predictor in product(LOGS, ("history", "gradient-boosting", "oracle", "easy-backfill")):
         label = f"{name}, {predictor}"
         if wanted and not any(part in label for part in wanted):
             continue
         if not (path := DATA / LOGS[name].path).exists():
             print(f"{label}: skipped, since {path} is missing")
             continue
-        figure, unit = oracle(name) if predictor == "oracle" else learning(name, predictor, loop_s)
+        figure, unit = oracle(name) if predictor == "oracle" else in_loops(name, predictor, loop_s)
         target = TARGETS.get(label)
         print(f"{label}: {figure:.2f} {unit}" + (f"; the target is {target}" if target else ""), flush=True)
         missed |= bool(target and figure > target)

@@ -55,6 +55,7 @@ def common() -> Iterator[Figure]:
     yield "yardstick, CPU s, best of 3", bare, None
     yield "user-request, CPU s, best of 3", full, None
     yield "user-request ÷ yardstick", full / bare, 2
+    yield "best-fit ÷ yardstick", min(measure("best-fit")["cpu_s"] for _ in range(3)) / bare, 3.5
     with tempfile.TemporaryDirectory() as folder:
         scenario = write_scenario(Path(folder), "common", workload(), {"scheduler": "user-request"})
         whole = apart([*COMMAND, "run", str(scenario), "--out", folder])
@@ -210,8 +211,9 @@ def full_size(tables: str | None = None) -> Iterator[Figure]:
         yield "full-size import, peak MB", imported["peak_mb"], 6 * 1024
         yield "full-size load from the cache, s", loaded["wall_s"], 10
         replayed = apart([*COMMAND, "run", str(scenario), "--out", f"{folder}/out"], cache)
+        yield "full-size replay, CPU s", replayed["cpu_s"], None
         yield "full-size replay, s", replayed["wall_s"], 300
-        yield "full-size replay, peak MB", replayed["peak_mb"], 4 * 1024
+        yield "full-size replay, peak MB", replayed["peak_mb"], 2 * 1024
 
 
 PARTS: dict[str, Callable[..., Iterator[Figure]]] = {

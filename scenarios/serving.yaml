@@ -11,6 +11,7 @@ workloads:
 
 policies:
   keep-alive: {scheduler: {name: keep-alive}}
+  impatient:  {scheduler: {name: keep-alive, patience: 0}}  # no job waits for a warmer GPU
   reactive:   {scheduler: {name: target-utilization, min_devices: 0}}
   forecast:   {scheduler: &ahead {name: wake-ahead, period_s: 60}, forecaster: {name: moving-average, window: 20}}
   oracle:     {scheduler: *ahead, forecaster: oracle}
@@ -21,21 +22,25 @@ sweep:
   points:
     lean:
       policies.keep-alive.scheduler.keep_alive_s: 180
+      policies.impatient.scheduler.keep_alive_s: 180
       policies.reactive.scheduler.target: 1
       policies.forecast.scheduler.risk: 0.2
       policies.oracle.scheduler.risk: 0.2
     low:
       policies.keep-alive.scheduler.keep_alive_s: 600
+      policies.impatient.scheduler.keep_alive_s: 600
       policies.reactive.scheduler.target: 0.7
       policies.forecast.scheduler.risk: 0.05
       policies.oracle.scheduler.risk: 0.05
     high:
       policies.keep-alive.scheduler.keep_alive_s: 1800
+      policies.impatient.scheduler.keep_alive_s: 1800
       policies.reactive.scheduler.target: 0.45
       policies.forecast.scheduler.risk: 0.01
       policies.oracle.scheduler.risk: 0.01
     ample:
       policies.keep-alive.scheduler.keep_alive_s: 7200
+      policies.impatient.scheduler.keep_alive_s: 7200
       policies.reactive.scheduler.target: 0.25
       policies.forecast.scheduler.risk: 0.001
       policies.oracle.scheduler.risk: 0.001
