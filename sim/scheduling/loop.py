@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from sim.model.actions import Placement
 from sim.model.arrays import Ints, Mask
 from sim.model.device_sets import device_set, key_of
@@ -89,7 +91,9 @@ class Loop(Part):
         """Narrow, size and rank a job that has arrived."""
         (order, _, size, place), cluster = self.slots, self._cluster
         if self._narrows and (allowed := place.allowed(job, cluster)) is not None:
-            job = self.narrow(job, allowed)
+            if (mask := np.asarray(allowed)).shape != (len(cluster),) or mask.dtype != bool:
+                raise ValueError("allowed() must return True or False for each device, or None")
+            job = self.narrow(job, mask)
         sizes = (
             cluster.legal(job, size.size_job(job, cluster))
             if self._sizes

@@ -184,3 +184,13 @@ def test_easy_expects_a_job_under_way_to_end_when_it_will(tmp_path):
     jobs = timed((0, 100, {"cpu_request": 2}), (91, 10, WIDE), (92, 50, {}))
     run = play(tmp_path, jobs, policy="easy-backfill", windows=[90])
     assert run.ends == {"b": 20, "c": 70}
+
+
+@pytest.mark.parametrize("answer", [[], [0], [True, True]])
+def test_allowed_must_answer_for_each_device(tmp_path, answer):
+    class ByNumber(sim.Greedy):
+        def allowed(self, job, cluster):
+            return np.array(answer)
+
+    with pytest.raises(sim.RunsFailed, match="True or False for each device"):
+        play(tmp_path, [{}], policy=ByNumber)
