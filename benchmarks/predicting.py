@@ -47,7 +47,7 @@ LOGS = {
     ),
 }
 TARGETS = {"KTH, history": 8, "KTH, gradient-boosting": 12, "KTH, oracle": 1.3, "KTH, easy-backfill": 2}
-"""In loops, and a predictor under `forecast-driven`. For the oracle, as a ratio to no predictor under `shortest-first`."""
+"""In loops, with a predictor under `forecast-driven`. The oracle's is a ratio to no predictor, in `shortest-first`."""
 
 
 def timed(log: Log, scheduler: str, predictor: str | None) -> tuple[float, float]:

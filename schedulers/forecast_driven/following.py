@@ -104,7 +104,10 @@ class Following(Part):
     def _missed(self, tasks: Tasks, use: Floats) -> Floats:
         """A hard limit hides what is missed, so all that a throttled task used counts in its place."""
         if self._strict:
-            return np.asarray(use * np.outer(self._cluster.throttled(tasks.jobs), [1, 0, 0, 0]))
+            missed = np.zeros_like(use)
+            missed[:, 0] = self._cluster.throttled(tasks.jobs)
+            missed[:, 2] = tasks.at_limit(self._cluster)[:, 2] & (tasks.allocation[:, 2] < 1)
+            return np.asarray(use * missed)
         missed = np.maximum(use - _with_gpu_memory(tasks.allocation, tasks), 0)
         missed[:, 2:] *= is_share(tasks.allocation[:, 2:])
         return np.asarray(missed)

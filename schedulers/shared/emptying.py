@@ -31,6 +31,16 @@ def _open_to(running: Running, cluster: Cluster) -> Mask:
     return allowed
 
 
+def _harmless(job: Job, cluster: Cluster) -> Mask:
+    """The devices on which neither a long set-up nor a neighbour on a GPU would undo the gain of a move."""
+    harmless = cluster.setup_s(job) <= PERIOD_S if cluster.has_cold_starts else np.ones(len(cluster), bool)
+    for (device, _), others in by_gpu(cluster).items() if cluster.has_pairs else ():
+        for other in (it.job for it in others if it.job.id != job.id):
+            speeds = cluster.pair_speed(job, other, device), cluster.pair_speed(other, job, device)
+            harmless[device] &= all(speed is None or speed >= 1 - SLACK for speed in speeds)
+    return np.asarray(harmless)
+
+
 class Emptying:
     """Keeps the jobs on few GPUs and few devices."""
 
@@ -144,10 +154,8 @@ def _moves(
     """Largest job first, each to the best of the `targets` that takes it. Nothing, unless all of them find one."""
     moves = []
     for running in sorted(jobs, key=lambda each: max(hold.size[::-1] for hold in each.holds), reverse=True):
-        there = room.pack(
-            running.job, held_sizes(running), scoring(scores, targets & _open_to(running, cluster))
-        )
-        if there is None:
+        allowed = targets & _open_to(running, cluster) & _harmless(running.job, cluster)
+        if (there := room.pack(running.job, held_sizes(running), scoring(scores, allowed))) is None:
             return []
         room.hold(there)
         moves.append(Migrate(running.job, there.devices, reason=f"to empty a lightly used {what}"))

@@ -2,7 +2,7 @@
 
 import math
 
-from sim import SLIVER_S, Cluster, Greedy, Holdback, Job, Queue, Waiting
+from sim import SLIVER_S, Cluster, Greedy, Holdback, Job, Queue, Resources, Waiting
 
 
 class Patient(Greedy):
@@ -10,10 +10,21 @@ class Patient(Greedy):
 
     def setup(self, cluster: Cluster) -> None:
         self._held, self._patient_until_s = Holdback(), math.inf
+        self._queued_s: dict[int, float] = {}
+
+    def on_arrival(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> None:
+        self._queued_s[job.id] = cluster.now
+
+    def on_stop(self, job_id: int, cluster: Cluster) -> None:
+        self._queued_s.pop(job_id, None)
 
     def waits(self, job: Job, for_s: float, why: str, cluster: Cluster) -> bool:
-        """Whether less than `for_s` has passed since the job's submission. If so, `place` should refuse it."""
-        if not cluster.now + SLIVER_S < (until_s := job.submit_s + for_s) < math.inf:
+        """Whether less than `for_s` has passed since the job entered the queue. If so, `place` should refuse it."""
+        if (
+            not cluster.now + SLIVER_S
+            < (until_s := self._queued_s.get(job.id, job.submit_s) + for_s)
+            < math.inf
+        ):
             return False
         self._patient_until_s = until_s
         cluster.explain(job, why)

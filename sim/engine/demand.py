@@ -8,7 +8,7 @@ from sim.errors import ContinuumError, suggest
 from sim.model.arrays import Floats, Ints
 from sim.model.signal import Signal
 from sim.model.trace import Trace
-from sim.world.load import mean_speed, requests
+from sim.world.load import mean_speed, requests, task_speeds
 from sim.world.world import World
 
 
@@ -54,7 +54,7 @@ class Demand:
         tasks = trace.tasks
         shares = np.divide(requests(tasks), self._capacity, out=0 * requests(tasks), where=self._capacity > 0)
         share = shares.max(axis=1) * tasks["instances"].to_numpy() * tasks["admitted"].to_numpy()
-        busy_s = share * trace.outcomes()["duration_s"].to_numpy() / self._speed
+        busy_s = share * trace.outcomes()["duration_s"].to_numpy() / task_speeds(tasks, self._speed)
         return np.column_stack(
             [arrived_s[first], np.ones(len(first)), *np.add.reduceat([share, busy_s], first, 1)]
         )

@@ -120,9 +120,8 @@ class Lifecycle:
         attempt = self.jobs.start_attempt(state, now)
         cold = self._put(attempt, _dealt(state, holds))
         self._placed[attempt] = None
-        if state.item:
-            state.cold_starts += cold and self._counts(state, now)
-            state.warm_starts += not cold and self._counts(state, now)
+        if state.item and not cold and state.attempts == 1:  # or preempting would dilute the cold starts
+            state.warm_starts += self._counts(state, now)
         if state.job.inputs:
             self.transfers.announce(self.flows(attempt))
 
@@ -139,6 +138,7 @@ class Lifecycle:
         cold = [
             self.caches.claim(state.item, it, sleepers.awake_s.item(it.index), under_way) for it in devices
         ]
+        state.cold_starts += any(cold) and self._counts(state, self.env.now)
         return any(cold)
 
     def wake(self, devices: list[int]) -> None:

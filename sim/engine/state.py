@@ -161,6 +161,8 @@ class DeviceState:
     slowed: bool = False
     granted: "tuple[Mapping[Instances, float], Mapping[Instances, float]]" = ({}, {})
     """Where its cores, and where a card, are short: the share of their demand that instances get."""
+    ceilings: "dict[Instances, tuple[float, float]]" = field(default_factory=dict)
+    """Where it `minds_gpus`: the caps that keep its running instances within its capacity."""
     watch: Event | None = None
     """Fires when its owner's load, or a job's series, calls for another look."""
 

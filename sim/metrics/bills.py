@@ -17,7 +17,7 @@ from sim.metrics.segments import Segments
 from sim.model.arrays import Floats, Ints, Mask
 from sim.model.rounding import SLIVER_S
 from sim.model.signal import Signal
-from sim.world.load import mean_speed, requests
+from sim.world.load import mean_speed, requests, task_speeds
 from sim.world.spells import RUN, START
 from sim.world.world import World
 
@@ -91,11 +91,16 @@ class Bills:
         return signal.integral(start_s, end_s) / (end_s - start_s) if end_s > start_s else signal.at(start_s)
 
     def _awake_s(self) -> Floats:
-        """A device that can sleep is billed for its jobs as any work is, and for its idle time in the window."""
-        managed, up_s = self._history.managed, self._outside(self._history.absences, ONE)
-        if not managed.any():
+        """Work that is late counts as if it had kept sleeping devices of its pool awake in the window."""
+        history, managed = self._history, self._history.managed
+        up_s = self._outside(history.absences, ONE)
+        if not history.sleeps:
             return up_s
-        return np.where(managed, self._holding(ONE, managed).sum(axis=0) + self._idle(ONE, managed), up_s)
+        awake_s = self._outside(np.reshape([*history.absences, *history.sleeps], (-1, 3)), ONE)
+        billed_s = self._holding(ONE, managed).sum(axis=0) + self._idle(ONE, managed)
+        pool = pd.factorize(self._devices.pool)[0]
+        late_s, slept_s = np.bincount(pool, (billed_s - awake_s) * managed), np.bincount(pool, up_s - awake_s)
+        return np.asarray(awake_s + (up_s - awake_s) * (late_s / slept_s.clip(1e-300)).clip(0, 1)[pool])
 
     def _outside(self, spans: ArrayLike, signal: Signal) -> Floats:
         """By device, the signal's integral over the window, less some spans of a device, a start and an end."""
@@ -187,9 +192,9 @@ def _plan(world: World) -> tuple[Floats, Floats, Floats]:
     parts = []
     for workload in world.workloads:
         speed, fastest = mean_speed(world.devices, workload.fitting), world.devices.speed[workload.fitting]
-        parts.append(
-            np.broadcast_arrays(workload.trace.tasks["working_s"], speed, fastest.max(initial=speed))
-        )
+        tasks = workload.trace.tasks
+        top = task_speeds(tasks, fastest.max(initial=speed), "profile_top_speed")
+        parts.append([tasks["working_s"], task_speeds(tasks, speed), top])
     zero_s, speeds, most = np.concatenate(parts, axis=1)
     return zero_s, speeds, most
 

@@ -7,17 +7,19 @@ import pandas as pd
 
 from sim.metrics.job_table import REQUESTS
 from sim.model.arrays import Floats
+from sim.world.load import mean_speed, task_speeds
 from sim.world.world import World
 
 
 def finish_time_fairness(jobs: pd.DataFrame, submitted: pd.DataFrame, world: World) -> Floats:
-    """Each job's completion ÷ what it would take on a private 1 ÷ N of its pools, but at least its duration.
+    """Each job's completion ÷ what it would take on a private 1 ÷ N of its pools, at their mean speed.
 
-    N is the mean number of its workload's `submitted` jobs that were waiting or running during its life.
+    N is the mean number of `submitted` jobs that were waiting for those pools, or running, during its life.
     """
     fairness = np.full(len(jobs), np.nan)
     for workload in world.workloads:
-        own, rivals = ((it["workload"] == workload.name).to_numpy() for it in (jobs, submitted))
+        sharing = [it.name for it in world.workloads if np.isin(it.fitting, workload.fitting).any()]
+        own, rivals = (jobs["workload"] == workload.name).to_numpy(), submitted["workload"].isin(sharing)
         since, took_s, duration_s, *asked = (
             jobs[it].to_numpy(float)[own] for it in ("submit_s", "completion_s", "duration_s", *REQUESTS)
         )
@@ -29,7 +31,9 @@ def finish_time_fairness(jobs: pd.DataFrame, submitted: pd.DataFrame, world: Wor
         share = np.max(
             asked / world.devices.capacity[workload.fitting].sum(axis=0).clip(1e-9)[:, None], axis=0
         )
-        fairness[own] = took_s / np.where(duration_s > 0, duration_s * np.maximum(number * share, 1), np.nan)
+        speeds = task_speeds(workload.trace.tasks, mean_speed(world.devices, workload.fitting))
+        alone_s = duration_s / speeds[jobs["id"].to_numpy()[own] - world.first_id(workload)]
+        fairness[own] = took_s / np.where(alone_s > 0, alone_s * np.maximum(number * share, 1), np.nan)
     return fairness
 
 

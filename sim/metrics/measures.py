@@ -114,7 +114,7 @@ _OTHERS = {
     "migrations": ("Migrations", "", LOWER, "How often the scheduler moved a running job."),
     "rescales": ("Rescales", "", LOWER, "How often the scheduler changed an elastic job's number of instances."),
     "cold_starts": ("Number of cold starts", "", LOWER, "How often a job did not find its item ready."),
-    "warm_starts": ("Number of warm starts", "", 0, "How often a job found its item ready."),
+    "warm_starts": ("Number of warm starts", "", 0, "How many jobs found their item ready at their first start."),
     "jain_index": ("Jain's index", "", HIGHER, "How evenly users were served, by their jobs' duration over their "
                    "completion time. It is 1 if all fared alike, and 1 ÷ n if one of n got everything."),
     "lost_work_h": ("Lost work", "instance-hours", LOWER, "Work that had to be done again."),

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from sim.model.arrays import Floats, Ints
 
+GPU_GB = 16
+"""A GPU's memory, unless its pool or type says otherwise."""
 RESOURCES = ("cpu", "memory", "gpu")
 TIERS = ("cloud", "fog", "edge")
 Names = NDArray[np.str_]

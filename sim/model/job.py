@@ -58,6 +58,8 @@ class Task(NamedTuple):
     predictions: Mapping[float | None, Prediction] | None = None
     elastic: range | None = None
     """If the job is elastic, the numbers of instances that it may have."""
+    barred_spans: frozenset[tuple[int, int]] = frozenset()
+    """The pairs of a number of instances and of nodes at which its profile cannot run."""
 
     def predicted(self, quantile: float | None = None) -> Prediction:
         """The point prediction, or a quantile that the scheduler lists in `quantiles`.

@@ -19,19 +19,27 @@ Pairs = Mapping[tuple[str, str, str], float]
 
 
 class Curve:
-    """One profile's throughput on one type of device. Beyond its first and last rows, those hold."""
+    """One profile's throughput on one type of device. Beyond the rows' numbers of nodes, the nearest holds."""
 
-    def __init__(self, rows: pd.DataFrame) -> None:
+    def __init__(self, rows: pd.DataFrame, listed: "pd.Series[float]") -> None:
+        """`listed` are the profile's sizes on all types. At one that this type's rows do not span, it cannot run."""
         by_size = list(rows.sort_values(["gpus", "nodes"]).groupby("gpus"))
-        self.sizes = np.array([gpus for gpus, _ in by_size], float)
+        self._sizes, self._listed = (
+            np.array([gpus for gpus, _ in by_size], float),
+            (listed.min(), listed.max()),
+        )
         self._by_nodes = [own[["nodes", "throughput"]].to_numpy(float).T for _, own in by_size]
         self._known: dict[tuple[float, int], float] = {}
 
-    def at(self, gpus: float, nodes: int = 1) -> float:
+    def at(self, gpus: float, nodes: int) -> float:
         if (gpus, nodes) not in self._known:
             each = np.array([_between(nodes, *rows) for rows in self._by_nodes])
-            self._known[gpus, nodes] = _between(gpus, self.sizes, each)
+            spanned = not self._sizes[0] or self._sizes[0] <= np.clip(gpus, *self._listed) <= self._sizes[-1]
+            self._known[gpus, nodes] = _between(gpus, self._sizes, each) if spanned else 0.0
         return self._known[gpus, nodes]
+
+    def on_fewest_nodes(self, gpus: float) -> float:
+        return next(filter(None, (self.at(gpus, nodes) for nodes in range(1, int(gpus) + 1))), 0.0)
 
 
 def _between(x: float, xs: Floats, throughputs: Floats) -> float:
@@ -51,8 +59,9 @@ class ProfileTable:
     def curves(self, profile: str) -> dict[tuple[str, str], Curve]:
         """By GPU type and kind."""
         if profile not in self._curves:
-            groups = self.rows[self.rows["profile"] == profile].groupby(["gpu_type", "kind"])
-            self._curves[profile] = {(str(a), str(b)): Curve(own) for (a, b), own in groups}
+            rows = self.rows[self.rows["profile"] == profile]
+            listed, groups = rows["gpus"][rows["gpus"] > 0], rows.groupby(["gpu_type", "kind"])
+            self._curves[profile] = {(str(a), str(b)): Curve(own, listed) for (a, b), own in groups}
         return self._curves[profile]
 
     def reference(self, profile: str, gpus: float, stated: str | None) -> float:
@@ -60,7 +69,7 @@ class ProfileTable:
         curves = self.curves(profile).items()
         named = [curve for key, curve in curves if stated and stated.upper() in key]
         others = [curve for key, curve in curves if not (stated and any(key))]
-        return max((curve.at(gpus) for curve in named or others), default=0.0)
+        return max((curve.on_fewest_nodes(gpus) for curve in named or others), default=0.0)
 
     def mistaken(self, error: float, seed: int) -> "ProfileTable":
         """With each throughput off by a log-normal factor, whose logarithm has this standard deviation."""
@@ -79,25 +88,39 @@ class Profiles:
         self._type_of, self._types = pd.factorize(pd.Series(types, dtype=object))
         self._speeds: dict[tuple[str, float], Floats] = {}
 
-    def _on(self, profile: str, number: int, gpus: float, nodes: int) -> float:
+    def _curve(self, profile: str, number: int) -> Curve | None:
+        """The most specific rows for a type of device."""
         (gpu_type, kind), curves = self._types[number], self.table.curves(profile)
         keys = (gpu_type, kind), (gpu_type, ""), ("", kind), ("", "")
-        return next((curves[key].at(gpus, nodes) for key in keys if key in curves), 0.0)
+        return next((curves[key] for key in keys if key in curves), None)
 
     def throughput(self, job: Job, devices: Sequence[int]) -> float:
         """Work a second, with one of `devices` for each instance. A gang on mixed types runs at the slowest."""
         nodes, gpus = set(devices), gpus_of(job, len(devices))
-        return min(self._on(job.profile, it, gpus, len(nodes)) for it in set(map(self._type_of.item, nodes)))
+        curves = (self._curve(job.profile, it) for it in set(map(self._type_of.item, nodes)))
+        return min(curve.at(gpus, len(nodes)) if curve else 0.0 for curve in curves)
 
     def reference(self, job: Job) -> float:
         return self.table.reference(job.profile, gpus_of(job), self._stated)
 
-    def speeds(self, job: Job) -> Floats:
+    def speeds(self, profile: str, gpus: float) -> Floats:
         """On the fewest nodes of each device's type, as a multiple of the `reference`."""
-        if (key := (job.profile, gpus_of(job))) not in self._speeds:
-            each = np.array([self._on(job.profile, it, key[1], 1) for it in range(len(self._types))])
-            self._speeds[key] = read_only(each[self._type_of] / self.reference(job))
-        return self._speeds[key]
+        if (profile, gpus) not in self._speeds:
+            curves = (self._curve(profile, it) for it in range(len(self._types)))
+            each = np.array([curve.on_fewest_nodes(gpus) if curve else 0.0 for curve in curves])
+            reference = self.table.reference(profile, gpus, self._stated)
+            self._speeds[profile, gpus] = read_only(each[self._type_of] / reference)
+        return self._speeds[profile, gpus]
+
+    def barred_spans(self, job: Job) -> frozenset[tuple[int, int]]:
+        """The pairs of a number of instances and of nodes that a throughput of 0 rules out on one of its types."""
+        task, barred = job.tasks[0], set()
+        curves = [self._curve(job.profile, it) for it in np.unique(self._type_of[task.devices])]
+        for instances in task.elastic or [task.instances]:
+            gpus = gpus_of(job, instances)
+            for curve in (it for it in curves if it and it.on_fewest_nodes(gpus)):
+                barred |= {(instances, n) for n in range(1, instances + 1) if not curve.at(gpus, n)}
+        return frozenset(barred)
 
 
 def gpus_of(job: Job, instances: int | None = None) -> float:

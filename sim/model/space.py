@@ -61,6 +61,8 @@ class Space:
         sizes = sizes or [requested(task) for task in tasks]
         if len(tasks) == 1:
             devices = self._choose(tasks[0], sizes[0], score, scatter)
+            if devices and (barred := tasks[0].barred_spans) and (len(devices), len(set(devices))) in barred:
+                devices = self._on_other_nodes(tasks[0], sizes[0], score)
             return None if devices is None else Placement(job, devices, sizes)
         order = _largest_first(sizes)
         if placement := self._pack_in_order(job, sizes, order, score, scatter):
@@ -91,6 +93,18 @@ class Space:
         """Give back the room that `hold` took."""
         for _, device, number, size, cards in holds:
             packing.shift(self.free, self.cards, device, *size, number, cards)
+
+    def _on_other_nodes(self, task: Task, size: Resources, score: Score | None) -> list[int] | None:
+        """On the fewest nodes that the task's profile allows, the emptiest first."""
+        devices = packing.with_room(self.free, self.cards, task.devices, *size, task.instances)
+        if score is not None and (scores := score(size, devices)) is not None:
+            devices = devices[np.asarray(scores) > -math.inf]
+        order = np.argsort(-(slots := self.slots(size, devices)), kind="stable")
+        for nodes in range(1, min(task.instances, len(devices)) + 1):
+            some = order[:nodes]
+            if (task.instances, nodes) not in task.barred_spans and slots[some].sum() >= task.instances:
+                return list(packing.deal(devices[some], slots[some], task.instances).tolist())
+        return None
 
     def _pack_in_order(
         self, job: Job, sizes: Sequence[Resources], order: list[int], score: Score | None, scatter: bool

@@ -10,11 +10,15 @@ from typing import Any, get_args
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from sim.scenario.pools import Interference
 from sim.scenario.schema import Scenario
 from sim.scenario.section import Section
-from sim.scenario.sources import AnyWorkload, source_sections
+from sim.scenario.sources import AnyWorkload, SideTable, source_sections
+from sim.scenario.table_file import Column
+from sim.scenario.workflows import Workflow
 
-_BARE_NAME = ("Column", "UsageTable", "Workflow")
+_SHORT = {Column: "string", SideTable: "string", Workflow: "string", Interference: "number"}
+"""The sections that one plain value may stand for."""
 
 
 def schema() -> dict[str, Any]:
@@ -37,8 +41,8 @@ def schema() -> dict[str, Any]:
             short += [{"type": ["string", "array"]}] * (key == "after")
             if short:
                 keys[key] = {"description": value.pop("description", ""), "anyOf": [value, *short]}
-        if name in _BARE_NAME:
-            whole["$defs"][name] = {"anyOf": [section, {"type": "string"}]}
+        if plain := [{"type": kind} for base, kind in _SHORT.items() if issubclass(models[name], base)]:
+            whole["$defs"][name] = {"anyOf": [section, *plain]}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **whole}
 
 

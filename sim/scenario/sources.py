@@ -229,9 +229,11 @@ class Workload(Section):
         return given
 
     @model_validator(mode="after")
-    def _no_output(self) -> Self:
+    def _fit_for_a_service(self) -> Self:
         if self.output and self.service:
             raise problem("a service ends by the clock, so it cannot wait for an output to arrive.", "output")
+        if self.pace and self.service:
+            raise problem("a service follows the clock, so it has no pace of its own.", "pace")
         return self
 
 

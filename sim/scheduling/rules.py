@@ -238,4 +238,6 @@ def shortage(job: Job, sizes: Sequence[Resources], space: Space) -> str | None:
             if size[resource] and not space.slots(alone, task.devices).any():
                 return f"no device has room for {size[resource]:.4g} {unit}"
         return f"no device has room for ({show(size)}) at once"
+    if job.tasks[0].barred_spans:
+        return "it fits only on a number of nodes on which its profile has no throughput"
     return "its tasks fit one by one, but not together"

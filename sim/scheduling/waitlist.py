@@ -30,7 +30,7 @@ _NOWHERE = -1, None
 
 def shape_of(job: Job, sizes: tuple[Resources, ...]) -> Hashable:
     """Equal for jobs that fit or fail together."""
-    return sizes, *[(task.instances, key_of(task.devices)) for task in job.tasks]
+    return sizes, *[(task.instances, key_of(task.devices), task.barred_spans) for task in job.tasks]
 
 
 class Waitlist:

@@ -25,6 +25,8 @@ class SizedPool(NamedTuple):
     device: Floats
     """Cores, GB and cards."""
     gpu_type: str
+    gpu_memory: int
+    """The GB that a GPU needs for every job's peak."""
     load: float
     """The mean share of the scarcest resource that is requested."""
     peak_load: float
@@ -38,7 +40,7 @@ def size_pools(trace: Trace, service: bool, cores: int | None = None) -> list[Si
 
     `cores` is the size of the machine, in a trace whose instances have one core each.
     """
-    tasks = trace.tasks.assign(**trace.outcomes()[["duration_s", "memory_peak"]])
+    tasks = trace.tasks.assign(**trace.outcomes()[["duration_s", "memory_peak", "gpu_memory_peak"]])
     wanted = tasks["gpu_types"].where(tasks["gpu_request"] > 0, "")
     first = wanted.map({types: gpu_types(types)[0] if types else "" for types in wanted.unique()})
     return [_pool(own, str(gpu_type), service, cores) for gpu_type, own in tasks.groupby(first)]
@@ -51,6 +53,7 @@ def _pool(tasks: pd.DataFrame, gpu_type: str, service: bool, cores: int | None) 
         needed[1], HEADROOM * tasks["memory_peak"].where(tasks["memory_peak"] > each[:, 1], 0).max()
     )
     device = np.maximum(np.ceil(needed - EPS), [1, 1, 0])
+    gpu_gb = math.ceil((tasks["gpu_memory_peak"] / np.ceil(each[:, 2]).clip(1)).fillna(0).max())
     mean, peak = _demand(tasks, each * tasks[["instances"]].to_numpy())
     recorded = cores if cores and cores >= tasks["instances"].max() else 0
     while True:
@@ -59,7 +62,7 @@ def _pool(tasks: pd.DataFrame, gpu_type: str, service: bool, cores: int | None) 
         wanted = math.ceil(peak_n / LOAD) if service else min(math.ceil(mean_n / LOAD), math.ceil(peak_n) - 1)
         count = int(recorded / device[0]) or max(wanted, _for_largest_job(tasks, each, device), 1)
         if count < 2 * FEWEST or (2 * device > USUAL_DEVICE).any() or (recorded and count % 2):
-            return SizedPool(count, device, gpu_type, mean_n / count, peak_n / count, bool(recorded))
+            return SizedPool(count, device, gpu_type, gpu_gb, mean_n / count, peak_n / count, bool(recorded))
         device = 2 * device
 
 

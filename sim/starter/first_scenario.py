@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sim.errors import ContinuumError
+from sim.model.devices import GPU_GB
 from sim.model.trace import Trace
 from sim.scenario.sources import LargestInstance, TaskTable
 from sim.starter.first_pools import USUAL_DEVICE, SizedPool, size_pools
@@ -39,8 +40,9 @@ def write_scenario(path: Path, out: Path | None, source: str | None, keys: dict[
     trace = trace_source(workload, 1).load()
     understood = list(summary(trace))
     given = workload.model_dump(mode="json", exclude_unset=True) | {"source": _from(out, source)}
-    for table in filter(None, (given, given.get("usage"))):
-        table["path"] = _relative(Path(table["path"]), out)
+    for table in (given, *map(given.get, ("usage", "profiles", "pairs", "items"))):
+        if table and table.get("path"):
+            table["path"] = _relative(Path(table["path"]), out)
     if not workload.span and (node := _usual_node(trace)):
         trace, given["span"] = spanned(trace, LargestInstance(**node)), node
         doubts["span"] = "the trace gives no size of a node, so larger jobs run on several of this size"
@@ -99,6 +101,8 @@ def _workload(keys: dict[str, Any], doubts: dict[str, str], trace: Trace) -> Ite
         yield "    columns:  # our name: the file's name and unit"
         yield from (f"      {line(ours, column)}" for ours, column in keys["columns"].items())
     yield "    # load: 0.9  # overlays or thins the trace until it asks for this share of the cluster"
+    if "needs" in trace.tasks and "items" not in keys:
+        yield "    # items: {size: 8 GB, setup: 20 s}  # without this, what jobs need on their devices costs nothing"
     unused = [f"Columns not used: {', '.join(names)}" for names in trace.ledger.unused.values()]
     yield from (f"    {comment(note)}" for note in (*trace.ledger.notes, *unused))
 
@@ -123,6 +127,7 @@ def _pools(pools: list[SizedPool], service: bool) -> Iterator[str]:
             "memory": f"{memory} GB",
             "gpus": gpus,
             "gpu_type": pool.gpu_type,
+            "gpu_memory": f"{pool.gpu_memory} GB" * (pool.gpu_memory > GPU_GB),
         }
         yield f"  # Jobs ask for {pool.load:.0%} of its scarcest resource on average, and {pool.peak_load:.0%} at most."
         if pool.peak_load <= 1 and not (service or pool.recorded):

@@ -37,6 +37,7 @@ def read_side_table(source: SideTable, needed: tuple[str, ...], values: list[str
 def read_profiles(source: ProfilesTable) -> ProfileTable:
     if source.path:
         rows = read_side_table(source, ("profile", "throughput"), ["throughput"])
+        _check_any_size(rows, source)
         table = ProfileTable(source.path.name, rows.fillna({"gpus": 0, "nodes": 0}))
     else:
         table = ProfileTable("the assumed table", assumed_profiles.table())
@@ -46,6 +47,18 @@ def read_profiles(source: ProfilesTable) -> ProfileTable:
             f"`measured_on: {stated}` has no row in {table.name}. {suggest(stated.upper(), types)}"
         )
     return table
+
+
+def _check_any_size(rows: pd.DataFrame, source: ProfilesTable) -> None:
+    """A row for any size leaves it open which sizes lie between the other rows."""
+    case = ["profile", "gpu_type", "kind"]
+    for name, alike in (("gpus", case), ("nodes", [*case, "gpus"])):
+        beside = rows.groupby(alike, dropna=False)[name].transform("count") > 0
+        if (unclear := rows[name].isna() & beside).any():
+            raise ContinuumError(
+                f"{source.path}, row {unclear.idxmax()}: '{name}' is empty, which stands for any number, "
+                "but other rows of this case give one. Fill it in."
+            )
 
 
 def read_pairs(source: PairsTable) -> Pairs:
@@ -116,10 +129,7 @@ def with_profiles(trace: Trace, workload: Workload) -> Trace:
     """With its tables, once every job is known to have the rows that it needs."""
     trace = replace(trace, pairs=read_pairs(workload.pairs)) if workload.pairs else trace
     if not (source := workload.profiles):
-        if trace.pairs and "profile" not in trace.tasks:
-            raise ContinuumError(
-                "`pairs` needs jobs with a `profile`: a column of the trace, or `draw` under `profiles`."
-            )
+        _check_pairs(trace)
         _check_elastic(trace.tasks, None)
         return trace
     table, tasks = read_profiles(source), trace.tasks.assign(profile=trace.tasks.get("profile", ""))
@@ -133,7 +143,22 @@ def with_profiles(trace: Trace, workload: Workload) -> Trace:
     trace = _with_drawn(trace, table, source) if source.draw else trace
     _check_elastic(trace.tasks, table)
     _check_type(trace.tasks, table, source)
+    _check_pairs(trace)
     return trace
+
+
+def _check_pairs(trace: Trace) -> None:
+    if trace.pairs and "profile" not in trace.tasks:
+        raise ContinuumError(
+            "`pairs` needs jobs with a `profile`: a column of the trace, or `draw` under `profiles`."
+        )
+    if (listed := {profile for profile, _, _ in trace.pairs}) and not trace.tasks["profile"].isin(
+        listed
+    ).any():
+        raise ContinuumError(
+            f"No job has a profile that `pairs` lists, such as '{min(listed)}'. "
+            f"{suggest(min(listed), set(trace.tasks['profile']))}"
+        )
 
 
 def _check_type(tasks: pd.DataFrame, table: ProfileTable, source: ProfilesTable) -> None:

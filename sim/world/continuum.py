@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sim import limits
 from sim.errors import ContinuumError
 from sim.model.arrays import Floats, Ints
-from sim.model.devices import Devices
+from sim.model.devices import GPU_GB, Devices
 from sim.model.topology import Topology
 from sim.scenario.pools import PRESETS, Pool
 from sim.scenario.schema import Scenario
@@ -43,7 +43,7 @@ def _devices(name: str, pool: Pool, table: pd.DataFrame | None, topology: Topolo
         overcommit=np.full(count, pool.overcommit, float),
         speed=machines["speed"].astype(float),
         gpu_type=gpu_type,
-        gpu_memory=np.full(count, pool.gpu_memory or np.where(gpu_type == "V100M32", 32, 16), float),
+        gpu_memory=np.full(count, pool.gpu_memory or np.where(gpu_type == "V100M32", 32, GPU_GB), float),
         has_owner=np.full(count, pool.owner_load is not None),
         interference=np.full((count, 2), pool.factors),
         cache=np.full(count, np.inf if pool.cache is None else pool.cache, float),

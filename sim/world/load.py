@@ -10,10 +10,12 @@ import pandas as pd
 from sim.model.arrays import Floats, Ints, Mask
 from sim.model.devices import RESOURCES, Devices, gpu_types
 from sim.model.packing import total_slots
+from sim.model.profiles import Profiles
 from sim.model.rounding import EPS
 from sim.model.space import Space
 from sim.model.trace import Trace
 from sim.scenario.sources import AnyWorkload
+from sim.traces.profiles import job_sizes
 from sim.world.unhindered import time_limits_s
 
 
@@ -49,6 +51,32 @@ def admitted(trace: Trace, devices: Devices, among: Ints) -> Mask:
     return np.repeat(np.logical_and.reduceat(fits, first), np.diff(first, append=len(fits)))
 
 
+def profile_speeds(trace: Trace, source: AnyWorkload, devices: Devices, among: Ints) -> pd.DataFrame:
+    """For each task with a profile: its mean and top speed where it can run, and that part of the capacity."""
+    names, tasks = ["profile_speed", "profile_top_speed", "profile_reach"], trace.tasks
+    if source.service or not (trace.profiles and source.profiles):
+        return pd.DataFrame()
+    profiles = Profiles(trace.profiles, devices, source.profiles.measured_on)
+    tasks = tasks.assign(
+        job=np.isin(np.arange(len(tasks)), trace.first_tasks()).cumsum()
+    )  # copies share names
+    on_gpus = tasks["gpu_request"].groupby(tasks["job"]).transform("max") > 0
+    cases = pd.DataFrame({"profile": tasks["profile"], "size": job_sizes(tasks), "resource": 2 * on_gpus})
+    found = pd.DataFrame(np.nan, tasks.index, names)
+    for rows in cases[cases["profile"] != ""].groupby(list(cases)).groups.values():
+        profile, size, resource = cases.loc[rows[0]]
+        speeds, capacity = profiles.speeds(profile, size)[among], devices.capacity[among, resource]
+        if (usable := capacity * (speeds > 0)).any():
+            mean = np.average(speeds, weights=usable)
+            found.loc[rows] = mean, speeds[usable > 0].max(), usable.sum() / capacity.sum()
+    return found
+
+
+def task_speeds(tasks: pd.DataFrame, usual: float, column: str = "profile_speed") -> Floats:
+    """A column of `profile_speeds`, with the `usual` figure for the tasks without a profile."""
+    return tasks[column].fillna(usual).to_numpy(float) if column in tasks else np.full(len(tasks), usual)
+
+
 @dataclass(frozen=True, eq=False)
 class Capacity:
     """What a load is a share of. A device of half the speed holds each job twice as long, so it counts half."""
@@ -65,8 +93,10 @@ class Capacity:
 
     def work_s(self, trace: Trace) -> Floats:
         """For each row of instances, the work that it gets to do within its time limit."""
-        limits_s = time_limits_s(trace, self.source)[trace.instances["task"]]
-        return np.asarray(np.minimum(trace.instances["duration_s"].to_numpy(), limits_s * self.speed))
+        most_s = time_limits_s(trace, self.source) * task_speeds(trace.tasks, self.speed)
+        return np.asarray(
+            np.minimum(trace.instances["duration_s"].to_numpy(), most_s[trace.instances["task"]])
+        )
 
     def busy_s(self, trace: Trace, work_s: Floats | None = None) -> float:
         """How long the admitted tasks keep the scarcest resource busy, with so much work for each row of instances."""
@@ -74,7 +104,9 @@ class Capacity:
         speeds = 1.0 if self.source.service else self.devices.speed[self.fitting, None]
         total = (self.devices.capacity[self.fitting] * speeds).sum(axis=0)
         held = rows["count"] * (self.work_s(trace) if work_s is None else work_s)
-        asked = (np.bincount(rows["task"], held, len(counted)) * counted) @ requests(trace.tasks)
+        by_profile = task_speeds(trace.tasks, self.speed) * task_speeds(trace.tasks, 1.0, "profile_reach")
+        weights = counted * (self.speed / by_profile)
+        asked = (np.bincount(rows["task"], held, len(counted)) * weights) @ requests(trace.tasks)
         return float((asked[total > 0] / total[total > 0]).max(initial=0))
 
     def real_load(self, trace: Trace, start: float, end: float) -> float:
@@ -82,13 +114,13 @@ class Capacity:
 
         An open window closes at the last arrival or, if all jobs arrive at its start, when the longest would end.
         """
-        tasks = trace.tasks
-        began = (tasks["submit_s"] + tasks.get("lag_s", 0.0) - tasks["done_s"] / self.speed).to_numpy()
-        began = began[trace.instances["task"]]
-        ended = began + self.work_s(trace) / self.speed
+        tasks, speeds = trace.tasks, task_speeds(trace.tasks, self.speed)
+        began = (tasks["submit_s"] + tasks.get("lag_s", 0.0) - tasks["done_s"] / speeds).to_numpy()
+        began, speeds = began[trace.instances["task"]], speeds[trace.instances["task"]]
+        ended = began + self.work_s(trace) / speeds
         if math.isinf(end):
             end = began.max() if began.max(initial=start) > start else ended.max(initial=start)
-        work_s = (np.clip(ended, start, end) - np.clip(began, start, end)) * self.speed
+        work_s = (np.clip(ended, start, end) - np.clip(began, start, end)) * speeds
         return self.busy_s(trace, work_s) / (end - start) if end > start else math.nan
 
 

@@ -168,7 +168,7 @@ def _copies(trace: Trace, alone: Unhindered, jobs: Ints, times: Floats, copy: In
         "submit_s": np.maximum(times, 0),
         "head_start_s": np.maximum(-ready_s, 0),
         "working_s": times + alone.running_s[jobs],
-        "done_s": np.maximum(-times - alone.running_s[jobs], 0) * alone.speed,
+        "done_s": np.maximum(-times - alone.running_s[jobs], 0) * alone.speed[jobs],
     }
     if "after" in trace.tasks:
         columns["lag_s"] = np.maximum(ready_s, 0) - np.maximum(times, 0)

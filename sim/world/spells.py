@@ -99,15 +99,15 @@ def _pieces(
     which, since, until = np.empty(count, np.int64), np.empty(count), np.empty(count)
     demand, delivered = np.empty((count, 3)), np.empty((count, 4))
     for i, spell in enumerate(spells):
-        time_s, runs = max(spell.start_s, start_s), spell.phase == RUN
+        time_s, runs, share = max(spell.start_s, start_s), spell.phase == RUN, min(spell.share, 1.0)
         for sample in range(spans[i, 0], spans[i, 1]):
             which[n], since[n], time_s = i, time_s, min(spell.end_s, end_s)
             if sample + 1 < spans[i, 1]:
                 time_s = spell.start_s + (times[sample + 1] - spell.position) / spell.pace
             cpu, memory, gpu = runs * values[sample, 0], runs * values[sample, 1], runs * values[sample, 2]
             until[n], demand[n, 0], demand[n, 1], demand[n, 2] = time_s, cpu, memory, gpu
-            delivered[n, 0], delivered[n, 1] = min(cpu * spell.share, spell.cpu_cap), memory
-            delivered[n, 2], delivered[n, 3] = min(gpu * spell.share, spell.gpu_cap), runs * values[sample, 3]
+            delivered[n, 0], delivered[n, 1] = min(cpu * share, spell.cpu_cap), memory
+            delivered[n, 2], delivered[n, 3] = min(gpu * share, spell.gpu_cap), runs * values[sample, 3]
             n += 1
     return which, since, until, demand, delivered
 

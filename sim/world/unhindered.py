@@ -25,13 +25,13 @@ class Unhindered(NamedTuple):
     """When a job that it follows fails or is rejected, or infinity."""
     lost_as: Floats
     """1 if that job is rejected, and 0 if it fails."""
-    speed: float
+    speed: Floats
 
 
-def unhindered(trace: Trace, source: AnyWorkload, speed: float) -> Unhindered:
-    """On devices of this `speed`. A service follows the clock, whatever its speed and overheads."""
+def unhindered(trace: Trace, source: AnyWorkload, speeds: Floats) -> Unhindered:
+    """With these `speeds` of the tasks. A service follows the clock, whatever its speed and overheads."""
     first = trace.first_tasks()
-    speed, start_s = (1.0, 0.0) if source.service else (speed, source.overheads.start)
+    speed, start_s = (np.ones(len(first)), 0.0) if source.service else (speeds[first], source.overheads.start)
     work_s, limit_s = longest_s(trace, first) / speed, time_limits_s(trace, source)[first]
     admitted = trace.tasks["admitted"].to_numpy()[first]
     own_s = start_s + np.minimum(work_s, limit_s)

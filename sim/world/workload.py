@@ -117,10 +117,10 @@ class Admission:
         return pool_devices(self.source, self.devices)
 
     def marked(self, trace: Trace) -> Trace:
-        """With the tasks that are `admitted`."""
-        return replace(
-            trace, tasks=trace.tasks.assign(admitted=load.admitted(trace, self.devices, self.allowed))
-        )
+        """With the tasks that are `admitted`, and the speeds of those with a profile."""
+        speeds = load.profile_speeds(trace, self.source, self.devices, self.allowed)
+        admitted = load.admitted(trace, self.devices, self.allowed)
+        return replace(trace, tasks=trace.tasks.assign(admitted=admitted, **speeds))
 
     @cached_property
     def trace(self) -> Trace:
@@ -170,7 +170,7 @@ def drawn(
     jobs = admission.marked(
         generate(source, int(keys(seed, "tasks", [name])[0]), np.arange(len(times)), times)
     )
-    jobs = replay.as_recorded(jobs, unhindered(jobs, source, 1.0), 0, end)
+    jobs = replay.as_recorded(jobs, unhindered(jobs, source, np.ones(len(jobs.tasks))), 0, end)
     return _workload(name, admission, jobs, seed, 0)
 
 
@@ -186,7 +186,8 @@ def replayed(
         rows = rows[trace.tasks["submit_s"].to_numpy()[rows] >= start_s]
     if not len(rows):
         raise ContinuumError("a `load` needs jobs that arrive after the training part.")
-    alone = unhindered(rest := trace.take(rows), source, admission.capacity.speed)
+    rest = trace.take(rows)
+    alone = unhindered(rest, source, load.task_speeds(rest.tasks, admission.capacity.speed))
     if source.load:
         reference = admission.for_load
         given = (reference.trace.take(rows), alone, start_s, window.offset_s, end, source.load)

@@ -17,7 +17,7 @@ def test_only_revise_acts_on_running_jobs(tmp_path):
         def schedule(self, queue, cluster):
             return map(Preempt, queue)
 
-    with pytest.raises(sim.RunsFailed, match=r"Act on running jobs in revise\(\)"):
+    with pytest.raises(sim.RunsFailed, match=r"Act on running jobs and on devices in revise\(\)"):
         play(tmp_path, [{}], policy=Confused)
 
 

@@ -85,7 +85,7 @@ def test_every_share_lies_in_0_to_1_under_any_mix_of_features(tmp_path, seed):
     results = play(tmp_path, random_tasks(seed, 40), policy=policy, **world).results
     for table in (results.summary, results.tiers, results.workloads):
         shares = table.filter(regex="_fit$|_efficiency$|_shortfall$|_utilization$|_share$").astype(float)
-        assert shares.shape[1] == 25 and shares.fillna(0).stack().between(0, 1 + 1e-9).all()
+        assert shares.shape[1] == 26 and shares.fillna(0).stack().between(0, 1 + 1e-9).all()
 
 
 @pytest.mark.parametrize("name", POLICIES)

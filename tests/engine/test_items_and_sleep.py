@@ -291,3 +291,25 @@ def test_in_a_random_world_no_job_runs_on_a_device_that_sleeps_or_boots(tmp_path
     assert (
         len(both) and ((both["end_s"] <= both["start_s_asleep"] + 1e-6) | (both["start_s"] >= awake_s)).all()
     )
+
+
+def test_a_device_that_never_sleeps_counts_its_window_and_no_more(tmp_path):
+    for pool in (BOX, BOX | {"keep_alive": "1000 d"}):
+        run = play(tmp_path, [WHOLE | {"duration_s": 3600}] * 4, {"box": pool}, time={"measure": 3600})
+        assert run.summary["device_h"] == approx(1)
+
+
+def test_preempting_does_not_dilute_the_cold_starts(tmp_path):
+    policy = acting(at40=sim.Preempt, at50=sim.Preempt)
+    run = play(tmp_path, [{"needs": "x"}], policy=policy, workload=ITEMS)
+    assert run.summary[["preemptions", "cold_share"]].tolist() == [2, 1]
+
+
+def test_a_job_that_follows_another_also_waits_for_a_warm_device(tmp_path):
+    rows = [
+        WHOLE | {"needs": "x", "duration_s": 125},
+        {"duration_s": 150},
+        WHOLE | {"needs": "x", "after": "b"},
+    ]
+    run = play(tmp_path, rows, {"box": BOX | {"count": 2}}, "warm-first", ITEMS)
+    assert run.ends["c"] == approx(255)

@@ -244,3 +244,124 @@ def test_fairness_between_two_users(tmp_path):
     assert run.jobs["user"].tolist() == ["u", "v"]
     assert run.summary["jain_index"] == approx(1.5**2 / (2 * 1.25))
     assert run.jobs["finish_time_fairness"].tolist() == approx([100 / 200, 200 / 150])
+
+
+# What follows from a job's speed
+
+ON_K80 = {"old": {"cores": 16, "memory": 64, "gpus": 1, "gpu_type": "K80"}}
+"""There `m` runs at a quarter of its reference, as any job does on `SLOW`."""
+SLOW = {"old": ON_K80["old"] | {"speed": 0.25}}
+
+
+class Never(sim.Greedy):
+    def place(self, job, sizes, cluster):
+        return None
+
+
+@pytest.mark.parametrize("policy", ["user-request", Never])
+@pytest.mark.parametrize("keys", [{}, {"windows": [150]}])
+def test_a_profile_counts_as_a_devices_speed_does(tmp_path, policy, keys):
+    rows = [{"submit_s": time, "gpu_request": 1} for time in (0, 200, 900)]
+    workload, keys = tables(tmp_path, profiles=BY_TYPE), keys | {"time": {"measure": 1000, "drain": 1000}}
+    workload["profiles"]["measured_on"] = "V100"
+    by_profile = play(tmp_path, [row | {"profile": "m"} for row in rows], ON_K80, policy, workload, **keys)
+    by_speed = play(tmp_path, rows, SLOW, policy, **keys)
+    for name in ("load", "cost", "energy_kwh", "wait_mean_s", "finish_time_fairness"):
+        assert by_profile.summary[name] == approx(by_speed.summary[name]), name
+
+
+def test_gpus_on_which_a_profile_cannot_run_carry_no_load(tmp_path):
+    run = play(tmp_path, [job(100, profile="big")], TYPES, workload=tables(tmp_path, profiles=BY_TYPE))
+    assert run.summary["load"] == approx(1 / 4)
+
+
+def test_a_lone_job_on_a_slow_device_is_treated_fairly(tmp_path):
+    assert play(tmp_path, [{}], SLOW).summary["finish_time_fairness"] == approx(1)
+
+
+# Rows that rule a placement out
+
+
+@pytest.mark.parametrize(
+    "policy", ["user-request", Scattered, "easy-backfill", "tiresias", "forecast-driven"]
+)
+def test_a_gang_waits_for_a_number_of_nodes_on_which_it_can_run(tmp_path, policy):
+    pools = {"two": NODES["nodes"] | {"count": 1}, "one": NODES["nodes"] | {"count": 1, "gpus": 1}}
+    rows = [{"gpu_request": 1, "cpu_request": 16}, {"gpu_request": 1}, job(instances=2, submit_s=1)]
+    workload = tables(tmp_path, profiles="profile,gpus,nodes,throughput\nm,2,1,10\nm,2,2,0\n")
+    assert play(tmp_path, rows, pools, policy, workload).ends["c"] == approx(200, abs=5)
+
+
+def test_a_gang_that_cannot_run_on_one_node_takes_two(tmp_path):
+    workload = tables(tmp_path, profiles="profile,gpus,nodes,throughput\nm,2,1,0\nm,2,2,4\n")
+    assert play(tmp_path, [job(instances=2)], NODES, workload=workload).ends["a"] == approx(250)
+
+
+def test_a_type_without_a_row_for_the_jobs_size_is_not_used(tmp_path):
+    text = "profile,gpu_type,gpus,throughput\nm,K80,1,1\nm,V100,1,4\nm,V100,2,8\n"
+    run = play(tmp_path, [job(instances=2)], TYPES, workload=tables(tmp_path, profiles=text))
+    assert run.ends["a"] == approx(125)
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"),
+    [
+        ({"profiles": "profile,gpus,nodes,throughput\nm,2,1,10\nm,2,,4\n"}, "row 3: 'nodes' is empty"),
+        ({"profiles": "profile,gpus,throughput\nm,,5\nm,2,4\n"}, "row 2: 'gpus' is empty"),
+        ({"profiles": SCALING, "pairs": "profile,other,speed\nM,M,0.8\n"}, "Did you mean 'm'"),
+    ],
+)
+def test_a_table_that_would_be_misread_is_refused(tmp_path, texts, message):
+    with pytest.raises(sim.ContinuumError, match=message):
+        play(tmp_path, [job(instances=2)], NODES, workload=tables(tmp_path, **texts))
+
+
+def test_the_assumed_profiles_run_on_any_type(tmp_path):
+    workload = {"profiles": {"draw": True, "measured_on": "V100"}}
+    assert play(tmp_path, [{"gpu_request": 1}], ON_K80, workload=workload).ends["a"] == approx(100)
+
+
+# Sharing, at its limits
+
+BUSY = {"profile": "m", "gpu_request": 0.25, "gpu_use": 1}
+
+
+def test_a_shared_gpu_is_busy_at_most_all_the_time(tmp_path):
+    pools = {"old": ON_K80["old"] | {"power": {"idle": 0, "cpu": 0, "gpu": 360}}}
+    rows = [BUSY, BUSY | {"duration_s": 150}]
+    run = play(tmp_path, rows, pools, workload=tables(tmp_path, pairs="profile,other,speed\nm,m,0.8\n"))
+    assert run.ends == approx({"a": 125, "b": 175})
+    assert run.summary[["gpu_utilization", "energy_kwh"]].tolist() == approx([1, 0.0175])
+
+
+def test_three_jobs_run_no_faster_than_their_worst_pair(tmp_path):
+    workload = tables(tmp_path, pairs="profile,other,speed\nm,m,0.25\n")
+    assert play(tmp_path, [BUSY | {"gpu_use": 0.1}] * 3, ON_K80, workload=workload).ends["c"] == approx(400)
+
+
+@pytest.mark.parametrize(("enforcement", "end_s", "busy"), [("borrow", 50, 1), ("strict", 100, 0.5)])
+def test_a_users_pace_keeps_to_the_capacity_and_to_hard_limits(tmp_path, enforcement, end_s, busy):
+    (tmp_path / "pace.py").write_text("def pace(situation):\n    return 2\n")
+    workload, rows = {"pace": f"{tmp_path / 'pace.py'}:pace"}, [{"cpu_request": 8, "cpu_use": 16}]
+    run = play(tmp_path, rows, ON_K80, workload=workload, enforcement=enforcement)
+    assert [run.ends["a"], run.summary["cpu_utilization"]] == approx([end_s, busy])
+
+
+@pytest.mark.parametrize(
+    "scheduler", ["right-size", {"name": "forecast-driven", "resize": True, "migrate": True}]
+)
+def test_jobs_that_slow_each_other_are_not_moved_onto_one_gpu(tmp_path, scheduler):
+    row = {"profile": "m", "gpu_request": 1, "gpu_use": 0.2, "gpu_memory_peak": 2, "duration_s": 3000}
+    pools, policy = (
+        {"old": ON_K80["old"] | {"count": 2}},
+        {"scheduler": scheduler, "forecaster": "last-value"},
+    )
+    for speed, moves in ((0.3, 0), (1, 1)):
+        workload = tables(tmp_path, pairs=f"profile,other,speed\nm,m,{speed}\n")
+        assert play(tmp_path, [row] * 2, pools, policy, workload).summary["migrations"] == moves
+
+
+def test_a_share_under_a_hard_limit_keeps_up_with_a_steady_job(tmp_path):
+    policy = {"scheduler": {"name": "forecast-driven", "resize": True}, "forecaster": "last-value"}
+    rows = [{"gpu_request": 1, "gpu_use": 0.8, "duration_s": 7200}]
+    assert play(tmp_path, rows, ON_K80, policy, enforcement="strict").ends["a"] < 7200 * 1.01

@@ -252,7 +252,7 @@ def test_the_assumptions_are_complete(tmp_path):
     assert command(given, None) is command("demo", {"policies.p.scheduler": sim.Greedy}) is None
     # At the edge a core idles at 0.7 W, and adds 0.9 W.
     assert list(rendered(tables["rates"].markdown())[0].values()) == [
-        *("box", "0.5", "7", "0.9", "200", "0", "0", "0", "0.2", "signal sun")
+        *("box", "0.5", "7", "0.9", "200", "0", "0", "0", "0.2", "0", "signal sun")
     ]
 
 

@@ -179,3 +179,19 @@ def test_real_files_are_recognised(tmp_path, real, sample, source):
     assert (
         sim.validate(sim.init(real(sample), tmp_path / "first.yaml"))["workloads"]["jobs"]["source"] == source
     )
+
+
+def test_jobs_with_work_need_their_profiles_and_then_run(tmp_path):
+    (jobs := tmp_path / "jobs.csv").write_text("job,submit_s,profile,work,gpu_request\na,0,bert,1000,1\n")
+    (profiles := tmp_path / "profiles.csv").write_text("profile,throughput\nbert,5\n")
+    with pytest.raises(sim.ContinuumError, match="--set profiles=FILE"):
+        started(jobs)
+    assert started(jobs, profiles=str(profiles))[1].summary["completion_mean_s"].tolist() == [200, 200]
+
+
+def test_the_gpus_hold_every_jobs_memory(tmp_path):
+    (jobs := tmp_path / "jobs.csv").write_text(
+        "submit_s,duration_s,gpu_request,gpu_memory_peak\n0,60,2,79 GB\n"
+    )
+    text, results = started(jobs)
+    assert "gpu_memory: 40 GB" in text.replace('"', "") and not results.summary["memory_kills"].any()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sim.engine.state import Attempt, DeviceState, Instances
+from sim.engine.state import UNCAPPED, Attempt, DeviceState, Instances
 from sim.model.arrays import Floats, kernel
 from sim.model.job import Resources
 from sim.model.profiles import interfered, pair_speed
@@ -69,7 +69,8 @@ def granted(each: Instances, strict: bool) -> tuple[float, float]:
         cpu = of_cores[each] * each.cpu_demand / each.hold.number
     if of_cards.get(each, 1.0) < 1:
         gpu = of_cards[each] * each.gpu_demand / each.hold.number
-    return cpu, gpu
+    most_cpu, most_gpu = each.device.ceilings.get(each, UNCAPPED)
+    return min(cpu, most_cpu), min(gpu, most_gpu)
 
 
 def by_card(device: DeviceState, among: int) -> Iterator[tuple[int, list[Instances]]]:
@@ -86,7 +87,10 @@ def by_card(device: DeviceState, among: int) -> Iterator[tuple[int, list[Instanc
 
 
 def _on_one_gpu(device: DeviceState, together: list[Instances]) -> list[float]:
-    """The share of its pace that each keeps. A measured pair comes first, then interference, then sharing by time."""
+    """The share of its pace that each keeps. A measured pair comes first, then interference, then sharing by time.
+
+    Among three or more, none runs faster than in its worst pair.
+    """
     asked = [each.gpu / each.hold.cards.bit_count() for each in together]  # spread evenly over its GPUs
     if device.gpu_factor:
         shares = _interfering(asked, [each.hold.number for each in together], device.gpu_factor)
@@ -96,19 +100,45 @@ def _on_one_gpu(device: DeviceState, together: list[Instances]) -> list[float]:
         shares = _shares(asked, demanded, weights, np.ones(1))[:, 0].tolist()
     else:
         shares = [1.0] * len(together)
-    if device.minds_gpus and sum(each.hold.number for each in together) == 2:
-        for index, speed in enumerate(pair_speeds(device, together)):
-            shares[index] = shares[index] if speed is None else speed
+    if device.minds_gpus and (count := sum(each.hold.number for each in together)) > 1:
+        for index, each in enumerate(together):
+            if listed := pair_speeds(each, together):
+                shares[index] = min(listed if count == 2 else [*listed, shares[index]])
     return shares
 
 
-def pair_speeds(device: DeviceState, together: list[Instances]) -> list[float | None]:
-    """For the two instances on a GPU, which may be of one job: each one's measured speed, or None."""
-    states = [each.attempt.state for each in together]
-    return [
-        pair_speed(own.workload.pairs, own.job, other.job, device.gpu_type)
-        for own, other in zip(states, states[::-1], strict=True)
-    ]
+def pair_speeds(each: Instances, together: list[Instances]) -> list[float]:
+    """The speeds that were measured for it beside each other instance on its GPU, which may be of its own job."""
+    own, others = each.attempt.state, (it for it in together if it is not each or it.hold.number > 1)
+    speeds = (
+        pair_speed(own.workload.pairs, own.job, it.attempt.state.job, each.device.gpu_type) for it in others
+    )
+    return [speed for speed in speeds if speed is not None]
+
+
+def within_capacity(device: DeviceState) -> dict[Instances, tuple[float, float]]:
+    """The caps at which instances consume no more than their cores and GPUs have.
+
+    Pairs, interference and a user's `pace` may let jobs do more together than their demands for time add up to.
+    """
+    running = [each for each in device.instances if each.attempt.phase == RUN]
+    cpu = _caps({each: each.cpu_demand * _share(each) for each in running}, device.cores)
+    gpu: dict[Instances, float] = {}
+    for _, together in by_card(device, ~0):
+        times = {it: it.gpu_demand * _share(it) / it.hold.cards.bit_count() for it in together}
+        gpu |= {it: cap * it.hold.cards.bit_count() for it, cap in _caps(times, 1.0).items()}
+    return {each: (cpu.get(each, math.inf), gpu.get(each, math.inf)) for each in running}
+
+
+def _share(each: Instances) -> float:
+    return min(each.rate / each.speed, 1.0)
+
+
+def _caps(consumed: dict[Instances, float], capacity: float) -> dict[Instances, float]:
+    """For one instance of each, if all are cut alike. Nothing where they fit."""
+    if (total := sum(consumed.values())) <= capacity + EPS:
+        return {}
+    return {each: amount * capacity / total / each.hold.number for each, amount in consumed.items()}
 
 
 def _interfering(asked: list[float], numbers: list[int], factor: float) -> list[float]:

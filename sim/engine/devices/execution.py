@@ -281,6 +281,8 @@ class Execution:
             for each in changed + self._own_paces.set(device, cores) if self._own_paces else changed:
                 if each.attempt.milestones:
                     self._unpaced[each.attempt], each.attempt.paced = None, False
+            if device.minds_gpus and not self.strict:
+                self._keep_within_capacity(device)
         device.changed_cards = 0
         return None
 
@@ -293,10 +295,21 @@ class Execution:
     def _cap_services(self, device: DeviceState, now: float) -> None:
         """A service follows the clock, so a shortage caps what it is delivered and leaves its pace alone."""
         for each in device.moving:
-            if each.attempt.state.service and (caps := contention.granted(each, self.strict)) != each.caps:
-                pace.advance(each.attempt, now, self._step_s)
-                self.log.cut(each, now)
-                each.caps = caps
+            if each.attempt.state.service:
+                self._cap(each, contention.granted(each, self.strict), now)
+
+    def _keep_within_capacity(self, device: DeviceState) -> None:
+        device.ceilings = contention.within_capacity(device)
+        for each, caps in device.ceilings.items():
+            if not each.attempt.state.service:
+                self._cap(each, caps, self.env.now)
+
+    def _cap(self, each: Instances, caps: tuple[float, float], now: float) -> None:
+        if caps != each.caps:
+            pace.advance(each.attempt, now, self._step_s)
+            self.log.cut(each, now)
+            each.caps = caps
+            if each.attempt.followed:
                 self.log.show([each])
 
     # Progress

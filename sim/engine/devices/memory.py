@@ -58,11 +58,7 @@ def out_of_memory(device: DeviceState, total: float) -> Victim:
 def out_of_gpu_memory(device: DeviceState) -> Victim | None:
     """As `out_of_memory`, for the first card that has run out."""
     for card, instances in by_card(device, device.changed_cards):
-        if (
-            device.minds_gpus
-            and sum(it.hold.number for it in instances) == 2
-            and 0 in pair_speeds(device, instances)
-        ):
+        if device.minds_gpus and any(0 in pair_speeds(each, instances) for each in instances):
             return Victim(instances[-1], "gpu memory")  # a measured speed of 0 says that the two do not fit
         if used(instances, card) > device.gpu_memory + EPS:
             holding = [each for each in reversed(instances) if each.gpu_memory]

@@ -19,13 +19,18 @@ class OwnPaces:
         self._devices = devices
 
     def set(self, device: DeviceState, cores: Floats | None) -> list[Instances]:
-        """Ask for the rate of each instance that has such a function. `cores` are as for `share_out`."""
+        """Ask for the rate of each instance that has such a function. `cores` are as for `share_out`.
+
+        A hard limit still holds the instance back, or too small an allocation would cost nothing.
+        """
         running = [each for each in device.instances if each.attempt.phase == RUN]
         asked = [each for each in running if each.attempt.state.workload.pace]
         owner, step = np.unique(np.zeros(1) if cores is None else device.cores - cores, return_inverse=True)
         for each in asked:
             situation = self._situation(each, running)
-            rates = np.array([_rate(each, situation._replace(owner_cores=it)) for it in owner.tolist()])
+            rates = each.limit * np.array(
+                [_rate(each, situation._replace(owner_cores=it)) for it in owner.tolist()]
+            )
             each.rate, each.curve = float(rates.max()), rates[step] if len(rates) > 1 else None
         return asked
 

@@ -85,10 +85,16 @@ def _check_complete(draft: Draft) -> None:
         draft.ask(why, "columns.start_s", draft.name("submit_s"), "NAME")
     needed = {
         ("submit_s",): any(map(draft.has, ("submit_s", "start_s", "after"))),
-        ("duration_s",): draft.has("duration_s") or draft.has("start_s", "end_s"),
+        ("duration_s",): draft.has("duration_s") or draft.has("start_s", "end_s") or draft.has("work"),
         REQUESTS: any(map(draft.has, REQUESTS)),
     }
     taken = {draft.name(ours) for ours in draft.columns if ours in TASK_COLUMNS}
+    if draft.has("profile") and not draft.given.profiles:
+        for ours in filter(draft.has, ("work", "min_instances", "max_instances")):
+            raise ContinuumError(
+                f"{draft.given.path} gives jobs a profile and `{ours}`. Name the table of their throughputs with "
+                f"--set profiles=FILE, or leave the column out with --set columns.{ours}=null."
+            )
     others = ", ".join(name for name in draft.header if name not in taken) or "none"
     for lacking in (lacking for lacking in needed if not needed[lacking]):
         raise ContinuumError(

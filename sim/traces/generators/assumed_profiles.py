@@ -15,6 +15,7 @@ SIZES = [2**power for power in range(7)]
 
 
 def table() -> pd.DataFrame:
+    """Any other type runs as a V100 does, so that a real cluster's GPUs do not stand idle."""
     rows = [
         (
             profile,
@@ -25,7 +26,7 @@ def table() -> pd.DataFrame:
             gpus / (1 / speed + per_gpus * log2(gpus) + per_nodes * log2(nodes)),
         )
         for profile, (on_t4, per_gpus, per_nodes) in KINDS.items()
-        for gpu_type, speed in (("V100", 1), ("T4", on_t4))
+        for gpu_type, speed in (("V100", 1), ("T4", on_t4), ("", 1))
         for gpus in SIZES
         for nodes in SIZES
         if nodes <= gpus
