@@ -48,48 +48,42 @@ validation:
 nav:
   - Start:
       - Overview: index.md
-      - Glossary: glossary.md
+      - tutorial.md
+      - glossary.md
+      - limits.md
   - Guides:
-      - Compare policies on your own trace: tutorial.md
-      - Write a scheduler: write-a-scheduler.md
-      - Build a policy from parts: parts.md
-      - Write a predictor: write-a-predictor.md
-      - Write a forecaster: write-a-forecaster.md
-      - Act on running jobs: running-jobs.md
-      - Right-size: right-sizing.md
-      - Step a run yourself: stepping.md
-      - Train an agent: agents.md
-      - Count the machines saved: capacity.md
-      - Tune a policy: tuning.md
-      - Run sweeps, on one machine or many: experiments.md
-      - Run on your own cluster: live.md
+      - Your own method:
+          - write-a-scheduler.md
+          - write-a-predictor.md
+          - agents.md
+      - Questions to study:
+          - capacity.md
+          - right-sizing.md
+          - GPU training: gpu-training.md
+          - Serving: serving.md
+          - Carbon, prices and moving users: changing-world.md
+      - Running studies:
+          - experiments.md
+          - Your own cluster: live.md
   - Reference:
-      - The model:
-          - Devices, jobs and metrics: model.md
-          - moving-use.md
-          - changing-world.md
+      - model.md
+      - report.md
       - Input:
           - scenarios.md
           - Every scenario key: reference.md
           - traces.md
+          - tables.md
           - slurm.md
-          - formats.md
       - Built-in methods:
           - schedulers.md
           - forecast-driven: forecast-driven.md
           - predictors.md
-          - calibration.md
           - forecasters.md
-          - job-forecasters.md
-      - Output:
-          - report.md
-          - evaluate.md
       - Python:
           - plugins.md
           - api.md
           - architecture.md
   - Results:
-      - flagship.md
       - league.md
       - validation.md
       - performance.md

@@ -1,4 +1,4 @@
-"""The rules of calibration for one task, compiled. docs/calibration.md gives them in the order of `apply`.
+"""The rules of calibration for one task, compiled. docs/predictors.md gives them in the order of `apply`.
 
 Matrices are levels × targets. `shown`, `scores` and `pool` are records of `Evidence`.
 """

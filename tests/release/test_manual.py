@@ -25,7 +25,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'(<!-- not run: .*? -->\n)?```(\w+)(?: title="(.*?)")?\n(.*?)```', re.DOTALL)
 SHORT_RUN = ["seeds=1", "windows=0", "time.warmup=0", "time.measure=10min", "time.drain=10min"]
 ALWAYS_IN_FULL = ("README.md", "report.md")
-STUDIES = ("flagship.md", "league.md", "predictors.md")
+STUDIES = ("league.md", "predictors.md")
 
 
 def ways_to_run():
