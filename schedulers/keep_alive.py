@@ -13,9 +13,9 @@ MOMENT_S = 1e-3
 
 
 class KeepAlive(WarmFirst):
-    """Keeps the `wanted` number of devices awake, and any other for `keep_alive_s` after its last job.
+    """Puts a device to sleep `keep_alive_s` after its last job.
 
-    A job that finds no free capacity on those still wakes another device.
+    A subclass keeps a `wanted` number awake. A job that finds no free capacity on those still wakes another device.
     """
 
     parts = {**WarmFirst.parts, "revise": "put idle devices to sleep"}
@@ -40,7 +40,10 @@ class KeepAlive(WarmFirst):
         super().setup(cluster)
         if unknown := set(self.pools) - set(cluster.pool):
             raise ValueError(f"there is no pool '{min(unknown)}'")
-        self.managed = np.isin(cluster.pool, self.pools or cluster.pool)
+        listed = np.isin(cluster.pool, self.pools or cluster.pool)
+        useful = listed & np.any([cluster.usable(name) for name in cluster.workloads], axis=0)
+        self.managed = useful if useful.any() else listed
+        self._useless = np.flatnonzero(listed & ~self.managed).tolist()
         self._woken_s = np.zeros(len(cluster))
         self._begun = False
         cluster.call_again(MOMENT_S)
@@ -53,6 +56,7 @@ class KeepAlive(WarmFirst):
         if not self._begun:  # from now on they draw their idle power, even those that never come to sleep
             self._begun = True
             yield Wake(np.flatnonzero(self.managed & ~cluster.asleep).tolist())
+            yield Sleep([device for device in self._useless if cluster.idle_s[device] >= 0])
         asleep, present = cluster.asleep, self.managed & cluster.online
         surplus = int((present & ~asleep).sum()) - max(self.wanted(queue, cluster), self.min_devices)
         if surplus < 0 and len(woken := np.flatnonzero(present & asleep)[:-surplus]):

@@ -22,7 +22,10 @@ def desired(current: int, busy: float, target: float) -> int:
 
 
 class TargetUtilization(KeepAlive):
-    """Utilization is what running and waiting jobs request of the scarcest resource, as a mean over the last period."""
+    """Wakes devices and puts them to sleep so as to hold a `target` utilization, as a reactive autoscaler does.
+
+    Utilization is what running and waiting jobs request of the scarcest resource, as a mean over the last period.
+    """
 
     parts = {**KeepAlive.parts, "revise": "wake devices and put them to sleep, to hold a utilization"}
 

@@ -11,8 +11,9 @@ from sim import SLIVER_S, Cluster, Demand, Floats, Placement, Queue
 
 
 class WakeAhead(KeepAlive):
-    """With Poisson arrivals, the number of busy devices is Poisson too, and its mean is work plus set-up.
+    """Wakes devices ahead of a forecast of the demand.
 
+    With Poisson arrivals, the number of busy devices is Poisson too, and its mean is work plus set-up.
     So it keeps the fewest devices awake of which an arrival finds one free, but for a chance of `risk`.
     """
 

@@ -1,4 +1,4 @@
-"""A job goes where it can start soonest: to a device that is awake and has its item."""
+"""Placement that avoids cold starts."""
 
 import math
 
@@ -10,8 +10,9 @@ from sim import Cluster, Floats, Ints, Job, Placement, Resources
 
 
 class WarmFirst(Patient):
-    """Among equally warm devices it takes the first, so that the others can fall asleep.
+    """A job goes where it can start soonest: to a device that is awake and has its item.
 
+    Among equally warm devices it takes the first, so that the others can fall asleep.
     Among equally cold ones it takes the one that has gone longest without a start, whose items are least missed.
     """
 

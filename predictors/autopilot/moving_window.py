@@ -6,7 +6,17 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from predictors.autopilot.buckets import BOUNDS, BUCKETS, FIRST
-from predictors.shared.histogram import COUNT, HEAD, LOAD, bucket_of, held, percentile, record, steps_in
+from predictors.shared.histogram import (
+    COUNT,
+    HEAD,
+    LOAD,
+    bucket_of,
+    by_feature,
+    held,
+    percentile,
+    record,
+    steps_in,
+)
 from predictors.shared.states import States, states
 from sim import Floats, Forecaster, Ints, Pasts, kernel
 
@@ -76,7 +86,8 @@ class MovingWindow(Forecaster):
             pasts, asked or MEMORY[self.oom_tolerance], MEMORY_WINDOW_S, self.memory_half_life_h
         )
         known = states(pasts, (MovingWindow, cpu, memory), RECENT + cpu.hold)
-        limits = _limits(pasts.values, pasts.first, pasts.lengths, known, BOUNDS, cpu, memory)
+        is_memory = by_feature(pasts, 0, 1)
+        limits = _limits(pasts.values, pasts.first, pasts.lengths, known, BOUNDS, is_memory, cpu, memory)
         return held(limits * (1 + self.margin), (FIRST, FIRST), pasts, steps)
 
     def _rule(self, pasts: Pasts, statistic: Statistic, window_s: float, half_life_h: float) -> Rule:
@@ -88,11 +99,12 @@ class MovingWindow(Forecaster):
 
 @kernel
 def _limits(
-    values: Floats, first: Ints, lengths: Ints, known: States, bounds: Floats, cpu: Rule, memory: Rule
-) -> Floats:
+    values: Floats, first: Ints, lengths: Ints, known: States, bounds: Floats, is_memory: Floats,
+    cpu: Rule, memory: Rule,
+) -> Floats:  # fmt: skip
     limits = np.empty((len(first), values.shape[1]))
     for series, feature in np.ndindex(limits.shape):
-        state, rule = known.table[known.rows[series], feature], memory if feature == 1 else cpu
+        state, rule = known.table[known.rows[series], feature], memory if is_memory[feature] else cpu
         samples = values[first[series] : first[series] + lengths[series], feature]
         for step in range(known.seen[series], len(samples)):
             record(state, bounds, bucket_of(bounds, samples[step]), step % rule.window == 0, rule.kept)

@@ -23,8 +23,8 @@ def steps_in(span_s: float, pasts: Pasts) -> int:
 
 
 def by_feature(pasts: Pasts, cpu: float, memory: float) -> Floats:
-    """Any further feature, such as `gpu`, is treated as CPU is."""
-    return np.array([cpu, memory] + [cpu] * (len(pasts.features) - 2))
+    """GPU memory is treated as memory is, and any other feature as CPU is."""
+    return np.array([memory if name.endswith("memory") else cpu for name in pasts.features])
 
 
 def held(limits: Floats, least: tuple[float, float], pasts: Pasts, steps: int) -> Floats:

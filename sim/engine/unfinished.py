@@ -6,6 +6,7 @@ import numpy as np
 from sim.engine.dependencies import Dependencies
 from sim.engine.state import JobState
 from sim.model.job import Task, requested
+from sim.model.profiles import gpus_of
 from sim.model.space import Space
 
 
@@ -28,10 +29,14 @@ def least_left_s(
 
 
 def _own_s(state: JobState, usable: Space, running_at: float) -> float:
+    tasks = state.job.tasks
+    if state.job.profile and (throughputs := state.workload.throughputs):  # the scheduler's may be mistaken
+        speeds = throughputs.true.speeds(state.job.profile, gpus_of(state.asked or state.job))
+        tasks = tuple(task._replace(speeds=np.where(speeds > 0, speeds, speeds.max())) for task in tasks)
     return max(
         max(max(work_s for _, work_s in state.workload.demands.durations(row)) - state.saved_work_s, 0.0)
         / max(_best_speed(task, usable), running_at)
-        for row, task in enumerate(state.job.tasks, state.first_task)
+        for row, task in enumerate(tasks, state.first_task)
     )
 
 

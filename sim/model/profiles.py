@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.special import ndtri
 from sim.model.arrays import Floats, kernel, read_only
 from sim.model.devices import Devices
 from sim.model.draws import uniform
-from sim.model.job import Job, Resources
+from sim.model.job import Job, Resources, Task
 
 Share = TypeVar("Share", float, Floats)
 Pairs = Mapping[tuple[str, str, str], float]
@@ -97,6 +98,9 @@ class Profiles:
     def throughput(self, job: Job, devices: Sequence[int]) -> float:
         """Work a second, with one of `devices` for each instance. A gang on mixed types runs at the slowest."""
         nodes, gpus = set(devices), gpus_of(job, len(devices))
+        if len(job.tasks) > 1:
+            working = [not is_helper(task, job) for task in job.tasks for _ in range(task.instances)]
+            nodes = set(compress(devices, working)) if len(working) == len(devices) else nodes
         curves = (self._curve(job.profile, it) for it in set(map(self._type_of.item, nodes)))
         return min(curve.at(gpus, len(nodes)) if curve else 0.0 for curve in curves)
 
@@ -121,6 +125,11 @@ class Profiles:
             for curve in (it for it in curves if it and it.on_fewest_nodes(gpus)):
                 barred |= {(instances, n) for n in range(1, instances + 1) if not curve.at(gpus, n)}
         return frozenset(barred)
+
+
+def is_helper(task: Task, job: Job) -> bool:
+    """A task without a GPU in a job with some, such as a parameter server. Where it runs changes no throughput."""
+    return not task.request.gpu and any(each.request.gpu for each in job.tasks)
 
 
 def gpus_of(job: Job, instances: int | None = None) -> float:

@@ -96,6 +96,8 @@ def _located(reader: str, info: ValidationInfo) -> str:
 
 
 def _function(given: str, info: ValidationInfo) -> str:
+    if ":" not in given:
+        raise problem("name a function, as in `pace.py:pace`.")
     try:
         if not callable(
             find_object(name := _located(given, info), None, "reader")

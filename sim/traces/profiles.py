@@ -1,6 +1,7 @@
 """A workload's `profiles` and `pairs`: reading them, and fitting its jobs to them."""
 
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from sim.model.draws import keys
 from sim.model.profiles import Pairs, ProfileTable
 from sim.model.trace import Ledger, Trace
 from sim.scenario.sources import PairsTable, ProfilesTable, SideTable, Workload
+from sim.scenario.table_file import plain
 from sim.traces.generators import assumed_profiles
 from sim.traces.tables.own_columns import read_columns
 
@@ -19,7 +21,14 @@ ELASTIC = ("min_instances", "max_instances")
 
 def read_side_table(source: SideTable, needed: tuple[str, ...], values: list[str]) -> pd.DataFrame:
     """A row with an empty `needed` cell, or with other `values` than a row just like it, is refused."""
-    rows = read_columns(source, source.KINDS, needed, Ledger()).reindex(columns=list(source.KINDS))
+    rows = read_columns(source, source.KINDS, needed, ledger := Ledger())
+    for ours in (name for name in source.KINDS if name not in rows and name not in source.columns):
+        for theirs in (it for it in chain(*ledger.unused.values()) if plain(ours).rstrip("s") in plain(it)):
+            raise ContinuumError(
+                f"{source.path}: does '{theirs}' hold {ours}? Say so with `columns: {{{ours}: {theirs}}}`, "
+                f"or else set `columns: {{{ours}: null}}`."
+            )
+    rows = rows.reindex(columns=list(source.KINDS))
     for name in (name for name, kind in source.KINDS.items() if kind == "text"):
         rows[name] = rows[name].astype("str").fillna("")
         rows[name] = rows[name].str.upper() if name in ("gpu_type", "kind") else rows[name]

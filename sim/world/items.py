@@ -33,9 +33,14 @@ def items_of(workload: Workload, devices: Devices, topology: Topology) -> dict[s
         raise ContinuumError(
             f"{where}: the tasks of the job '{needs['job'][several].iloc[0]}' need different items."
         )
-    if table is None:
-        table = pd.DataFrame(columns=["size", "setup", "site"])
-    elif given.size is given.setup is None and (unlisted := ~needs["needs"].isin(table.index)).any():
+    table = pd.DataFrame(columns=["size", "setup", "site"]) if table is None else table
+    as_floats = table.add_suffix(".0", axis=0)  # as pandas saves a column of numbers that has gaps
+    table = pd.concat([table, as_floats[~as_floats.index.isin(table.index)]])
+    if (
+        given.path
+        and given.size is given.setup is None
+        and (unlisted := ~needs["needs"].isin(table.index)).any()
+    ):
         job, name = needs[["job", "needs"]][unlisted].iloc[0]
         raise ContinuumError(
             f"{where}: the job '{job}' needs '{name}', which is not in {given.path}. {suggest(name, table.index)}"

@@ -1,6 +1,7 @@
 """A workload's load: its requested resource-seconds, as a share of the scarcest resource."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -44,32 +45,43 @@ def slots(tasks: pd.DataFrame, devices: Devices, among: Ints) -> Floats:
     return total
 
 
-def admitted(trace: Trace, devices: Devices, among: Ints) -> Mask:
+def admitted(trace: Trace, source: AnyWorkload, devices: Devices, among: Ints) -> Mask:
     """The tasks of the jobs that can run at all. The others will be rejected, and put no load on anything."""
-    first = trace.first_tasks()
-    fits = slots(trace.tasks, devices, among) >= trace.tasks["instances"].to_numpy()
+    first, tasks = trace.first_tasks(), trace.tasks
+    held = slots(tasks, devices, among)
+    for rows, speeds, resource in _by_profile(trace, source, devices):
+        rows = rows[requests(tasks)[rows, resource] > 0]
+        held[rows] = slots(tasks.iloc[rows], devices, among[speeds[among] > 0])
+    fits = held >= tasks.get("min_instances", tasks["instances"]).fillna(tasks["instances"]).to_numpy()
     return np.repeat(np.logical_and.reduceat(fits, first), np.diff(first, append=len(fits)))
 
 
-def profile_speeds(trace: Trace, source: AnyWorkload, devices: Devices, among: Ints) -> pd.DataFrame:
-    """For each task with a profile: its mean and top speed where it can run, and that part of the capacity."""
-    names, tasks = ["profile_speed", "profile_top_speed", "profile_reach"], trace.tasks
-    if source.service or not (trace.profiles and source.profiles):
-        return pd.DataFrame()
+def _by_profile(trace: Trace, source: AnyWorkload, devices: Devices) -> Iterator[tuple[Ints, Floats, int]]:
+    """The tasks of each profile and size, their speed on every device, and the resource that does their work."""
+    if not (trace.profiles and source.profiles):
+        return
     profiles = Profiles(trace.profiles, devices, source.profiles.measured_on)
-    tasks = tasks.assign(
-        job=np.isin(np.arange(len(tasks)), trace.first_tasks()).cumsum()
-    )  # copies share names
-    on_gpus = tasks["gpu_request"].groupby(tasks["job"]).transform("max") > 0
+    jobs = np.isin(np.arange(len(trace.tasks)), trace.first_tasks()).cumsum()  # copies share their names
+    tasks = trace.tasks.assign(job=jobs)
+    on_gpus = tasks["gpu_request"].groupby(jobs).transform("max") > 0
     cases = pd.DataFrame({"profile": tasks["profile"], "size": job_sizes(tasks), "resource": 2 * on_gpus})
-    found = pd.DataFrame(np.nan, tasks.index, names)
-    for rows in cases[cases["profile"] != ""].groupby(list(cases)).groups.values():
-        profile, size, resource = cases.loc[rows[0]]
-        speeds, capacity = profiles.speeds(profile, size)[among], devices.capacity[among, resource]
+    for rows in map(np.asarray, cases.groupby(list(cases)).indices.values()):
+        profile, size, resource = cases.iloc[rows[0]]
+        if profile:
+            yield rows, profiles.speeds(profile, size), resource
+
+
+def profile_speeds(trace: Trace, source: AnyWorkload, devices: Devices, among: Ints) -> dict[str, Floats]:
+    """For each task with a profile: its mean and top speed where it can run, and that part of the capacity."""
+    if source.service or not trace.profiles:
+        return {}
+    found = np.full((len(trace.tasks), 3), np.nan)
+    for rows, speeds, resource in _by_profile(trace, source, devices):
+        speeds, capacity = speeds[among], devices.capacity[among, resource]
         if (usable := capacity * (speeds > 0)).any():
             mean = np.average(speeds, weights=usable)
-            found.loc[rows] = mean, speeds[usable > 0].max(), usable.sum() / capacity.sum()
-    return found
+            found[rows] = mean, speeds[usable > 0].max(), usable.sum() / capacity.sum()
+    return dict(zip(("profile_speed", "profile_top_speed", "profile_reach"), found.T, strict=True))
 
 
 def task_speeds(tasks: pd.DataFrame, usual: float, column: str = "profile_speed") -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from sim.errors import ContinuumError
 from sim.model.devices import Devices
 from sim.model.job import Job
-from sim.model.profiles import Profiles, ProfileTable, gpus_of
+from sim.model.profiles import Profiles, ProfileTable, gpus_of, is_helper
 from sim.scenario.sources import ProfilesTable
 from sim.world.allowed_devices import AllowedDevices
 
@@ -32,7 +32,8 @@ class Throughputs:
         able = speeds > 0
         speeds = np.where(able, speeds, speeds[able].min())  # so that a policy may divide by any device's
         tasks = (
-            task._replace(devices=allowed.narrowed(task.devices, able), speeds=speeds) for task in job.tasks
+            task._replace(devices=allowed.narrowed(task.devices, able | is_helper(task, job)), speeds=speeds)
+            for task in job.tasks
         )
         job = job._replace(tasks=tuple(tasks), work_rate=self.known.reference(job))
         if self._has_zeros and len(job.tasks) == 1:

@@ -119,7 +119,7 @@ class Admission:
     def marked(self, trace: Trace) -> Trace:
         """With the tasks that are `admitted`, and the speeds of those with a profile."""
         speeds = load.profile_speeds(trace, self.source, self.devices, self.allowed)
-        admitted = load.admitted(trace, self.devices, self.allowed)
+        admitted = load.admitted(trace, self.source, self.devices, self.allowed)
         return replace(trace, tasks=trace.tasks.assign(admitted=admitted, **speeds))
 
     @cached_property

@@ -313,3 +313,15 @@ def test_a_job_that_follows_another_also_waits_for_a_warm_device(tmp_path):
     ]
     run = play(tmp_path, rows, {"box": BOX | {"count": 2}}, "warm-first", ITEMS)
     assert run.ends["c"] == approx(255)
+
+
+def test_items_may_be_numbers_that_pandas_has_saved_as_floats(tmp_path):
+    (table := tmp_path / "items.csv").write_text("item,setup\n1,30\n")
+    run = play(tmp_path, needing([1, None]), workload={"items": str(table)})
+    assert run.ends == {"a": 40, "b": 110}
+
+
+def test_an_autoscaler_keeps_no_device_awake_that_no_job_can_use(tmp_path):
+    pools, policy = {"spare": BOX, "box": BOX}, {"name": "keep-alive", "min_devices": 1}
+    run = play(tmp_path, at(0, 3580), pools, policy, {"pools": ["box"]})
+    assert run.summary["device_h"] == approx(1, abs=1e-3)

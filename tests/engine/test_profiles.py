@@ -308,6 +308,7 @@ def test_a_type_without_a_row_for_the_jobs_size_is_not_used(tmp_path):
     [
         ({"profiles": "profile,gpus,nodes,throughput\nm,2,1,10\nm,2,,4\n"}, "row 3: 'nodes' is empty"),
         ({"profiles": "profile,gpus,throughput\nm,,5\nm,2,4\n"}, "row 2: 'gpus' is empty"),
+        ({"profiles": "profile,num_gpus,throughput\nm,1,5\n"}, "does 'num_gpus' hold gpus"),
         ({"profiles": SCALING, "pairs": "profile,other,speed\nM,M,0.8\n"}, "Did you mean 'm'"),
     ],
 )
@@ -365,3 +366,26 @@ def test_a_share_under_a_hard_limit_keeps_up_with_a_steady_job(tmp_path):
     policy = {"scheduler": {"name": "forecast-driven", "resize": True}, "forecaster": "last-value"}
     rows = [{"gpu_request": 1, "gpu_use": 0.8, "duration_s": 7200}]
     assert play(tmp_path, rows, ON_K80, policy, enforcement="strict").ends["a"] < 7200 * 1.01
+
+
+def test_a_task_without_a_gpu_may_run_anywhere_and_counts_as_no_node(tmp_path):
+    pools = {"new": TYPES["new"] | {"count": 1}, "big": {"cores": 64, "memory": 64}}
+    rows = [job(job="a", role="worker", instances=2), job(job="a", role="ps", cpu_request=32, gpu_request=0)]
+    text = "profile,gpu_type,gpus,nodes,throughput\nm,V100,2,1,10\nm,V100,2,2,4\n"
+    assert play(tmp_path, rows, pools, workload=tables(tmp_path, profiles=text)).ends["a"] == approx(100)
+
+
+def test_the_load_counts_the_jobs_that_will_run(tmp_path):
+    """An elastic job is cut to fit. One that only fits on a type without a row is rejected."""
+    workload = tables(tmp_path, profiles="profile,gpu_type,gpus,throughput\nm,V100,1,5\nm,V100,8,40\n")
+    cut = play(tmp_path, [job(instances=8, min_instances=1, max_instances=8)], TYPES, workload=workload)
+    assert cut.summary["load"] == approx(8 / 4)
+    rejected = play(tmp_path, [job(instances=8), job()], TYPES, workload=workload)
+    assert rejected.summary[["jobs_rejected", "load"]].tolist() == approx([1, 1 / 4])
+
+
+def test_an_unfinished_job_counts_with_its_true_speed(tmp_path):
+    workload = tables(tmp_path, profiles=BY_TYPE)
+    workload["profiles"]["error"] = 1
+    run = play(tmp_path, [job()] * 2, ON_K80, workload=workload, time={"measure": 100, "drain": 0})
+    assert run.summary["completion_mean_s"] == approx((1000 + 1100) / 2)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from predictors.autopilot.moving_window import MovingWindow
 from predictors.vpa.recommender import Recommender
 from sim import Recording
 
@@ -70,3 +71,13 @@ def test_a_long_series_gives_the_weighted_percentile_of_its_samples():
 def test_negative_parameters_are_refused(name):
     with pytest.raises(ValueError, match=name):
         Recommender(**{name: -1})
+
+
+@pytest.mark.parametrize("forecaster", [Recommender(), MovingWindow()])
+def test_gpu_memory_is_sized_as_memory_is(forecaster):
+    use = np.where(np.arange(100) % 50, 1.0, 9.0)
+    past = Recording(
+        "pod", np.column_stack([use] * 4), step_s=60, features=("cpu", "memory", "gpu", "gpu_memory")
+    )
+    _, memory, _, gpu_memory = forecaster.forecast(past, 1, None).values[0]
+    assert gpu_memory == memory > 9

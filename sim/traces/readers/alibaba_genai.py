@@ -10,6 +10,7 @@ from sim.model.reader import Reader
 from sim.model.trace import Ledger, Trace, in_order, with_defaults
 from sim.traces.measured_series import with_usage
 from sim.traces.tables.delimited import has_columns
+from sim.traces.tables.own_columns import SERIAL_DAYS
 from sim.traces.tables.table_reader import TableReader, check_usable
 from sim.traces.unmeasured import alike, requested_use
 
@@ -109,6 +110,9 @@ def read_requests(path: Path) -> Trace:
     reader = TableReader(file, REQUESTS | dict.fromkeys(ON_ARRIVAL, "text"), list(REQUESTS))
     submit_s, duration_s, user, model = (reader.column(name, kind) for name, kind in REQUESTS.items())
     reader.refuse("exec_time_seconds", duration_s < 0, "is negative.")
+    reader.refuse(
+        "gmt_create", submit_s.between(*SERIAL_DAYS), "is a spreadsheet's number. Save it as a date."
+    )
     features = {FEATURE + name: reader.feature(name) for name in ON_ARRIVAL if name in reader.cells}
     known = {"submit_s": submit_s, "duration_s": duration_s, "user": user, "group": model, "needs": model}
     rows = pd.DataFrame(known | features).assign(

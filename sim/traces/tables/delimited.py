@@ -215,32 +215,27 @@ def _parse(path: Path, skip: int, separator: str, width: int, positions: list[in
 
     def on_odd_width(row: Any) -> str:
         odd.append(row)
-        return "skip" if _is_blank(row.text, separator) else "error"
+        return "skip"  # an error would leave Arrow's thread reading ahead, which can abort the process as it exits
 
     names = [str(i) for i in positions]
-    try:
-        # An open quote swallows the rest of the file without an error, but also this last line.
-        with open_bytes(path, f"\n{_END}{separator * width}\n".encode()) as stream:
-            batches = pa.csv.open_csv(
-                stream,
-                pa.csv.ReadOptions(
-                    column_names=list(map(str, range(width))), skip_rows=skip, use_threads=False
-                ),
-                pa.csv.ParseOptions(
-                    delimiter=separator,
-                    newlines_in_values=True,
-                    ignore_empty_lines=False,
-                    invalid_row_handler=on_odd_width,
-                ),
-                pa.csv.ConvertOptions(
-                    include_columns=names, column_types=dict.fromkeys(names, pa.large_string())
-                ),
-            )
-            trimmed = [[pc.utf8_trim_whitespace(cells) for cells in batch.columns] for batch in batches]
-    except pa.ArrowInvalid as error:
-        if not odd or _is_blank(odd[-1].text, separator):
-            raise
-        raise ContinuumError(f"{path}, row {odd[-1].number}: {_misfit(odd[-1], separator)}") from error
+    # An open quote swallows the rest of the file without an error, but also this last line.
+    with open_bytes(path, f"\n{_END}{separator * width}\n".encode()) as stream:
+        batches = pa.csv.open_csv(
+            stream,
+            pa.csv.ReadOptions(column_names=list(map(str, range(width))), skip_rows=skip, use_threads=False),
+            pa.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_odd_width,
+            ),
+            pa.csv.ConvertOptions(
+                include_columns=names, column_types=dict.fromkeys(names, pa.large_string())
+            ),
+        )
+        trimmed = [[pc.utf8_trim_whitespace(cells) for cells in batch.columns] for batch in batches]
+    for row in (row for row in odd if not _is_blank(row.text, separator)):
+        raise ContinuumError(f"{path}, row {row.number}: {_misfit(row, separator)}")
     columns = [
         pa.chunked_array([batch[i] for batch in trimmed], pa.large_string()) for i in range(len(names))
     ]
