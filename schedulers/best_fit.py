@@ -1,4 +1,4 @@
-"""Best fit, as the FGD authors' simulator scores it, but on memory as well as cores and cards."""
+"""Best fit, as the FGD authors' simulator scores it, but on memory as well as cores and GPUs."""
 
 import numpy as np
 
@@ -8,9 +8,9 @@ from sim import EPS, Cluster, Floats, Greedy, Ints, Job, Resources, kernel
 
 
 class BestFit(Greedy):
-    """The device with the least room left."""
+    """The device with the least free capacity."""
 
-    parts = {"place": "least room left"}
+    parts = {"place": "least free capacity"}
 
     def __init__(self, paper: bool = False) -> None:
         """With `paper`, it is the baseline of Weng et al. (ATC 2023): it ignores memory, and scores in whole points."""

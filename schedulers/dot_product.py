@@ -8,7 +8,7 @@ from sim import EPS, Cluster, Floats, Greedy, Ints, Job, Resources
 
 
 class DotProduct(Greedy):
-    """The device whose free cores and cards have the smallest dot product with the task's."""
+    """The device whose free cores and GPUs have the smallest dot product with the task's."""
 
     parts = {"place": "smallest dot product"}
 

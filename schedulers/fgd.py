@@ -40,7 +40,7 @@ class Fgd(Greedy):
 
 
 def typical_shapes(counts: Counter[tuple[float, float]]) -> Floats:
-    """Rows of cards, cores and weight, sorted by cards."""
+    """Rows of GPUs, cores and weight, sorted by GPUs."""
     shapes = np.array([(*shape, count) for shape, count in counts.most_common(MOST_SHAPES)], float)
     shapes = shapes[: np.searchsorted(shapes[:, 2].cumsum(), TYPICAL * counts.total()) + 1]
     shapes[:, 2] /= shapes[:, 2].sum()
@@ -73,7 +73,7 @@ def growth(shapes: Floats, free: Floats, cards: Floats, devices: Ints, cpu: floa
             continue
         for card in range(len(after)):
             after[card] = cards[device, card]
-        for _ in range(math.ceil(gpu)):  # as the engine does: the fullest card that holds it
+        for _ in range(math.ceil(gpu)):  # as the engine does: the fullest GPU that holds it
             best = -1
             for card in range(len(after)):
                 if after[card] + EPS >= min(gpu, 1.0) and (best < 0 or after[card] < after[best]):

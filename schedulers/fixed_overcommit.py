@@ -15,7 +15,7 @@ class FixedOvercommit(Greedy):
     def __init__(
         self, factor: float = 1.5, resources: Resource | tuple[Resource, ...] = ("cpu", "memory")
     ) -> None:
-        """Only `resources` shrink. A request for several cards keeps them."""
+        """Only `resources` shrink. A request for several GPUs keeps them."""
         if factor < 1:
             raise ValueError("factor must be at least 1, such as 1.5")
         self.factor, self.resources = factor, (resources,) if isinstance(resources, str) else resources

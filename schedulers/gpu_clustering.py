@@ -11,7 +11,7 @@ from sim import EPS, Cluster, Floats, Greedy, Ints, Job, Placement, Resources, R
 
 
 class GpuClustering(Greedy):
-    """Keeps tasks of one class together: those that share a card, and those with so many whole cards."""
+    """Keeps tasks of one class together: those that share a GPU, and those with so many whole GPUs."""
 
     parts = {"place": "beside like tasks"}
 

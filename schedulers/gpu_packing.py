@@ -7,9 +7,9 @@ from sim import EPS, Cluster, Floats, Greedy, Ints, Job, Resources
 
 
 class GpuPacking(Greedy):
-    """A card that is in use, else a device that is in use, else the idle device with the fewest cards."""
+    """A GPU that is in use, else a device that is in use, else the idle device with the fewest GPUs."""
 
-    parts = {"place": "cards in use"}
+    parts = {"place": "GPUs in use"}
 
     def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats:
         if not size.gpu:

@@ -12,7 +12,7 @@ class LeastAttained(Greedy):
     preemptive = True
 
     def __init__(self, by: Service = "time", period_s: float = 60.0) -> None:
-        """With `gpu-time`, the time run is multiplied by the job's cards. Jobs take turns every `period_s`."""
+        """With `gpu-time`, the time run is multiplied by the job's GPUs. Jobs take turns every `period_s`."""
         self.by, self.period_s, self._rate = by, period_s, service_rate(by)
 
     def order(self, job: Job, cluster: Cluster) -> float:

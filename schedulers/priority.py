@@ -4,7 +4,7 @@ from sim import Cluster, Greedy, Job
 
 
 class Priority(Greedy):
-    """The highest `priority` goes first, and preempts jobs of a lower one if it finds no room."""
+    """The highest `priority` goes first, and preempts jobs of a lower one if it fits nowhere."""
 
     parts = {"order": "priority", "revise": "preempt by rank"}
 

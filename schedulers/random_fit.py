@@ -6,7 +6,7 @@ from sim import Cluster, Floats, Greedy, Ints, Job, Resources
 
 
 class RandomFit(Greedy):
-    """Any device with room, by lots that depend on the run's seed and the job."""
+    """Any device that fits it, by lots that depend on the run's seed and the job."""
 
     parts = {"place": "by lots"}
 

@@ -14,7 +14,7 @@ class ShortestRemaining(Greedy):
     preemptive = True
 
     def __init__(self, by: Service = "time") -> None:
-        """With `gpu-time`, the time left is multiplied by the job's cards."""
+        """With `gpu-time`, the time left is multiplied by the job's GPUs."""
         self.by, self._rate = by, service_rate(by)
 
     def order(self, job: Job, cluster: Cluster) -> float:

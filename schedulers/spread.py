@@ -7,7 +7,7 @@ from sim import Cluster, Floats, Greedy, Ints, Job, Resources
 class Spread(Greedy):
     """The device that keeps the largest share of its resources free."""
 
-    parts = {"place": "most room left"}
+    parts = {"place": "most free capacity"}
 
     scatter = True
 
@@ -16,5 +16,5 @@ class Spread(Greedy):
 
     def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats:
         left = (cluster.free.take(devices, axis=0) - size) * self._per_unit.take(devices, axis=0)
-        share = left @ [1.0, 1.0, float(size.gpu > 0)]  # cards count only for a job that wants one
+        share = left @ [1.0, 1.0, float(size.gpu > 0)]  # GPUs count only for a job that wants one
         return ties_broken(share.round(9), devices, cluster, step=1e-9)

@@ -136,7 +136,7 @@ class C3Match(PredictedSize):
         counted_s = {index: self._fetch_s(placement, cluster) for index, placement in matching.items()}
         for index, player in enumerate(players):
             placement = matching.get(index)
-            # Shares may fall on other cards than in the game, where they were taken in another order.
+            # Shares may fall on other GPUs than in the game, where they were taken in another order.
             if placement is None or (len(matching) > 1 and not cluster.plan().try_hold(placement)):
                 self.loop.add(player)
             elif self._fetch_s(placement, cluster) > counted_s[index]:

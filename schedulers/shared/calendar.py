@@ -40,7 +40,7 @@ CORRECTIONS: dict[str, Callable[[float, float, int], float]] = {
 UNKNOWN_S = 1e15
 """Tasks of unknown duration count as ending from here on, oldest first."""
 END, DEVICE, CPU, MEMORY, CARDS = range(5)
-"""The columns of a hold. Its share of each card comes last."""
+"""The columns of a hold. Its share of each GPU comes last."""
 
 
 class Calendar(Part):

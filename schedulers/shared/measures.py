@@ -37,7 +37,7 @@ def ties_broken(scores: Floats, devices: Ints, cluster: Cluster, step: float = 1
 
 
 def gpus(job: Job) -> float:
-    """The cards that a whole gang requests. A job that requests none counts as having one."""
+    """The GPUs that a whole gang requests. A job that requests none counts as having one."""
     return sum(task.instances * task.request.gpu for task in job.tasks) or 1.0
 
 
@@ -53,7 +53,7 @@ def _one(job: Job) -> float:
 
 
 def smallest_card_gb(task: Task, cluster: Cluster) -> float:
-    """The memory of the smallest card that a task may get."""
+    """The memory of the smallest GPU that a task may get."""
     return max(_smallest_card(cluster.gpu_memory, cluster.capacity, task.devices), 1e-9)
 
 
@@ -67,7 +67,7 @@ def _smallest_card(card_gb: Floats, capacity: Floats, devices: Ints) -> float:
 
 
 def total(job: Job, sizes: Iterable[Resources]) -> Floats:
-    """The cores, GB and cards of a whole gang."""
+    """The cores, GB and GPUs of a whole gang."""
     return np.asarray(np.dot([task.instances for task in job.tasks], list(sizes)), float)
 
 

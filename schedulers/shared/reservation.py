@@ -55,7 +55,7 @@ class Reservation:
         return False
 
     def _change_cards(self) -> bool:
-        """Move the reservation to other cards of the same devices, if they will do."""
+        """Move the reservation to other GPUs of the same devices, if they will do."""
         self._left.release(self._holds)
         if self._placement and (holds := self._left.try_hold(self._placement)):
             self._holds = holds
@@ -65,5 +65,5 @@ class Reservation:
 
 
 def _take(space: Space, holds: Iterable[Hold]) -> None:
-    """Take exactly these cards, whether or not there is room."""
+    """Take exactly these GPUs, whether or not there is room."""
     space.release(Hold(task, device, -number, size, cards) for task, device, number, size, cards in holds)

@@ -11,12 +11,12 @@ T = TypeVar("T")
 
 
 def per_largest_device(job: Job, cluster: Cluster) -> Floats:
-    """Turns cores, GB and cards into shares of the most that any device in the job's pools has."""
+    """Turns cores, GB and GPUs into shares of the most that any device in the job's pools has."""
     return inverse(cluster.capacity[cluster.usable(job)].max(axis=0))
 
 
 def per_contested_capacity(job: Job, cluster: Cluster) -> Floats:
-    """Turns cores, GB and cards into shares of a total that is the same for all jobs that compete."""
+    """Turns cores, GB and GPUs into shares of a total that is the same for all jobs that compete."""
     return inverse(cluster.capacity[cluster.contested(job)].sum(axis=0))
 
 

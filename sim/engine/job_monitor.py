@@ -35,7 +35,7 @@ class JobMonitor:
         self.step_s, self._features = series.monitor_s(workload.source, trace), series.features(trace)
         self.ids = range(self._first_id, self._first_id + len(trace.tasks))
         self.forecasts: list[tuple[float, ...]] = []
-        """Of the tasks that are plotted: the id, the time, and the cores, GB and cards that were forecast."""
+        """Of the tasks that are plotted: the id, the time, and the cores, GB and GPUs that were forecast."""
         self._usage, self._jobs, self._forecaster = world.usage, jobs, forecaster
         self._first_row, self._rows = world.first_row(workload), trace.first_instances()
         self._instances, self._work_s = trace.instances[["count", "duration_s"]].to_numpy(float).T

@@ -112,7 +112,7 @@ def _more_memory(task: Task, each: Instances, vacant: Space, wanted: float) -> T
 def _more_gpu(task: Task, each: Instances) -> Task:
     had, needed, allowed = each.hold.size.gpu, HEADROOM * each.gpu_memory, each.attempt.state.workload.allowed
     cards, devices = math.ceil(max(task.request.gpu, had)), task.devices
-    if each.gpu_memory > cards * each.device.gpu_memory:  # only larger cards can help
+    if each.gpu_memory > cards * each.device.gpu_memory:  # only larger GPUs can help
         per_card = allowed.devices.gpu_memory * (allowed.devices.capacity[:, 2] >= cards)
         devices = allowed.narrowed(devices, per_card >= min(needed / cards, per_card[devices].max()))
     gpu = min(whole_cards(max(GROWTH * had, needed / each.device.gpu_memory)), float(cards))

@@ -151,16 +151,16 @@ class DeviceState:
     gpu_asked: float = 0.0
     """By all its running instances together."""
     overreaching: int = 0
-    """How many of them ask more of their cards than they were allocated."""
+    """How many of them ask more of their GPUs than they were allocated."""
     reshuffled: bool = False
     """Whether some have started or stopped since it was last settled. A step in memory changes nobody's pace."""
     changed_cards: int = 0
-    """One bit for each card on which that has happened."""
+    """One bit for each GPU on which that has happened."""
     short_cards: int = 0
     """And for each that is asked for more time than it has."""
     slowed: bool = False
     granted: "tuple[Mapping[Instances, float], Mapping[Instances, float]]" = ({}, {})
-    """Where its cores, and where a card, are short: the share of their demand that instances get."""
+    """Where its cores, and where a GPU, are short: the share of their demand that instances get."""
     ceilings: "dict[Instances, tuple[float, float]]" = field(default_factory=dict)
     """Where it `minds_gpus`: the caps that keep its running instances within its capacity."""
     watch: Event | None = None
@@ -199,7 +199,7 @@ class DeviceState:
             self.ask(each)
 
     def steady_asked(self) -> tuple[float, float, float]:
-        """The cores, GB and cards that the instances ask for which are not `moving`."""
+        """The cores, GB and GPUs that the instances ask for which are not `moving`."""
         cpu = memory = gpu = 0.0
         for each in self.instances:
             if each not in self.moving:
@@ -277,7 +277,7 @@ class Attempt:
 
 @dataclass(slots=True, eq=False)
 class Instances:
-    """Like instances of one attempt on one device, and on the same cards."""
+    """Like instances of one attempt on one device, and on the same GPUs."""
 
     attempt: Attempt
     device: DeviceState
@@ -310,9 +310,9 @@ class Instances:
     limit: float = 1.0
     """The share of their demand that strict enforcement lets them have."""
     overreaches: bool = False
-    """Whether they ask more of their cards, or the cards' memory, than they were allocated."""
+    """Whether they ask more of their GPUs, or the GPUs' memory, than they were allocated."""
     caps: tuple[float, float] = UNCAPPED
-    """The most cores and cards that each instance is delivered."""
+    """The most cores and GPUs that each instance is delivered."""
 
     def pause(self) -> None:
         self.cpu = self.gpu = self.memory = self.cpu_demand = self.gpu_demand = self.gpu_memory = 0.0

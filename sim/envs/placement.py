@@ -130,7 +130,7 @@ class _Placer:
 
 @kernel
 def _shortlist(roomy: Ints, first: int, most: int, pool: Ints, away_s: Floats, free: Floats) -> Ints:
-    """The `first` fit, and other devices with room in first-fit order.
+    """The `first` fit, and other devices that fit the job in first-fit order.
 
     If there are too many, the pools take turns. Each names its devices that are nearest to the job's input, and of
     those by turns the one with the most free cores and the one with the fewest.

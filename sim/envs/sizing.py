@@ -21,7 +21,7 @@ from sim.scheduling.part import Queue
 
 @dataclass(frozen=True, kw_only=True)
 class Sizing(Problem):
-    """An action picks one of the `shares` of the request for cores, one for memory and one for a card."""
+    """An action picks one of the `shares` of the request for cores, one for memory and one for a GPU."""
 
     shares: tuple[float, ...] = (1.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.25, 1.5)
 
@@ -44,7 +44,7 @@ class Sizing(Problem):
     def answer(self, question: Question, action: Any) -> bool:
         if np.shape(action) != (3,):
             raise ContinuumError(
-                f"An action is a choice each for cores, memory and cards, not {action!r:.60}."
+                f"An action is a choice each for cores, memory and GPUs, not {action!r:.60}."
             )
         count = len(self.shares)
         picked = [choice(each, count) for each in np.asarray(action).tolist()]
@@ -72,7 +72,7 @@ class Sizing(Problem):
 
 @lru_cache(4096)
 def _mask(shares: tuple[float, ...], request: Resources, minimum: Resources) -> Mask:
-    """Nothing below the minimum, which a kill raises. A share stays within one card, and several are kept."""
+    """Nothing below the minimum, which a kill raises. A share stays within one GPU, and several are kept."""
     most, mask = (math.inf, math.inf, float(request.gpu <= 1)), []
     for asked, least, limit in zip(request, minimum, most, strict=True):
         mask += [True, *[asked > 0 and least <= asked * share <= limit for share in shares[1:]]]

@@ -19,7 +19,7 @@ GPU = "nvidia.com/gpu"
 PREFIX = "continuum-sim/"
 """Of our labels and annotations."""
 _UNITS = {"cpu": 1000, "memory": 1000 * 2**30, GPU: 1000}
-"""Amounts in a core, a GB and a card."""
+"""Amounts in a core, a GB and a GPU."""
 _GRAINS = {"cpu": (1, "m"), "memory": (1000 * 2**20, "Mi")}
 """What we round a request to."""
 _ASSUMED = {"cpu": "100m", "memory": "200Mi"}

@@ -95,7 +95,7 @@ class LivePolicy:
         return named if named in self.scenario.pools else self.pools[0]
 
     def devices(self, nodes: Sequence[Node]) -> Devices:
-        """Each node has its own size, and the tier, speed, kind, site and cards' type of its pool."""
+        """Each node has its own size, and the tier, speed, kind, site and GPUs' type of its pool."""
         pools, first = np.unique(self._simulated.pool, return_index=True)
         rows = first[np.searchsorted(pools, [self.pool(node) for node in nodes])]
         alike = Devices(

@@ -70,7 +70,7 @@ class Segments:
         return np.asarray(self._workload[rows["row"]])
 
     def mean_levels(self, rows: Rows) -> tuple[Floats, Floats]:
-        """The cores and cards that segments consumed, as means over their length, and what they were allocated."""
+        """The cores and GPUs that segments consumed, as means over their length, and what they were allocated."""
         cpu, gpu = self._demand(rows)[:, :2].T
         share = np.minimum(rows["share"], 1)
         return np.column_stack([cpu * share, 0 * cpu, gpu * share]), np.column_stack(

@@ -12,7 +12,7 @@ from sim.world.world import World
 HOUR = 3600.0
 WANTED = ("life_h", *(f"{resource}_demanded_h" for resource in RESOURCES))
 MISSED = ("down_h", *(f"{resource}_unserved_h" for resource in RESOURCES))
-"""Instance-hours, and then core-, GB- and card-hours."""
+"""Instance-hours, and then core-, GB- and GPU-hours."""
 
 
 def with_service_hours(jobs: pd.DataFrame, segments: Segments, start_s: float, end_s: float) -> pd.DataFrame:

@@ -18,7 +18,7 @@ class Placement(NamedTuple):
 
 
 class Preempt(NamedTuple):
-    """Stop a running job. It holds its room while it saves, and then queues again with its work kept."""
+    """Stop a running job. It holds its capacity while it saves, and then queues again with its work kept."""
 
     job: Job
     reason: str = ""

@@ -36,7 +36,7 @@ class Allocations:
         self.freed[device] = None
 
     def resize(self, old: Sequence[Hold], new: Sequence[Hold]) -> None:
-        """Exchange holds for others on the same cards. Raises NoRoom, and changes nothing, unless the growth fits."""
+        """Exchange holds for others on the same GPUs. Raises NoRoom, and changes nothing, unless the growth fits."""
         if (
             len(old) == len(new) == 1 and not old[0].cards
         ):  # right-sizing does this at every step, and needs no tables

@@ -22,12 +22,12 @@ class Devices:
     kind: Names
     site: Ints
     capacity: Floats
-    """Cores, GB and cards."""
+    """Cores, GB and GPUs."""
     overcommit: Floats
     speed: Floats
     gpu_type: Names
     gpu_memory: Floats
-    """GB per card."""
+    """GB per GPU."""
     has_owner: NDArray[np.bool_]
     interference: Floats
     """The factor for cores, and that for a GPU. 0 where jobs only share out the time."""
@@ -37,11 +37,11 @@ class Devices:
     """Infinite where only a policy puts a device to sleep."""
     boot_s: Floats
     power: Floats
-    """Watts: when idle, per busy core and per busy card."""
+    """Watts: when idle, per busy core and per busy GPU."""
     sleep_w: Floats
     """In place of the idle watts, while it sleeps or, if nothing puts it to sleep, while it holds no job."""
     price: Floats
-    """Per core-hour, GB-hour, card-hour and kWh."""
+    """Per core-hour, GB-hour, GPU-hour and kWh."""
     hourly_price: Floats
     """Per hour awake."""
     carbon: Floats

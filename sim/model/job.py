@@ -14,7 +14,7 @@ SMALLEST_SHARE = 0.01
 
 
 class Resources(NamedTuple):
-    """A request or an allocation for one instance, in cores, GB and cards."""
+    """A request or an allocation for one instance, in cores, GB and GPUs."""
 
     cpu: float
     memory: float
@@ -123,14 +123,14 @@ class Job(NamedTuple):
 
 
 class Hold(NamedTuple):
-    """The room that `number` instances of a task hold on one device."""
+    """The capacity that `number` instances of a task hold on one device."""
 
     task: int
     device: int
     number: int
     size: Resources
     cards: int
-    """One bit for each card that they are on."""
+    """One bit for each GPU that they are on."""
 
 
 class Running(NamedTuple):
@@ -169,5 +169,5 @@ def requested(task: Task) -> Resources:
 
 
 def whole_cards(gpu: float) -> float:
-    """More than one card means whole cards."""
+    """More than one GPU means whole GPUs."""
     return gpu if gpu <= 1 else float(math.ceil(gpu - EPS))

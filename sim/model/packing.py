@@ -1,6 +1,6 @@
 """Compiled loops that say what fits where.
 
-`free` has a row of cores, GB and cards for each device, and `cards` the free share of each of its cards.
+`free` has a row of cores, GB and GPUs for each device, and `cards` the free share of each of its GPUs.
 """
 
 import numpy as np
@@ -13,7 +13,7 @@ MANY = 10**7
 
 @inlined
 def has_room(free: Floats, device: int, cpu: float, memory: float, gpu: float) -> bool:
-    """The quick test, which does not look at single cards."""
+    """The quick test, which does not look at single GPUs."""
     return bool(
         (free[device, 2] + EPS >= gpu) & (free[device, 0] + EPS >= cpu) & (free[device, 1] + EPS >= memory)
     )
@@ -29,7 +29,7 @@ def slots(free: Floats, cards: Floats, device: int, cpu: float, memory: float, g
         most = min(most, (free[device, 1] + EPS) / memory)
     if gpu == 0:
         return int(most)
-    # A share lies on one card. Whole cards are distinct, which matters once a pool is overcommitted.
+    # A share lies on one GPU. Whole GPUs are distinct, which matters once a pool is overcommitted.
     share, needed, count = min(gpu, 1.0), int(max(gpu, 1.0)), int(most)
     while count > 0:
         places = 0
@@ -133,7 +133,7 @@ def deal(devices: Ints, slots: Ints, instances: int) -> Ints:
 def shift(
     free: Floats, cards: Floats, device: int, cpu: float, memory: float, gpu: float, n: int, on: int
 ) -> None:
-    """Give back the room of `n` instances on the cards in the bit mask `on`. A negative `n` takes it."""
+    """Give back the room of `n` instances on the GPUs in the bit mask `on`. A negative `n` takes it."""
     free[device, 0] += n * cpu
     free[device, 1] += n * memory
     free[device, 2] += n * gpu
@@ -146,9 +146,9 @@ def shift(
 def take(
     free: Floats, cards: Floats, device: int, cpu: float, memory: float, gpu: float, n: int
 ) -> tuple[int, int]:
-    """Take room for as many of `n` instances as go on the same cards. Returns how many, and those cards.
+    """Take room for as many of `n` instances as go on the same GPUs. Returns how many, and those GPUs.
 
-    A share goes on the fullest card that holds it, and whole cards are the emptiest ones.
+    A share goes on the fullest GPU that holds it, and whole GPUs are the emptiest ones.
     """
     if not has_room(free, device, cpu, memory, gpu) or slots(free, cards, device, cpu, memory, gpu) < n:
         return 0, 0

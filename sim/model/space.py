@@ -1,4 +1,4 @@
-"""The unallocated room on every device."""
+"""The unallocated capacity on every device."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -13,7 +13,7 @@ from sim.model.devices import Devices
 from sim.model.job import Hold, Job, Resources, Task, requested
 
 Score = Callable[[Resources, Ints], Floats | None]
-"""Rates the devices that have room for an instance of some size. The highest is best, and -inf is never."""
+"""Rates the devices that fit an instance of some size. The highest is best, and -inf is never."""
 
 
 class NoRoom(ValueError):
@@ -25,13 +25,13 @@ class NoRoom(ValueError):
 
 
 class Space:
-    """The free room on every device. `Cluster.plan()` gives a scheduler a copy of its own, to try placements on."""
+    """The free capacity on every device. `Cluster.plan()` gives a scheduler a copy of its own, to try placements on."""
 
     def __init__(self, free: Floats, cards: Floats) -> None:
         self.free = free
-        """Cores, GB and cards for each device."""
+        """Cores, GB and GPUs for each device."""
         self.cards = cards
-        """The free share of each card."""
+        """The free share of each GPU."""
 
     @classmethod
     def empty(cls, devices: Devices) -> "Space":
@@ -52,7 +52,7 @@ class Space:
         score: Score | None = None,
         scatter: bool = False,
     ) -> Placement | None:
-        """A device for every instance, or None if the gang does not fit. Takes no room.
+        """A device for every instance, or None if the gang does not fit. Takes no capacity.
 
         The first device, or the one with the best `score`, is filled before the next is used. With `scatter`,
         each gets one instance before any gets another.
@@ -78,7 +78,7 @@ class Space:
         return placement if placement and self.copy().try_hold(placement) else None
 
     def hold(self, placement: Placement) -> list[Hold]:
-        """Take a placement's room. If it does not fit, takes nothing and raises ValueError."""
+        """Take a placement's capacity. If it does not fit, takes nothing and raises ValueError."""
         tasks = placement.job.tasks
         return self._hold(tasks, placement.devices, placement.sizes or [requested(task) for task in tasks])
 
@@ -90,7 +90,7 @@ class Space:
             return None
 
     def release(self, holds: Iterable[Hold]) -> None:
-        """Give back the room that `hold` took."""
+        """Give back the capacity that `hold` took."""
         for _, device, number, size, cards in holds:
             packing.shift(self.free, self.cards, device, *size, number, cards)
 
@@ -163,7 +163,7 @@ class Space:
 
 
 def _largest_first(sizes: Sequence[Resources]) -> list[int]:
-    """GPU tasks go first, or the others might use up the cores beside the cards."""
+    """GPU tasks go first, or the others might use up the cores beside the GPUs."""
     return sorted(range(len(sizes)), key=lambda index: sizes[index][::-1], reverse=True)
 
 

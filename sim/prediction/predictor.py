@@ -15,7 +15,7 @@ from sim.model.plugin import Model, overrides
 class Predictor(Model, ABC):
     """Says what a submitted task will use, and how long it will run. Each workload gets a predictor of its own.
 
-    Tables have one row a task, with figures per instance in seconds, cores, GB and cards.
+    Tables have one row a task, with figures per instance in seconds, cores, GB and GPUs.
 
     - Known at submission: `id`, the `job`'s name, `submit_s`, `instances`, `cpu_request`, `memory_request`,
       `gpu_request` (0 for none), `duration_request` (NaN for none), `user`, `group`, `role` ("" for unknown),

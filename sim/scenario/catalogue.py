@@ -51,10 +51,7 @@ def _entries() -> Iterator[tuple[str, ...]]:
             yield f"{kind} source", name, _first_line(section)
     for name, shapes in pools.PRESETS.items():
         sizes = sorted(
-            {
-                f"{shape['cores']} cores, {shape['memory']} GB, {shape.get('gpus', 0)} cards"
-                for shape in shapes
-            }
+            {f"{shape['cores']} cores, {shape['memory']} GB, {shape.get('gpus', 0)} GPUs" for shape in shapes}
         )
         yield "pool preset", name, "; ".join(sizes)
     yield from (("workflow preset", name, " → ".join(stages)) for name, stages in workflows.PRESETS.items())

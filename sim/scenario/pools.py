@@ -38,13 +38,13 @@ class Power(Section):
     """A device's draw, which rises in a straight line with what its jobs consume. The defaults are assumed."""
 
     idle: Watts | None = None
-    """While it is up. Default: 1.5 W a core and 30 W a card; 0.7 W a core at the edge."""
+    """While it is up. Default: 1.5 W a core and 30 W a GPU; 0.7 W a core at the edge."""
     sleep: Watts | None = None
     """In place of `idle` while it sleeps or, if nothing puts it to sleep, while it holds no job. Default: `idle`."""
     cpu: Watts | None = None
     """Added when all cores are busy. Default: 3 W a core; 0.9 W at the edge."""
     gpu: Watts = 200.0
-    """Added for each busy card."""
+    """Added for each busy GPU."""
 
 
 class Interference(Section):
@@ -69,7 +69,7 @@ class Price(Section):
     memory: float | None = Field(default=None, ge=0)
     """Per allocated GB-hour. Default: 0.004 in the cloud, else 0."""
     gpu: float | None = Field(default=None, ge=0)
-    """Per allocated card-hour. Default: 1 in the cloud, else 0."""
+    """Per allocated GPU-hour. Default: 1 in the cloud, else 0."""
     energy: EnergyPrice | None = None
     """Per kWh, or a signal's name. It may be negative. Default: 0 in the cloud, whose rent includes it, else 0.2."""
     device: float = Field(default=0.0, ge=0)
@@ -134,11 +134,11 @@ class Pool(Section):
     memory: Size | None = None
     """Per device. Needed unless there is a preset or source."""
     gpus: int | None = Field(default=None, ge=0, le=limits.CARDS)
-    """Cards per device. Default: 0."""
+    """GPUs per device. Default: 0."""
     gpu_type: str | None = None
     """What a job's `gpu_types` constraint is matched against."""
     gpu_memory: Size | None = None
-    """Per card. Default, assumed: 32 GB for V100M32, else 16 GB."""
+    """Per GPU. Default, assumed: 32 GB for V100M32, else 16 GB."""
     speed: Factor | None = None
     """Default: 1, the speed of the machine that the trace ran on."""
     kind: str | None = None

@@ -164,7 +164,7 @@ class Items(SideTable):
 
 
 class Overheads(Section):
-    """Times for which a job holds its room without doing any work."""
+    """Times for which a job holds its capacity without doing any work."""
 
     start: Seconds = 0.0
     """Before every attempt, once its input has arrived."""
@@ -182,7 +182,7 @@ class LargestInstance(Section):
     memory: Annotated[Size, Field(gt=0)] | None = None
     """Such as a node's memory."""
     gpus: int | None = Field(default=None, ge=1)
-    """Such as a node's cards."""
+    """Such as a node's GPUs."""
 
 
 class Workload(Section):

@@ -60,7 +60,7 @@ class JobMonitoring(Protocol):
 
 
 class Holders(Protocol):
-    """The jobs that hold room."""
+    """The jobs that hold capacity."""
 
     def running(self) -> list[Running]: ...
     def running_one(self, job: int) -> Running | None: ...
@@ -147,8 +147,8 @@ class User(NamedTuple):
 class Cluster:
     """A scheduler's read-only view of the devices and the running jobs.
 
-    A device is known by its number, which is its row in each array. Resource columns are cores, GB and cards.
-    Besides the members below, it has each device's `capacity`, `has_owner`, `gpu_type` and `gpu_memory` (GB a card),
+    A device is known by its number, which is its row in each array. Resource columns are cores, GB and GPUs.
+    Besides the members below, it has each device's `capacity`, `has_owner`, `gpu_type` and `gpu_memory` (GB a GPU),
     and in `carbon_signal` and `price_signal` the name of the signal that the device follows.
     """
 
@@ -193,9 +193,9 @@ class Cluster:
         self.free = read_only(space.free)
         """What can still be allocated, less the owner's memory as last monitored. Negative while a device is away."""
         self.cards = read_only(space.cards)
-        """The free share of each card: devices × cards."""
+        """The free share of each GPU: devices × GPUs."""
         self.power = read_only(devices.power)
-        """Watts: when idle, per busy core and per busy card."""
+        """Watts: when idle, per busy core and per busy GPU."""
         self.carbon_signal, self.price_signal = (
             read_only(devices.carbon_signal),
             read_only(devices.price_signal),
@@ -205,7 +205,7 @@ class Cluster:
         self.signals = {name: self._view(name, signal) for name, signal in surroundings.signals.items()}
         """The scenario's signals, by name."""
         self.freed: Sequence[int] = ()
-        """The devices that gained room since the scheduler's last call."""
+        """The devices that gained free capacity since the scheduler's last call."""
         self.stopped: Sequence[int] = ()
         """The ids of the jobs that ended or lost their devices since then."""
         self.explaining = notes.explaining
@@ -263,7 +263,7 @@ class Cluster:
 
     @property
     def price(self) -> Floats:
-        """What each device charges now: per core-hour, GB-hour, card-hour and kWh."""
+        """What each device charges now: per core-hour, GB-hour, GPU-hour and kWh."""
         price = self._devices.price.copy()
         price[:, 3] = self._now_of(price[:, 3], self.price_signal)
         return price
@@ -408,7 +408,7 @@ class Cluster:
         return running.holds if (running := self._holders.running_one(job.id)) else ()
 
     def vacating(self) -> list[Hold]:
-        """The room that will come free once the preemptions and migrations under way are over."""
+        """The capacity that will come free once the preemptions and migrations under way are over."""
         return self._holders.vacating()
 
     def predicted_again(self, job: Job) -> Job:
@@ -476,11 +476,11 @@ class Cluster:
         return self._space.pack(job, sizes, score, scatter)
 
     def plan(self) -> Space:
-        """A copy of the free room, to try placements on."""
+        """A copy of the free capacity, to try placements on."""
         return self._space.copy()
 
     def vacant(self) -> Space:
-        """A copy of all the room that the devices have when they hold nothing, overcommit included."""
+        """A copy of all the capacity that the devices have when they hold nothing, overcommit included."""
         return self._empty.copy()
 
     def legal(self, job: Job, wanted: Sequence[Resources]) -> tuple[Resources, ...]:

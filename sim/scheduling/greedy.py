@@ -86,11 +86,11 @@ class Greedy(Scheduler):
         return None
 
     def score(self, job: Job, size: Resources, devices: Ints, cluster: Cluster) -> Floats | None:
-        """Rate `devices`, which all have room. The highest wins, -inf is refused, and None means first fit."""
+        """Rate `devices`, which all fit the size. The highest wins, -inf is refused, and None means first fit."""
         return None
 
     def place(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> Placement | None:
-        """Where the job starts now, or None. A job that has no room may be passed over without being asked for."""
+        """Where the job starts now, or None. A job that fits nowhere may be passed over without being asked for."""
         placement = self.best_in(cluster, job, sizes, cluster)
         if placement and cluster.explaining:
             return placement._replace(
@@ -119,7 +119,7 @@ class Greedy(Scheduler):
         return placement
 
     def decline(self, waiting: Waiting, cluster: Cluster) -> None:
-        """Takes a job that has room, but that `place` has refused. It is offered again at the next monitoring step."""
+        """Takes a job that fits, but that `place` has refused. It is offered again at the next monitoring step."""
         self.loop.declined.add(waiting)
 
     def match(self, waitlist: Waitlist, cluster: Cluster) -> Iterator[Placement]:
@@ -135,7 +135,7 @@ class Greedy(Scheduler):
         """Called at the start of each `schedule`. Jobs that the part has held back return to `loop.waitlist` here."""
 
     def after_round(self, queue: Queue, cluster: Cluster) -> Iterable[Placement]:
-        """Called at the end of each `schedule`. Jobs that the part has held back may take the room that is left."""
+        """Called at the end of each `schedule`. Jobs that the part has held back may take the capacity that is left."""
         return ()
 
     # The whole
@@ -179,7 +179,7 @@ class Greedy(Scheduler):
         return self.loop.schedule(queue, cluster)
 
     def _score(self, job: Job, cluster: Cluster) -> Score | None:
-        """None spares first fit from finding all the devices with room."""
+        """None spares first fit from finding all the devices that fit."""
         if not self.loop.scores:
             return None
         return lambda size, devices: self.score(job, size, devices, cluster)
@@ -193,9 +193,9 @@ def _not_refused(score: Score, size: Resources, devices: Ints) -> Floats | None:
 def _reason(placement: Placement, size: Resources, score: Score | None, space: Space) -> str:
     devices = placement.job.tasks[0].devices
     devices = devices[space.slots(size, devices) > 0]
-    among = f"{len(devices)} devices with room"
+    among = f"{len(devices)} devices that fit it"
     if len(devices) == 1:
-        return "the only device with room"
+        return "the only device that fits it"
     if score is None or (scores := score(size, devices)) is None:
         return f"the first of {among}"
     second, best = np.sort(scores)[-2:]

@@ -10,7 +10,7 @@ from sim.scheduling.waitlist import Waiting
 
 
 class Holdback:
-    """Jobs that have room but should not start yet. They stay off the waitlist, or each event would try them all."""
+    """Jobs that fit but should not start yet. They stay off the waitlist, or each event would try them all."""
 
     def __init__(self) -> None:
         self.jobs: dict[int, Waiting] = {}

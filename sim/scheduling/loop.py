@@ -137,7 +137,7 @@ class Loop(Part):
         return placement
 
     def place_or_retry(self, waiting: Waiting) -> Placement | None:
-        """For a job that stays in its place if it is refused. If it has room, it is offered again a step later."""
+        """For a job that stays in its place if it is refused. If it fits, it is offered again a step later."""
         cluster = self._cluster
         if not (placement := self.place(waiting)) and cluster.pack(waiting.job, waiting.sizes):
             cluster.call_again(cluster.now + cluster.step_s)
@@ -176,7 +176,7 @@ class Loop(Part):
     def _explain(self, left: list[Waiting]) -> None:
         cluster = self._cluster
         held_back = (
-            "an earlier job goes first" if self._reserves else "the policy refuses the devices with room"
+            "an earlier job goes first" if self._reserves else "the policy refuses the devices that fit it"
         )
         for _, _, job, sizes in left:
             if job.id not in cluster._notes.reasons:

@@ -60,7 +60,7 @@ class Part(Plugin):
         return ()
 
     def on_start(self, placement: Placement, cluster: Cluster) -> None:
-        """A job is about to take its room. The placement has its `sizes`."""
+        """A job is about to take its capacity. The placement has its `sizes`."""
 
     def on_stop(self, job_id: int, cluster: Cluster) -> None:
         """A job has given up its devices, for good or to queue again."""

@@ -185,5 +185,5 @@ def _victims(pack: Pack, worse: Iterator[Running], room: Space) -> list[Running]
 
 
 def _taken(running: Running) -> list[Hold]:
-    """A job's holds with negative counts. Releasing them takes the room back, on the same cards."""
+    """A job's holds with negative counts. Releasing them takes the room back, on the same GPUs."""
     return [hold._replace(number=-hold.number) for hold in running.holds]

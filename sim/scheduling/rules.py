@@ -19,7 +19,7 @@ from sim.model.rounding import EPS
 from sim.model.space import NoRoom, Space
 from sim.model.topology import Topology
 
-UNITS = ("cores", "GB", "cards")
+UNITS = ("cores", "GB", "GPUs")
 VERBS = {
     Placement: "placed",
     Preempt: "preempted",
@@ -71,7 +71,7 @@ class Rules:
         resized = []
         for task, device, number, size, cards in holds:
             if math.ceil(sizes[task].gpu) != math.ceil(size.gpu):
-                raise Illegal("a resize keeps a job on its cards. To change their number, migrate it")
+                raise Illegal("a resize keeps a job on its GPUs. To change their number, migrate it")
             resized.append(Hold(task, device, number, sizes[task], cards))
         try:
             self.room.resize(holds, resized)
@@ -152,7 +152,7 @@ class Rules:
         shares = np.round(
             self.room.space.cards[error.device, : int(self.devices.capacity[error.device, 2])], 3
         )
-        cards = f", by card {shares.tolist()}" if error.size.gpu and len(shares) else ""
+        cards = f", by GPU {shares.tolist()}" if error.size.gpu and len(shares) else ""
         return f"{error.number} × ({show(error.size)}) does not fit on {name}: free are {show(free)}{cards}"
 
 
@@ -208,7 +208,7 @@ def _checked(task: Task, given: Resources) -> Resources:
             f"({show(size)}) is below its minimum of ({show(least)}). cluster.legal() gives sizes that hold"
         )
     if gpu > 1 and not gpu.is_integer():
-        raise Illegal(f"{gpu:g} cards is neither a share of one card nor whole cards")
+        raise Illegal(f"{gpu:g} GPUs is neither a share of one GPU nor whole GPUs")
     return size
 
 

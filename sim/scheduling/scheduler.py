@@ -16,9 +16,9 @@ class Scheduler(Part, ABC):
 
     @abstractmethod
     def schedule(self, queue: Queue, cluster: Cluster) -> Iterable[Placement]:
-        """Called while jobs wait, whenever one has arrived or room has come free, and at `call_again` times.
+        """Called while jobs wait, whenever one has arrived or capacity has come free, and at `call_again` times.
 
-        Each placement takes its room as it is yielded, so the cluster is up to date for the next.
+        Each placement takes its capacity as it is yielded, so the cluster is up to date for the next.
         """
 
     def all_parts(self) -> list[Part]:

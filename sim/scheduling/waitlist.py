@@ -109,7 +109,7 @@ class Waitlist:
             yield self._foremost(lines.tolist(), order) if order else lines.item(0)
 
     def try_all(self) -> None:
-        """Let the next round look at every device, and not only at those that have just gained room."""
+        """Let the next round look at every device, and not only at those that have just gained free capacity."""
         self._index.stale = True
 
     def blocked(self, line: int) -> bool:

@@ -69,7 +69,7 @@ class Simulation:
     def advance(self) -> bool:
         """Go on to the next moment at which a scheduler would be asked. False once the run is over.
 
-        That is when jobs wait and one has arrived or room has come free, and at `cluster.call_again` times.
+        That is when jobs wait and one has arrived or capacity has come free, and at `cluster.call_again` times.
         """
         return self._engine.advance()
 

@@ -14,7 +14,7 @@ from sim.world.load import requests
 
 LOAD = 0.8
 USUAL_DEVICE = np.array([64.0, 1024.0, 8.0])
-"""Small devices are joined into larger ones up to these cores, GB and cards, while `FEWEST` remain."""
+"""Small devices are joined into larger ones up to these cores, GB and GPUs, while `FEWEST` remain."""
 FEWEST = 8
 HEADROOM = 1.25
 """Over the highest peak of memory, so that a job which outgrows its request can be retried with more."""
@@ -23,7 +23,7 @@ HEADROOM = 1.25
 class SizedPool(NamedTuple):
     devices: int
     device: Floats
-    """Cores, GB and cards."""
+    """Cores, GB and GPUs."""
     gpu_type: str
     gpu_memory: int
     """The GB that a GPU needs for every job's peak."""
@@ -79,7 +79,7 @@ def _demand(tasks: pd.DataFrame, asked: Floats) -> tuple[Floats, Floats]:
 def _for_largest_job(tasks: pd.DataFrame, each: Floats, device: Floats) -> int:
     """Enough devices for any one job, even if no two of its tasks share one."""
     each = each.copy()
-    # A share of a card cannot lie on two cards.
+    # A share of a GPU cannot lie on two GPUs.
     each[:, 2] = np.where(
         each[:, 2] > 1, np.ceil(each[:, 2]), 1 / np.floor(1 / each[:, 2].clip(1e-9, 1) + EPS)
     )

@@ -38,7 +38,7 @@ def spanned(trace: Trace, largest: LargestInstance) -> Trace:
 
 
 def _parts(requests: Floats, largest: LargestInstance) -> Ints:
-    """The fewest that are small enough, and among which the cards divide evenly."""
+    """The fewest that are small enough, and among which the GPUs divide evenly."""
     most = [np.inf if each is None else each for each in (largest.cores, largest.memory, largest.gpus)]
     parts = np.ceil((requests / most).max(axis=1) - EPS).clip(1, limits.INSTANCES + 1)
     cards = np.ceil(requests[:, 2] - EPS).clip(max=limits.INSTANCES)

@@ -10,12 +10,12 @@ from sim.model.trace import RecordingSet, Trace
 QUANTILES: dict[str, dict[int, float]] = {
     "cores requested": {50: 6, 90: 10, 99: 20},
     "GB requested": {50: 29.3, 90: 29.3, 99: 78.1},
-    "cards requested": {50: 0.5, 90: 1, 99: 4},
+    "GPUs requested": {50: 0.5, 90: 1, 99: 4},
     "instances": {75: 1, 90: 10, 99: 80},
     "CPU used ÷ request": {50: 0.25, 90: 1.14, 99: 5.3},
     "peak memory ÷ request": {50: 0.196, 90: 1.133},
     "mean ÷ peak memory": {50: 0.76, 90: 0.91},
-    "cards used": {50: 0.015, 90: 0.32},
+    "GPUs used": {50: 0.015, 90: 0.32},
     "run time in s": {50: 500},
 }
 ALIBABA = {
@@ -76,12 +76,12 @@ def of_trace(trace: Trace, like_alibaba: bool) -> pd.DataFrame:
     spreads = {
         "cores requested": tasks["cpu_request"],
         "GB requested": tasks["memory_request"],
-        "cards requested": gpu["gpu_request"],
+        "GPUs requested": gpu["gpu_request"],
         "instances": tasks["instances"],
         "CPU used ÷ request": tasks["cpu_use"] / tasks["cpu_request"].replace(0, np.nan),
         "peak memory ÷ request": tasks["memory_peak"] / tasks["memory_request"].replace(0, np.nan),
         "mean ÷ peak memory": tasks["memory_use"] / tasks["memory_peak"],
-        "cards used": gpu["gpu_use"],
+        "GPUs used": gpu["gpu_use"],
         "run time in s": run_s,
     }
     for name in ("cores requested", "GB requested"):

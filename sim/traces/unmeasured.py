@@ -27,10 +27,10 @@ class Spread(NamedTuple):
 CPU_PER_REQUEST = Spread({0.001: 0.02, 0.5: 0.25, 0.9: 1.14, 0.99: 5.3, 0.999: 8})
 PEAK_PER_REQUEST = Spread({0.001: 0.005, 0.5: 0.196, 0.9: 1.133, 0.999: 4})
 MEAN_PER_PEAK = Spread({0.001: 0.2, 0.5: 0.76, 0.9: 0.91, 0.999: 1})
-# Assumed: only cards used are published (0.015 at the median and 0.32 at P90), not their ratio to requests.
+# Assumed: only GPUs used are published (0.015 at the median and 0.32 at P90), not their ratio to requests.
 GPU_PER_REQUEST = Spread({0.35: 0.002, 0.5: 0.036, 0.9: 0.6, 0.99: 1.2, 0.999: 2})
 GPU_IDLE = 0.35
-# Assumed throughout: nothing is published. It stays within the requested share of a 16 GB card.
+# Assumed throughout: nothing is published. It stays within the requested share of a 16 GB GPU.
 GPU_MEMORY_PER_CARD = Spread({0.001: 0.2, 0.5: 4, 0.99: 16})
 MOST_CORES, MOST_MEMORY = 64.0, 384.0
 """No modelled instance outgrows the trace's smallest machines, unless its request does."""
@@ -72,7 +72,7 @@ def fill_in(tasks: pd.DataFrame, rows: pd.DataFrame, fallback: pd.DataFrame) -> 
     modelled = dict(zip(MODELLED, np.logical_and(asked, unknown), strict=True))
     use = {name: np.where(np.isnan(own), fallback[name].to_numpy()[task], own) for name, own in use.items()}
     for column in ("gpu_use", "gpu_memory_peak"):
-        use[column] *= asked[2]  # without a request, an instance has no card
+        use[column] *= asked[2]  # without a request, an instance has no GPU
     kept = {name: rows[name] for name in ("task", "count", "duration_s")}
     return pd.DataFrame({**kept, **use, **modelled}, copy=False)
 

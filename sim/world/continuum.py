@@ -72,7 +72,7 @@ def _machines(name: str, pool: Pool, table: pd.DataFrame | None) -> Columns:
     )
     for row in machines["row"][~sound]:
         raise ContinuumError(
-            f"pools.{name}: the machine in row {row} needs cores, memory and 0 to {limits.CARDS} cards."
+            f"pools.{name}: the machine in row {row} needs cores, memory and 0 to {limits.CARDS} GPUs."
         )
     return machines
 

@@ -25,7 +25,7 @@ SPELL = np.dtype(
     ]
 )
 """At `start_s` the instances of a `row` are at this `position` in its series. Each is delivered its demand for cores
-and cards times `share`, up to the caps. The last three columns are its allocation. Only the phase `run`
+and GPUs times `share`, up to the caps. The last three columns are its allocation. Only the phase `run`
 demands anything."""
 Spells = NDArray[Any]
 

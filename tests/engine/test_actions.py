@@ -112,7 +112,7 @@ def test_a_share_grows_on_its_own_card(tmp_path):
     policy = acting(at40=lambda job: Resize(job, [Resources(1, 1, 1)]))
     assert play(tmp_path, rows, pools, policy, enforcement="strict").ends == {"a": 120}
     with pytest.raises(
-        sim.RunsFailed, match=r"resized job 0 illegally at 40 s: growing to .* by card \[0.0, 1.0\]"
+        sim.RunsFailed, match=r"resized job 0 illegally at 40 s: growing to .* by GPU \[0.0, 1.0\]"
     ):
         play(tmp_path, rows * 2, pools, policy)
 
@@ -180,7 +180,7 @@ def test_a_job_that_has_not_begun_to_run_has_nothing_to_save(tmp_path):
         ),
         (lambda job: Resize(job, [Resources(0, 1)]), "below its minimum"),
         (lambda job: Resize(job, Resources(1, 1)), "one sim.Resources for each task"),
-        (lambda job: Resize(job, [Resources(1, 1, 1)]), "keeps a job on its cards"),
+        (lambda job: Resize(job, [Resources(1, 1, 1)]), "keeps a job on its GPUs"),
         (lambda job: Migrate(job, [1], [Resources(9, 1)]), "migrated job 0 .* does not fit on fast/0"),
         (lambda job: Migrate(job, [1, 1]), "2 devices for 1 instances"),
         (lambda job: Migrate(job, [5]), "there is no device 5"),

@@ -27,7 +27,7 @@ def test_the_instance_furthest_over_is_killed_and_retried(tmp_path):
     rows = [{"memory_request": 2, "memory_use": 10}, {"submit_s": 40, "memory_request": 7, "memory_use": 8}]
     run = play(tmp_path, rows, decisions=True)
     assert run.ends == {"a": 240, "b": 140}
-    assert allocations(run, "a") == ["1 cores, 2 GB, 0 cards", "1 cores, 12 GB, 0 cards"]
+    assert allocations(run, "a") == ["1 cores, 2 GB, 0 GPUs", "1 cores, 12 GB, 0 GPUs"]
     assert run.summary[["memory_kills", "killed_share", "wait_mean_s", "completion_mean_s"]].tolist() == [
         1,
         0.5,
@@ -52,14 +52,14 @@ def test_a_gang_dies_together(tmp_path):
 def test_strict_kills_at_the_step_and_doubles(tmp_path):
     job = {"memory_request": 5, "memory_use": 4, "memory_peak": 6}
     run = play(tmp_path, [job], enforcement="strict", decisions=True)
-    assert allocations(run, "a") == ["1 cores, 5 GB, 0 cards", "1 cores, 10 GB, 0 cards"]
+    assert allocations(run, "a") == ["1 cores, 5 GB, 0 GPUs", "1 cores, 10 GB, 0 GPUs"]
     lost_s = run.summary["lost_work_h"] * 3600
     assert 100 / 3 < lost_s < 100 and run.ends["a"] == approx(lost_s + 100)
 
 
 def test_a_retry_gets_no_more_than_a_device_holds(tmp_path):
     run = play(tmp_path, [{"memory_request": 10, "memory_use": 15}], enforcement="strict", decisions=True)
-    assert allocations(run, "a")[-1] == "1 cores, 16 GB, 0 cards"
+    assert allocations(run, "a")[-1] == "1 cores, 16 GB, 0 GPUs"
     assert run.ends == {"a": 100}
 
 
@@ -92,7 +92,7 @@ def test_shrinking_gpu_shares_pays_until_the_card_is_full(tmp_path):
     rows[1]["gpu_memory_peak"] = 7
     run = play(tmp_path, rows, CARD, Sized(gpu=0.5), decisions=True)
     assert run.ends == {"a": 220, "b": 120}
-    assert allocations(run, "a") == ["1 cores, 1 GB, 0.5 cards", "1 cores, 1 GB, 1 cards"]
+    assert allocations(run, "a") == ["1 cores, 1 GB, 0.5 GPUs", "1 cores, 1 GB, 1 GPUs"]
     assert run.summary["lost_work_h"] == approx(20 / 3600)
 
 

@@ -50,8 +50,8 @@ def test_a_job_that_fits_nowhere_is_rejected_and_the_run_goes_on(tmp_path):
     run = play(tmp_path, rows)
     assert run.jobs["reason"].tolist() == [
         "no device has room for 5 cores; the workload key `span: {cores: 4}` spreads it over several",
-        "no device has room for 1 cards",
-        "there is room for 4 of its 5 instances of (1 cores, 1 GB, 0 cards)",
+        "no device has room for 1 GPUs",
+        "there is room for 4 of its 5 instances of (1 cores, 1 GB, 0 GPUs)",
         "no device meets its pools, GPU types, profile, item and input's route",
         "",
     ]

@@ -120,7 +120,7 @@ def bare(name):
 def test_pods_without_requests_are_spread_and_take_no_room(cluster, policy):
     # At 100m and 200Mi each, ten would fill a node.
     cluster.add(*(node(name, 1, "1Gi") for name in "abc"), *(bare(f"p{i:02}") for i in range(40)))
-    assert cluster.schedule(policy)["reason"][1] == "the best of 3 devices with room"
+    assert cluster.schedule(policy)["reason"][1] == "the best of 3 devices that fit it"
     cluster.add(bare("q0"), bare("q1"))
     cluster.schedule(policy)
     assert Counter(cluster.bound().values()) == {"a": 14, "b": 14, "c": 14}

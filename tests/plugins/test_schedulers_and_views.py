@@ -47,11 +47,11 @@ def sized(*size):
 @pytest.mark.parametrize(
     ("decide", "reason"),
     [
-        (sized(5, 1, 0.5), r"1 × \(5 cores, 1 GB, 0.5 cards\) does not fit on box/0: free are 4 cores"),
+        (sized(5, 1, 0.5), r"1 × \(5 cores, 1 GB, 0.5 GPUs\) does not fit on box/0: free are 4 cores"),
         (sized(float("inf"), 1, 0.5), "does not fit"),
         (sized(0, 1, 0.5), "below its minimum"),
         (sized(1, float("nan"), 0.5), "below its minimum"),
-        (sized(1, 1, 1.5), "neither a share of one card nor whole cards"),
+        (sized(1, 1, 1.5), "neither a share of one GPU nor whole GPUs"),
         (lambda job, cluster: sim.Placement(job, [7]), "there is no device 7"),
         (lambda job, cluster: sim.Placement(job, [-1]), "there is no device -1"),
         (lambda job, cluster: sim.Placement(job, [0.0]), "whole numbers"),
@@ -143,7 +143,7 @@ def test_the_decision_log_says_why(tmp_path):
         [
             50,
             "placed",
-            "on box/1 with (2 cores, 1 GB, 0 cards); room came free on box/1; the only device with room",
+            "on box/1 with (2 cores, 1 GB, 0 GPUs); room came free on box/1; the only device that fits it",
         ],
         [150, "completed", ""],
     ]

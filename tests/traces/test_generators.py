@@ -11,8 +11,8 @@ from sim.traces.unmeasured import modelled_use
 
 # Few groups lie behind a tail, and the published GPU use was not a ratio that could be drawn from.
 LOOSE = {
-    "cards used, P50": 0.5,
-    "cards used, P90": 0.2,
+    "GPUs used, P50": 0.5,
+    "GPUs used, P90": 0.2,
     "instances, P99": 0.25,
     "CPU used ÷ request, P99": 0.2,
 }

@@ -63,7 +63,7 @@ def throttle(each: Instances, cpu: float, gpu: float) -> None:
 
 
 def granted(each: Instances, strict: bool) -> tuple[float, float]:
-    """The most cores and cards that one of these instances gets now."""
+    """The most cores and GPUs that one of these instances gets now."""
     (cpu, _, gpu), (of_cores, of_cards) = limits(each.hold.size, strict), each.device.granted
     if of_cores.get(each, 1.0) < 1:
         cpu = of_cores[each] * each.cpu_demand / each.hold.number
@@ -74,7 +74,7 @@ def granted(each: Instances, strict: bool) -> tuple[float, float]:
 
 
 def by_card(device: DeviceState, among: int) -> Iterator[tuple[int, list[Instances]]]:
-    """Of the cards in a bit mask, each that may be short of time or memory: its bit, and its running instances."""
+    """Of the GPUs in a bit mask, each that may be short of time or memory: its bit, and its running instances."""
     instances = [each for each in device.instances if each.hold.cards & among and each.attempt.phase == RUN]
     doubtful = 0
     for each in instances:

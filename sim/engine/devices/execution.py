@@ -266,7 +266,7 @@ class Execution:
         ):
             device.reshuffled, device.changed_cards = False, 0
             return None  # the quiet path: everybody gets what they ask for
-        # Rates change only when instances start or stop, or an owner moves. Only then may a card be short, too.
+        # Rates change only when instances start or stop, or an owner moves. Only then may a GPU be short, too.
         reshuffled, device.reshuffled = device.reshuffled or device.has_owner, False
         cards_in_doubt = reshuffled and (device.overreaching or device.overcommitted or device.minds_gpus)
         if self.strict and (victim := memory.past_its_limit(device)):

@@ -1,4 +1,4 @@
-"""Who goes when a device or a card runs out of memory."""
+"""Who goes when a device or a GPU runs out of memory."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -15,7 +15,7 @@ class Victim(NamedTuple):
     cause: str
     """`memory` or `gpu memory` for a kill. `owner` or `overcommit` for an eviction, which is no fault of the job."""
     card: int = 0
-    """The bit of the card that ran out, if one did."""
+    """The bit of the GPU that ran out, if one did."""
 
 
 def use(each: Instances) -> float:
@@ -31,7 +31,7 @@ def _excess_on_card(each: Instances) -> float:
 
 
 def used(instances: Iterable[Instances], card: int = 0) -> float:
-    """The GB that these instances of one device use of its memory, or of a card's."""
+    """The GB that these instances of one device use of its memory, or of a GPU's."""
     if not card:
         return sum(each.memory for each in instances)
     on_card = (each for each in instances if each.hold.cards & card)
@@ -56,7 +56,7 @@ def out_of_memory(device: DeviceState, total: float) -> Victim:
 
 
 def out_of_gpu_memory(device: DeviceState) -> Victim | None:
-    """As `out_of_memory`, for the first card that has run out."""
+    """As `out_of_memory`, for the first GPU that has run out."""
     for card, instances in by_card(device, device.changed_cards):
         if device.minds_gpus and any(0 in pair_speeds(each, instances) for each in instances):
             return Victim(instances[-1], "gpu memory")  # a measured speed of 0 says that the two do not fit

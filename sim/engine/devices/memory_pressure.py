@@ -16,12 +16,12 @@ from sim.world.owners import Owners
 
 
 class MemoryPressure:
-    """The devices and cards that are under memory pressure."""
+    """The devices and GPUs that are under memory pressure."""
 
     def __init__(self, room: Allocations, owners: Owners) -> None:
         self.room, self.owners = room, owners
         self.needed: dict[tuple[DeviceState, int], dict[JobState, float]] = {}
-        """By device and a card's bit, or 0 for the device's own memory: the GB that each evicted job used there."""
+        """By device and a GPU's bit, or 0 for the device's own memory: the GB that each evicted job used there."""
 
     def add(self, state: JobState, device: DeviceState, card: int, gb: float) -> None:
         self.needed.setdefault((device, card), {})[state] = gb

@@ -14,7 +14,7 @@ from sim.world.spells import pieces
 from sim.world.world import World
 
 Asked = dict[int, tuple[float, float, float]]
-"""Cores, GB and cards, by device."""
+"""Cores, GB and GPUs, by device."""
 
 
 class Monitor:

@@ -298,7 +298,7 @@ def _instances(tasks: pd.DataFrame, runs: pd.DataFrame, ledger: Ledger) -> pd.Da
         )
     )
     rows = fill_in(tasks, rows, siblings.fillna(modelled_use(tasks)))
-    # The recorded duration was reached with this use, so more than its cards give would invent a slowdown.
+    # The recorded duration was reached with this use, so more than its GPUs give would invent a slowdown.
     cards = np.ceil(tasks["gpu_request"].to_numpy())[rows["task"]]
     rows["gpu_use"] = np.minimum(rows["gpu_use"], cards)
     rows["gpu_memory_peak"] = np.minimum(rows["gpu_memory_peak"], cards * LARGEST_CARD)
