@@ -40,6 +40,12 @@ SCENARIOS = {
     "edge": bundled(
         "extreme-edge", "last-value-migrate", time={"train": 0.3, "warmup": "15 min", "measure": "1 h"}
     ),
+    "interfering": bundled(
+        "extreme-edge",
+        "rump",
+        pools={"pis": {"tier": "edge", "preset": "raspberry-pi-4", "count": 40, "owner_load": "pi"}},
+        workloads={"tasks": {"source": "edge-tasks", "duration": "40 s", "slack": 7.5, "load": 0.3}},
+    ),
     "bitbrains": bundled("right-sizing", "forecast", workloads={"vms": {"source": "bitbrains"}}),
     **{
         name: bundled(
@@ -67,7 +73,7 @@ ABLATIONS = [
     ("overdue.EXPRESS", 0.0, "iwd", "completion_mean_s"),
     ("held.DEPTH", 300, "opendc", "completion_mean_s cpu_s"),
     ("pooling.STILL_UNSURE", 1.0, "opendc", "completion_mean_s slowed_share"),
-    ("placing.LATE", 0.0, "edge", "deadline_miss_share"),
+    ("placing.LATE", 0.0, "interfering", "deadline_miss_share"),
     ("placing.TIE", 0.0, "alibaba-2020", "wait_mean_s slowed_share killed_share"),
     ("placing.WORTH", 0.1, "edge", "deadline_miss_share migrations"),
     ("following.GAIN", 0.0, "vms", "cpu_shortfall memory_shortfall"),
