@@ -83,6 +83,8 @@ class C3Match(PredictedSize):
         own = new_seats(work_s, job.tasks[0].speeds[devices], cluster.now, deadline_s)
         nobody = np.zeros((len(devices), 0, SEAT))  # a stage minds only its own deadline
         run_s, late = prospects(Ahead.of(devices, cluster), own, nobody, size.cpu, size.memory)
+        # As published, only an owner makes lateness a matter of chance.
+        late = np.where(cluster.has_owner[devices], late, cluster.now + run_s > deadline_s)
         return -run_s - LATE_S * late - (sent_s if self._busy_links else 0.0)
 
     def before_round(self, queue: Queue, cluster: Cluster) -> None:

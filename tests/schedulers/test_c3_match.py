@@ -164,3 +164,16 @@ def test_no_job_waits_while_it_would_fit(tmp_path, seed):
         running = jobs[(jobs["start_s"] <= now) & (now < jobs["end_s"])]
         room = max(5 - running.loc[running["device"] == f"{name}/0", "cores"].sum() for name in pools)
         assert (jobs.loc[(jobs["submit_s"] <= now) & (now < jobs["start_s"]), "cores"] > room).all()
+
+
+def test_as_published_a_task_that_is_in_time_anywhere_ignores_its_transfer(tmp_path):
+    pools = {"far": {"cores": 4, "memory": 16}, "near": {"cores": 4, "memory": 16}}
+    run = play(
+        tmp_path,
+        [{"duration_request": 100}],
+        pools,
+        {"name": "c3-match", "busy_links": False},
+        {"origin": "near", "input": 10, "deadline": 150},
+        links=[{"between": ["far", "near"], "bandwidth": "1 GB/s"}],
+    )
+    assert run.jobs["device"].tolist() == ["far/0"]
