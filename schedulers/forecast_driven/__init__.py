@@ -185,6 +185,7 @@ class ForecastDriven(Greedy):
         else:  # it goes behind all jobs that can still be on time, whose order is far below this
             self._lost.add(job.id)
             self.loop.add(waiting._replace(order=1e12 * (abs(waiting.order) + 1e-9)))
+            cluster.call_again(cluster.next_step_s())  # this round may be past it, and no other may come
 
     def _explain(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> None:
         if not (cluster.explaining and cluster.pack(job, sizes)):

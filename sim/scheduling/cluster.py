@@ -492,13 +492,15 @@ class Cluster:
         if all(map(operator.is_, wanted, plain)):
             return plain
         sizes = tuple(map(_at_least_minimum, job.tasks, wanted))
-        if all(a[0] <= b[0] and a[1] <= b[1] and a[2] <= b[2] for a, b in zip(sizes, plain, strict=True)):
+        # Smaller sizes are sure to fit only for one task. Several may be packed in another order, and then fail.
+        if len(sizes) == 1 and all(map(operator.le, sizes[0], plain[0])):
             return sizes
         for _ in range(6):
             if self._empty.pack(job, sizes):
                 return sizes
             sizes = tuple(map(self._nearer, job.tasks, sizes))
-        return tuple(Resources(*map(min, size, most)) for size, most in zip(sizes, plain, strict=True))
+        sizes = tuple(Resources(*map(min, size, most)) for size, most in zip(sizes, plain, strict=True))
+        return sizes if self._empty.pack(job, sizes) else plain
 
     def _nearer(self, task: Task, size: Resources) -> Resources:
         """No more than the largest device or, if it is within that, half way back to the request."""

@@ -1,12 +1,13 @@
 """`forecast-driven` in cases that can be worked out by hand, and its dial on a generated trace."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
-from worlds import owner, owner_from_start, play, scenario
+from worlds import owner, owner_from_start, play, scenario, seeds
 
 import sim
 from schedulers.forecast_driven import ForecastDriven, placing
@@ -354,3 +355,18 @@ def test_weighing_only_the_contenders_decides_as_weighing_all(tmp_path, monkeypa
     monkeypatch.setattr(placing, "_with_owners", lambda *given: asked.append(1) or weigh(*given[:-1], 200))
     pd.testing.assert_frame_equal(pruned.jobs, play(tmp_path, rows, **world).jobs)
     assert asked
+
+
+@pytest.mark.parametrize("seed", seeds(2, 12))
+@pytest.mark.parametrize("enforcement", ["strict", "borrow"])
+def test_no_gang_is_left_waiting_on_an_empty_cluster(tmp_path, enforcement, seed):
+    """Many of these gangs have deadlines, and some fit only when nothing else runs."""
+    noisy = {"name": "noisy", "predictor": "oracle", "spread": 0.5}
+    policies = {
+        name: {"scheduler": name, "predictor": noisy} for name in ("forecast-driven", "predicted-size")
+    }
+    settings = {"seeds": seed + 1, "enforcement": enforcement, "policies": policies, "decisions": False}
+    results = sim.run(
+        Path(__file__).parents[1] / "golden/strict.yaml", tmp_path, settings=settings, figures=False
+    )
+    assert not results.summary["jobs_unfinished"].any()
