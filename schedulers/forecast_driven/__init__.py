@@ -138,8 +138,9 @@ class ForecastDriven(Greedy):
         if placement is None:
             self._explain(job, sizes, cluster)
             return None
-        shrunk = self._sizer.shrunk(job, sizes) if self._sizes_jobs() and not cluster.ran_s(job) else sizes
-        return Placement(job, placement.devices, shrunk, "the best balance of time, lateness and crowding")
+        is_new = self._sizes_jobs() and not cluster.ran_s(job)
+        final = self._sizer.renewed(placement, sizes) if is_new else sizes
+        return Placement(job, placement.devices, final, "the best balance of time, lateness and crowding")
 
     def place_within(
         self, room: Space, job: Job, sizes: tuple[Resources, ...], cluster: Cluster

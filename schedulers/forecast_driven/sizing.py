@@ -11,7 +11,7 @@ from schedulers.forecast_driven.price import Price
 from schedulers.shared.measures import smallest_card_gb
 from schedulers.shared.run_times import UNKNOWN_S
 from schedulers.shared.scales import once_per_workload, per_contested_capacity
-from sim import EPS, Cluster, Job, Part, Resources, Task
+from sim import EPS, Cluster, Job, Part, Placement, Resources, Task
 
 TYPICAL = 0.72
 """An allocation fits best at the quantile 1 ÷ (1 + fit), which is near this one for fits from 0.3 to 0.8."""
@@ -103,8 +103,12 @@ class Sizer(Part):
             sized = self._sized[job.id] = Sized(job.workload, sizes, limits, work_s, footprint)
         return sized
 
-    def shrunk(self, job: Job, sizes: Sequence[Resources]) -> Sequence[Resources]:
-        """For a job that is about to start: no more memory than what has been learnt while it waited calls for."""
+    def renewed(self, placement: Placement, sizes: Sequence[Resources]) -> Sequence[Resources]:
+        """For a job that is about to start: the memory that what has been learnt while it waited calls for.
+
+        It grows only under hard limits, and only if its devices have that free.
+        """
+        job = placement.job
         if job.id not in self._renewed:
             asks = not job.kills and any(task.request.memory for task in job.tasks)
             if not asks or (fresh := self._cluster.predicted_again(job)) is job:
@@ -112,10 +116,13 @@ class Sizer(Part):
             self._renewed.add(job.id)
             del self._sized[job.id]
             self.of(fresh)
-        return [
-            size._replace(memory=min(size.memory, max(new.memory, task.minimum.memory)))
+        wanted = [
+            size._replace(memory=max(new.memory, task.minimum.memory))
             for task, size, new in zip(job.tasks, sizes, self.of(job).sizes, strict=True)
         ]
+        if self._strict and self._cluster.plan().try_hold(placement._replace(sizes=wanted)):
+            return wanted
+        return list(map(min, sizes, wanted))
 
     def width(self, job: Job) -> float:
         """The largest share of the cluster that it requests."""

@@ -311,7 +311,7 @@ def test_held_jobs_all_run_once_a_lost_device_returns(tmp_path):
 
 @pytest.mark.parametrize("enforcement", ["borrow", "strict"])
 def test_more_risk_buys_shorter_waits_with_more_kills(tmp_path, enforcement):
-    rng, jobs = np.random.default_rng(0), 700
+    rng, jobs = np.random.default_rng(0), 2100
     rows = [
         {"submit_s": 6 * i, "cpu_request": 0.1, "memory_request": 8, "memory_use": use, "group": "g"}
         for i, use in enumerate(rng.lognormal(0, 0.6, jobs))
