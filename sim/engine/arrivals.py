@@ -187,8 +187,8 @@ class Arrivals:
         alone = list(map(self._alone, self._kind[first : rows[-1]].tolist()))
         if self.predictions:
             predicted = zip(alone, self.predictions.batch(first, rows[-1]), strict=True)
-            before = Task._fields.index("predictions")  # a slice is faster than `_replace`
-            alone = [(Task(*task[:before], made),) for (task,), made in predicted]
+            # The seven fields before `predictions`. A slice is faster than `_replace`.
+            alone = [(Task(*task[:7], made),) for (task,), made in predicted]
         if len(alone) == len(rows) - 1:
             return alone
         return [tuple(chain(*alone[a - first : b - first])) for a, b in pairwise(rows)]

@@ -194,7 +194,7 @@ def _plan(world: World) -> tuple[Floats, Floats, Floats]:
         speed, fastest = mean_speed(world.devices, workload.fitting), world.devices.speed[workload.fitting]
         tasks = workload.trace.tasks
         top = task_speeds(tasks, fastest.max(initial=speed), "profile_top_speed")
-        parts.append([tasks["working_s"], task_speeds(tasks, speed), top])
+        parts.append(np.array([tasks["working_s"], task_speeds(tasks, speed), top]))
     zero_s, speeds, most = np.concatenate(parts, axis=1)
     return zero_s, speeds, most
 

@@ -13,7 +13,7 @@ from sim.model.profiles import Pairs, ProfileTable
 from sim.model.trace import Ledger, Trace
 from sim.scenario.sources import PairsTable, ProfilesTable, SideTable, Workload
 from sim.scenario.table_file import plain
-from sim.traces.generators import assumed_profiles
+from sim.traces import assumed_profiles
 from sim.traces.tables.own_columns import read_columns
 
 ELASTIC = ("min_instances", "max_instances")
