@@ -40,15 +40,20 @@ class Segments:
         self.spells, self.rows, self.world = history.spells, _merged(history.spells), history.world
         """`rows` has one spell for each segment, at its mean pace."""
         traces = [workload.trace for workload in self.world.workloads]
-        self._demands = np.concatenate([each.demands.table for each in self.world.workloads])
+        demands = [each.demands.table for each in self.world.workloads]
+        self._demands = np.concatenate(demands) if demands[1:] else demands[0]
         self._requests = np.concatenate([requests(trace.tasks)[trace.instances["task"]] for trace in traces])
         self._workload = np.repeat(np.arange(len(traces)), [len(trace.instances) for trace in traces])
 
     def chunks(self, start_s: float, end_s: float, devices: Mask | None = None) -> Iterator[Holdings]:
         """What reaches into a window on some `devices`, a part at a time."""
-        spells, usage = self.spells.take(_within(self.spells, start_s, end_s, devices)), self.world.usage
-        for some in in_parts(usage, spells, 2 * CHUNK) if len(spells) else ():
-            yield self._holdings(spells[some], pieces(usage, spells[some], start_s, end_s), start_s, end_s)
+        within, usage = _within(self.spells, start_s, end_s, devices), self.world.usage
+        for start in range(0, len(within), 20 * CHUNK):  # a copy of all the spells would double the log
+            spells = self.spells.take(within[start : start + 20 * CHUNK])
+            for some in in_parts(usage, spells, 2 * CHUNK):
+                yield self._holdings(
+                    spells[some], pieces(usage, spells[some], start_s, end_s), start_s, end_s
+                )
 
     def _demand(self, rows: Rows) -> Floats:
         """A column for each of `_DEMANDS`."""

@@ -132,11 +132,14 @@ def _learns_from_ends(scheduler: Part) -> bool:
 
 def _parquet(table: pd.DataFrame) -> bytes:
     """A part at a time, since encoding takes several times a table's own memory."""
-    file, whole = io.BytesIO(), pa.Table.from_pandas(table, preserve_index=False, nthreads=1)
-    text = [field.name for field in whole.schema if not pa.types.is_floating(field.type)]
-    pq.write_table(
-        whole, file, row_group_size=10_000, compression="zstd", use_dictionary=text, write_page_checksum=True
-    )
+    file, schema = io.BytesIO(), pa.Schema.from_pandas(table, preserve_index=False)
+    text = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    with pq.ParquetWriter(
+        file, schema, compression="zstd", use_dictionary=text, write_page_checksum=True
+    ) as writer:
+        for start in range(0, len(table) or 1, 200_000):
+            part = pa.Table.from_pandas(table.iloc[start : start + 200_000], schema, False, nthreads=1)
+            writer.write_table(part, row_group_size=10_000)
     return file.getvalue()
 
 
