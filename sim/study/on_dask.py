@@ -30,6 +30,8 @@ _SETTINGS = {
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.admin.large-graph-warning-threshold": "100 GB",
     "distributed.worker.daemon": False,
+    # Dask's low threshold makes a worker ask the system anew for each large array, which is slow.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
     "logging.distributed": "critical",
 }
 
