@@ -62,7 +62,7 @@ def test_measured_power(real):
         (fgd, "validate-fgd", {"seeds": [1, 2], "workers": 1}, 7),
         (cold_starts, "", {"seeds": 4, "jobs": 5000}, 4),
         (gavel_types, "validate-gavel-types", {}, 2),
-        (pollux, "validate-pollux", {"workloads": [1], "errors": [0]}, 4),
+        (pollux, "validate-pollux", {"workloads": [1], "errors": [0]}, 2),
         (queues, "", {"seeds": 6, "jobs": 2500, "workers": 1}, 5),
     ],
 )

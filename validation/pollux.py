@@ -98,7 +98,9 @@ def compare(
                 Comparison(f"{name}, workload {number}, mean completion, s", ours, theirs, 0.06 * theirs)
             )
         ours, theirs = pd.DataFrame(rows)[["ours", "reference"]].mean()
-        yield from (*rows, Comparison(f"{name}, all workloads", ours, theirs, 0.03 * theirs))
+        yield from rows
+        if len(rows) == 8:  # the closer bound is for the mean of all
+            yield Comparison(f"{name}, all workloads", ours, theirs, 0.03 * theirs)
     for error in errors:
         ours = pd.Series([forecast_driven(number, error) for number in workloads]).mean()
         yield Comparison(

@@ -385,7 +385,9 @@ def test_mistakes_bind_nothing(cluster, options, message):
 
 
 @pytest.mark.release
-def test_200_pods_go_to_20_unequal_nodes_as_in_the_simulator(cluster, tmp_path):
+def test_200_pods_go_to_20_unequal_nodes_as_in_the_simulator(cluster, tmp_path, monkeypatch):
+    # Ties are drawn by a device's name, and the node n05 is the simulator's n05/0.
+    monkeypatch.setattr(sim.Cluster, "lots", np.linspace(0.9, 0, 20))
     draw = np.random.default_rng(1)
     pools = {
         f"n{i:02}": {
