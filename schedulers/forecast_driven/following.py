@@ -106,7 +106,7 @@ class Following(Part):
         if self._strict:
             missed = np.zeros_like(use)
             missed[:, 0] = self._cluster.throttled(tasks.jobs)
-            missed[:, 2] = tasks.at_limit(self._cluster)[:, 2] & (tasks.allocation[:, 2] < 1)
+            missed[:, 2] = tasks.used_up()[:, 2] & (tasks.allocation[:, 2] < 1)
             return np.asarray(use * missed)
         missed = np.maximum(use - _with_gpu_memory(tasks.allocation, tasks), 0)
         missed[:, 2:] *= is_share(tasks.allocation[:, 2:])

@@ -20,11 +20,8 @@ class Patient(Greedy):
 
     def waits(self, job: Job, for_s: float, why: str, cluster: Cluster) -> bool:
         """Whether less than `for_s` has passed since the job entered the queue. If so, `place` should refuse it."""
-        if (
-            not cluster.now + SLIVER_S
-            < (until_s := self._queued_s.get(job.id, job.submit_s) + for_s)
-            < math.inf
-        ):
+        until_s = self._queued_s.get(job.id, job.submit_s) + for_s
+        if not cluster.now + SLIVER_S < until_s < math.inf:
             return False
         self._patient_until_s = until_s
         cluster.explain(job, why)

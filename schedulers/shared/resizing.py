@@ -110,18 +110,18 @@ class Tasks:
         wanted = as_allocation(wanted, self.gpu_gb)
         wanted = np.where(np.isnan(wanted) | (self.instances[:, None] == 0), held, wanted)
         if cluster.enforcement == "strict":
-            wanted = np.maximum(wanted, CATCH_UP * held * self.at_limit(cluster))
+            at_limit = self.used_up()
+            at_limit[:, 0], at_limit[:, 1] = at_limit[:, 0] & cluster.throttled(self.jobs), False
+            wanted = np.maximum(wanted, CATCH_UP * held * at_limit)
         if cluster.has_owner.any():
             wanted[:, 0] = np.maximum(wanted[:, 0], held[:, 0] * self._squeezed(cluster))
         wanted = np.maximum(wanted, self.minimum)
         wanted[:, 2] = np.where(is_share(held[:, 2]), np.minimum(wanted[:, 2], 1.0), held[:, 2])
         return wanted
 
-    def at_limit(self, cluster: Cluster) -> Mask:
-        """Where hard limits held the tasks back. A GPU tells no more than that its share was used up."""
-        used_up = self.use[:, :3] > self.allocation * (1 - 1e-6)
-        used_up[:, 0], used_up[:, 1] = used_up[:, 0] & cluster.throttled(self.jobs), False
-        return np.asarray(used_up)
+    def used_up(self) -> Mask:
+        """Where the last sample reached the allocation. For a GPU, that is the only sign of throttling."""
+        return np.asarray(self.use[:, :3] > self.allocation * (1 - 1e-6))
 
     def _squeezed(self, cluster: Cluster) -> Mask:
         """Throttled beside an owner. Its use then shows what the owner leaves, and not what it needs."""

@@ -161,9 +161,8 @@ def _check_pairs(trace: Trace) -> None:
         raise ContinuumError(
             "`pairs` needs jobs with a `profile`: a column of the trace, or `draw` under `profiles`."
         )
-    if (listed := {profile for profile, _, _ in trace.pairs}) and not trace.tasks["profile"].isin(
-        listed
-    ).any():
+    listed = {profile for profile, _, _ in trace.pairs}
+    if listed and not trace.tasks["profile"].isin(listed).any():
         raise ContinuumError(
             f"No job has a profile that `pairs` lists, such as '{min(listed)}'. "
             f"{suggest(min(listed), set(trace.tasks['profile']))}"

@@ -1,9 +1,9 @@
 """A workload's load: its requested resource-seconds, as a share of the scarcest resource."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -45,22 +45,20 @@ def slots(tasks: pd.DataFrame, devices: Devices, among: Ints) -> Floats:
     return total
 
 
-def admitted(trace: Trace, source: AnyWorkload, devices: Devices, among: Ints) -> Mask:
-    """The tasks of the jobs that can run at all. The others will be rejected, and put no load on anything."""
-    first, tasks = trace.first_tasks(), trace.tasks
-    held = slots(tasks, devices, among)
-    for rows, speeds, resource in _by_profile(trace, source, devices):
-        rows = rows[requests(tasks)[rows, resource] > 0]
-        held[rows] = slots(tasks.iloc[rows], devices, among[speeds[among] > 0])
-    fits = held >= tasks.get("min_instances", tasks["instances"]).fillna(tasks["instances"]).to_numpy()
-    return np.repeat(np.logical_and.reduceat(fits, first), np.diff(first, append=len(fits)))
+class Profiled(NamedTuple):
+    """The tasks of one profile and size."""
+
+    rows: Ints
+    speeds: Floats
+    """On every device."""
+    resource: int
+    """The one that does their work."""
 
 
-def _by_profile(trace: Trace, source: AnyWorkload, devices: Devices) -> Iterator[tuple[Ints, Floats, int]]:
-    """The tasks of each profile and size, their speed on every device, and the resource that does their work."""
+def by_profile(trace: Trace, source: AnyWorkload, devices: Devices) -> list[Profiled]:
     if not (trace.profiles and source.profiles):
-        return
-    profiles = Profiles(trace.profiles, devices, source.profiles.measured_on)
+        return []
+    profiles, found = Profiles(trace.profiles, devices, source.profiles.measured_on), []
     jobs = np.isin(np.arange(len(trace.tasks)), trace.first_tasks()).cumsum()  # copies share their names
     tasks = trace.tasks.assign(job=jobs)
     on_gpus = tasks["gpu_request"].groupby(jobs).transform("max") > 0
@@ -68,15 +66,27 @@ def _by_profile(trace: Trace, source: AnyWorkload, devices: Devices) -> Iterator
     for rows in map(np.asarray, cases.groupby(list(cases)).indices.values()):
         profile, size, resource = cases.iloc[rows[0]]
         if profile:
-            yield rows, profiles.speeds(profile, size), resource
+            found.append(Profiled(rows, profiles.speeds(profile, size), resource))
+    return found
 
 
-def profile_speeds(trace: Trace, source: AnyWorkload, devices: Devices, among: Ints) -> dict[str, Floats]:
+def admitted(trace: Trace, profiled: list[Profiled], devices: Devices, among: Ints) -> Mask:
+    """The tasks of the jobs that can run at all. The others will be rejected, and put no load on anything."""
+    first, tasks = trace.first_tasks(), trace.tasks
+    held = slots(tasks, devices, among)
+    for rows, speeds, resource in profiled:
+        rows = rows[requests(tasks.iloc[rows])[:, resource] > 0]
+        held[rows] = slots(tasks.iloc[rows], devices, among[speeds[among] > 0])
+    fits = held >= tasks.get("min_instances", tasks["instances"]).fillna(tasks["instances"]).to_numpy()
+    return np.repeat(np.logical_and.reduceat(fits, first), np.diff(first, append=len(fits)))
+
+
+def profile_speeds(
+    trace: Trace, profiled: list[Profiled], devices: Devices, among: Ints
+) -> dict[str, Floats]:
     """For each task with a profile: its mean and top speed where it can run, and that part of the capacity."""
-    if source.service or not trace.profiles:
-        return {}
     found = np.full((len(trace.tasks), 3), np.nan)
-    for rows, speeds, resource in _by_profile(trace, source, devices):
+    for rows, speeds, resource in profiled:
         speeds, capacity = speeds[among], devices.capacity[among, resource]
         if (usable := capacity * (speeds > 0)).any():
             mean = np.average(speeds, weights=usable)
@@ -116,8 +126,8 @@ class Capacity:
         speeds = 1.0 if self.source.service else self.devices.speed[self.fitting, None]
         total = (self.devices.capacity[self.fitting] * speeds).sum(axis=0)
         held = rows["count"] * (self.work_s(trace) if work_s is None else work_s)
-        by_profile = task_speeds(trace.tasks, self.speed) * task_speeds(trace.tasks, 1.0, "profile_reach")
-        weights = counted * (self.speed / by_profile)
+        effective = task_speeds(trace.tasks, self.speed) * task_speeds(trace.tasks, 1.0, "profile_reach")
+        weights = counted * (self.speed / effective)
         asked = (np.bincount(rows["task"], held, len(counted)) * weights) @ requests(trace.tasks)
         return float((asked[total > 0] / total[total > 0]).max(initial=0))
 

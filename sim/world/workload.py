@@ -118,8 +118,10 @@ class Admission:
 
     def marked(self, trace: Trace) -> Trace:
         """With the tasks that are `admitted`, and the speeds of those with a profile."""
-        speeds = load.profile_speeds(trace, self.source, self.devices, self.allowed)
-        admitted = load.admitted(trace, self.source, self.devices, self.allowed)
+        profiled = load.by_profile(trace, self.source, self.devices)
+        admitted = load.admitted(trace, profiled, self.devices, self.allowed)
+        has_speeds = trace.profiles and not self.source.service  # a service follows the clock
+        speeds = load.profile_speeds(trace, profiled, self.devices, self.allowed) if has_speeds else {}
         return replace(trace, tasks=trace.tasks.assign(admitted=admitted, **speeds))
 
     @cached_property

@@ -160,7 +160,10 @@ def trade_offs(study: Study, looks: Looks) -> Iterator[Sheet]:
 
 
 def _path(axes: Axes, means: pd.DataFrame, names: Sequence[str], look: Look) -> None:
-    """A policy that the sweep leaves as it is has one marker, and no label. More labels than four would overlap."""
+    """A policy that the sweep leaves as it is has one marker, and no label.
+
+    Once the axes have four labels, further curves get none, since they would overlap.
+    """
     axes.plot(*means.to_numpy().T, **look.style())
     if len(distinct := means.dropna().drop_duplicates()) > 1 and len(axes.texts) < 4:
         for place, x, y in distinct.itertuples():
