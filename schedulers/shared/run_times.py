@@ -79,22 +79,12 @@ def _plan(
     """
     demand, slowed, evicted = (ahead.allocated[row, 0] + more_cores) * ahead.used_share, False, False
     spare_gb = ahead.capacity[row, 1] - ahead.allocated[row, 1] - more_gb
+    own, capacity, factor = cores * ahead.used_share, ahead.capacity[row, 0], ahead.interference[row]
     for period in range(len(done) - 1):
         evicted = evicted or ahead.owner_memory[row, period] > spare_gb + 1e-6
-        share = (
-            SLOWEST
-            if evicted
-            else pace(
-                ahead.owner_cpu[row, case, period],
-                demand,
-                cores * ahead.used_share,
-                ahead.capacity[row, 0],
-                ahead.interference[row],
-            )
-        )
+        share = SLOWEST if evicted else pace(ahead.owner_cpu[row, case, period], demand, own, capacity, factor)
         done[period + 1], slowed = done[period] + ahead.period_s * share, slowed or share < 1
     return slowed
-
 
 @kernel
 def _done_by(done: Floats, ahead: Ahead, time_s: float) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from simpy import Environment, Event
 
 from sim.engine.state import Flow
-from sim.model.arrays import Floats, Ints, inlined, kernel
+from sim.model.arrays import Floats, Ints, kernel
 from sim.model.topology import BITS_PER_GB, Route, Topology
 
 RATE, SENT, THROUGH, FLOWS = range(4)
@@ -197,7 +197,7 @@ def _set_rates(
     return first, delay
 
 
-@inlined
+@kernel
 def _used(links: Ints, lane: int) -> Ints:
     count = links.shape[1]
     while links[lane, count - 1] < 0:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.model.arrays import Floats, Ints, inlined, kernel
+from sim.model.arrays import Floats, Ints, kernel
 from sim.model.job import Job, Task, requested
 from sim.scheduling.cluster import Cluster
 
@@ -70,13 +70,13 @@ def _expected(cpu: Features, memory: Features, chances: Floats) -> Floats:
     return load
 
 
-@inlined
+@kernel
 def _log(value: float) -> float:
     """Amounts span orders of magnitude. One that is not known is 0."""
     return math.copysign(min(math.log1p(abs(value)), BOUND), value) if math.isfinite(value) else 0.0
 
 
-@inlined
+@kernel
 def _share(part: float, whole: float) -> float:
     return min(max(part / whole, 0.0), BOUND) if whole > 0 and math.isfinite(part) else 0.0
 

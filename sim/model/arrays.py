@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar, cast
@@ -32,10 +33,13 @@ def kernel(function: F) -> F:
     function.__qualname__ += (
         "_" + hashlib.sha256(repr(_compiled_in(function.__globals__, [])).encode()).hexdigest()[:8]
     )
+    # A call from one kernel to another, or a test for division by 0, makes Numba count the references to each array.
+    # Without both, an inner loop is up to three times as fast. A division by 0 then gives what it does in NumPy.
+    compiled = partial(njit, forceinline=True, error_model="numpy")
     try:
-        return cast(F, njit(cache=True)(function))
+        return cast(F, compiled(cache=True)(function))
     except RuntimeError:  # Numba found no folder that it may write to, so each process compiles for itself
-        return cast(F, njit(function))
+        return cast(F, compiled()(function))
 
 
 def _compiled_in(names: dict[str, Any], seen: list[str]) -> list[object]:
@@ -50,13 +54,6 @@ def _compiled_in(names: dict[str, Any], seen: list[str]) -> list[object]:
                 file = Path(member.py_func.__code__.co_filename)
                 found += [file.is_file() and file.read_bytes(), _compiled_in(scope, seen)]
     return found
-
-
-def inlined(function: F) -> F:
-    """A kernel's helper, compiled into its callers: a call in their inner loop would cost more than its work."""
-    from numba import njit
-
-    return cast(F, njit(inline="always")(function))
 
 
 def read_only(array: A) -> A:

@@ -5,13 +5,13 @@
 
 import numpy as np
 
-from sim.model.arrays import Floats, Ints, inlined, kernel
+from sim.model.arrays import Floats, Ints, kernel
 from sim.model.rounding import EPS
 
 MANY = 10**7
 
 
-@inlined
+@kernel
 def has_room(free: Floats, device: int, cpu: float, memory: float, gpu: float) -> bool:
     """The quick test, which does not look at single GPUs."""
     return bool(
@@ -19,7 +19,7 @@ def has_room(free: Floats, device: int, cpu: float, memory: float, gpu: float) -
     )
 
 
-@inlined
+@kernel
 def slots(free: Floats, cards: Floats, device: int, cpu: float, memory: float, gpu: float) -> int:
     """How many instances of this size fit on a device that `has_room`."""
     most = float(MANY)
@@ -63,7 +63,7 @@ def total_slots(free: Floats, cards: Floats, copies: Floats, sizes: Floats) -> F
     return totals
 
 
-@inlined
+@kernel
 def has_cards(cards: Floats, device: int, gpu: float) -> bool:
     """Whether one instance fits on a device that `has_room`. Quicker than counting its `slots`."""
     usable, share = 0, min(gpu, 1.0)

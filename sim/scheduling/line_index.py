@@ -11,7 +11,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from sim.model import packing
-from sim.model.arrays import Floats, Ints, Mask, inlined, kernel
+from sim.model.arrays import Floats, Ints, Mask, kernel
 from sim.model.device_sets import key_of
 from sim.model.job import Resources
 from sim.scheduling.cluster import Cluster
@@ -94,12 +94,12 @@ class LineIndex:
         return self._device_sets[key]
 
 
-@inlined
+@kernel
 def _after(table: Floats, row: int, others: Floats, other: int) -> bool:
     return bool((table[row, ORDER], table[row, TICKET]) > (others[other, ORDER], others[other, TICKET]))
 
 
-@inlined
+@kernel
 def _may_fit(table: Floats, row: int, roomiest: Floats) -> bool:
     return packing.has_room(roomiest, 0, table[row, 0], table[row, 1], table[row, 2])
 

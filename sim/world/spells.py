@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sim.model.arrays import Floats, Ints, inlined, kernel
+from sim.model.arrays import Floats, Ints, kernel
 from sim.model.rounding import SLIVER_S
 from sim.model.usage import Usage
 
@@ -80,7 +80,7 @@ def _spans(times: Floats, firsts: Ints, spells: Spells, start_s: float, end_s: f
     return spans
 
 
-@inlined
+@kernel
 def _sample_at(times: Floats, position: float) -> int:
     """Most series are evenly spaced, and a guess from that spares a search through memory."""
     if 0 <= position < times[-1]:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sim.model.arrays import Floats, Ints, inlined, kernel
+from sim.model.arrays import Floats, Ints, kernel
 from sim.model.rounding import EPS
 
 SAMPLE, STOP, POSITION, PACE, NUMBER, SERVICE, CPU_LIMIT, MEMORY_LIMIT, GPUS, GPU_MEMORY, COLUMNS = range(11)
@@ -56,14 +56,14 @@ def calm_s(
     return float(time_s)
 
 
-@inlined
+@kernel
 def _due_s(times: Floats, moving: Floats, i: int, sample: int) -> float:
     if sample + 1 == moving[i, STOP] or moving[i, PACE] == 0:
         return math.inf
     return float((times[sample + 1] - moving[i, POSITION]) / moving[i, PACE])
 
 
-@inlined
+@kernel
 def _asked(values: Floats, moving: Floats, samples: Ints) -> tuple[float, float]:
     cpu = memory = 0.0
     for i in range(len(moving)):
@@ -72,7 +72,7 @@ def _asked(values: Floats, moving: Floats, samples: Ints) -> tuple[float, float]
     return cpu, memory
 
 
-@inlined
+@kernel
 def _disturbs(values: Floats, moving: Floats, i: int, sample: int) -> bool:
     """Whether a sample needs an event, whatever the others on the device demand."""
     killed = values[sample, 1] > moving[i, MEMORY_LIMIT] + EPS
@@ -83,7 +83,7 @@ def _disturbs(values: Floats, moving: Floats, i: int, sample: int) -> bool:
     return bool(killed or throttled or on_gpus)
 
 
-@inlined
+@kernel
 def _moves_above(values: Floats, sample: int, column: int, level: float) -> bool:
     new, old = values[sample, column], values[sample - 1, column]
     return bool(new != old and max(new, old) > level)
