@@ -8,7 +8,7 @@ from schedulers.forecast_driven.bill import Bill
 from schedulers.forecast_driven.deadlines import Deadlines
 from schedulers.shared.emptying import by_gpu, in_use
 from schedulers.shared.measures import there_and_back_s, until_ready_s
-from schedulers.shared.run_times import UNKNOWN_S, Ahead, new_seats, prospect, when_idle
+from schedulers.shared.run_times import UNKNOWN_S, Ahead, at_best, blank_plan, new_seats, prospect, when_idle
 from sim import EPS, Cluster, Floats, Ints, Job, Mask, Resources, kernel
 
 LATE = 100.0
@@ -118,17 +118,24 @@ def _with_owners(
 ) -> tuple[Floats, float]:  # fmt: skip
     """The cost on each device, and the added misses on the best. `fixed` is the part that no owner changes.
 
-    An owner only adds to a cost. So forecasts are weighed only for the devices that could be among the `needed` best.
+    An owner only adds to a cost. So a device is weighed as idle, then in its lightest case, and then in all cases,
+    and no further once it cannot be among the `needed` best.
     """
-    cost, misses = np.empty(len(own)), np.empty(len(own))
+    cost, misses, done = np.empty(len(own)), np.empty(len(own)), blank_plan(ahead)
+
+    def weigh(row: int, outcome: tuple[float, float]) -> float:
+        run_s, misses[row] = outcome
+        cost[row] = fixed[row] + run_s / work_s + LATE * misses[row]
+        return float(cost[row])
+
+    first = 0
     for row in range(len(own)):
-        run_s, misses[row] = when_idle(own[row])
-        cost[row] = fixed[row] + run_s / work_s + LATE * misses[row]
-    best = np.full(needed, np.inf)
-    for row in np.argsort(cost, kind="mergesort"):
-        if cost[row] > best.max():
-            break
-        run_s, misses[row] = prospect(ahead, row, own[row], seats[devices[row]], cpu, memory)
-        cost[row] = fixed[row] + run_s / work_s + LATE * misses[row]
-        best[best.argmax()] = min(best.max(), cost[row])
+        first = row if weigh(row, when_idle(own[row])) < cost[first] else first
+    best, bar = np.full(needed, np.inf), np.inf
+    for turn in range(len(own)):
+        row = (first + turn) % len(own)
+        if cost[row] <= bar and weigh(row, at_best(done, ahead, row, own[row], cpu, memory)) <= bar:
+            whole = weigh(row, prospect(done, ahead, row, own[row], seats[devices[row]], cpu, memory))
+            best[best.argmax()] = min(best.max(), whole)
+            bar = best.max() + EPS
     return cost, misses[cost.argmin()]

@@ -82,9 +82,12 @@ def _plan(
     own, capacity, factor = cores * ahead.used_share, ahead.capacity[row, 0], ahead.interference[row]
     for period in range(len(done) - 1):
         evicted = evicted or ahead.owner_memory[row, period] > spare_gb + 1e-6
-        share = SLOWEST if evicted else pace(ahead.owner_cpu[row, case, period], demand, own, capacity, factor)
+        share = (
+            SLOWEST if evicted else pace(ahead.owner_cpu[row, case, period], demand, own, capacity, factor)
+        )
         done[period + 1], slowed = done[period] + ahead.period_s * share, slowed or share < 1
     return slowed
+
 
 @kernel
 def _done_by(done: Floats, ahead: Ahead, time_s: float) -> float:
@@ -114,7 +117,7 @@ def _late(seat: Floats, done: Floats, ahead: Ahead) -> float:
 
 @kernel
 def when_idle(seat: Floats) -> tuple[float, float]:
-    """The best that a device can offer: the run time, and the chance of being late, if nothing slows the job."""
+    """The run time, and the chance of being late, if nothing slows the job."""
     late = (
         0.0 if seat[DEADLINE] == np.inf else chance_late(seat[WORK], seat[DONE], seat[DEADLINE] - seat[SINCE])
     )
@@ -122,16 +125,26 @@ def when_idle(seat: Floats) -> tuple[float, float]:
 
 
 @kernel
+def at_best(
+    done: Floats, ahead: Ahead, row: int, own: Floats, cpu: float, memory: float
+) -> tuple[float, float]:
+    """The run time and the chance of being late in the lightest case. No `prospect` is better."""
+    if _cases(ahead, row) and _plan(done, ahead, row, 0, cpu, cpu, memory):
+        return _run_s(own, done, ahead), _late(own, done, ahead)
+    return when_idle(own)
+
+
+@kernel
 def prospect(
-    ahead: Ahead, row: int, own: Floats, others: Floats, cpu: float, memory: float
+    done: Floats, ahead: Ahead, row: int, own: Floats, others: Floats, cpu: float, memory: float
 ) -> tuple[float, float]:
     """If an instance takes the seat `own` beside the `others`: its expected run time, and the *added misses*.
 
     Those are its own chance of being late, plus the rise in that chance for each of the others.
     """
     idle_s, idle_late = when_idle(own)
-    run_s, misses, done = idle_s, idle_late, np.zeros(ahead.owner_cpu.shape[2] + 1)
-    for case in range(len(ahead.chances) * (ahead.has_owner[row] or ahead.interference[row] > 0) - 1, -1, -1):
+    run_s, misses = idle_s, idle_late
+    for case in range(_cases(ahead, row) - 1, -1, -1):
         if not _plan(done, ahead, row, case, cpu, cpu, memory):
             break  # no lighter use would slow it either
         added = _late(own, done, ahead) - idle_late
@@ -146,18 +159,29 @@ def prospect(
 
 
 @kernel
+def _cases(ahead: Ahead, row: int) -> int:
+    return len(ahead.chances) if ahead.has_owner[row] or ahead.interference[row] > 0 else 0
+
+
+@kernel
+def blank_plan(ahead: Ahead) -> Floats:
+    """Space for the work `done`, which the kernels here fill in again and again."""
+    return np.zeros(ahead.owner_cpu.shape[2] + 1)
+
+
+@kernel
 def prospects(ahead: Ahead, own: Floats, others: Floats, cpu: float, memory: float) -> tuple[Floats, Floats]:
     """The `prospect` on every device."""
-    run_s, misses = np.empty(len(own)), np.empty(len(own))
+    run_s, misses, done = np.empty(len(own)), np.empty(len(own)), blank_plan(ahead)
     for row in range(len(own)):
-        run_s[row], misses[row] = prospect(ahead, row, own[row], others[row], cpu, memory)
+        run_s[row], misses[row] = prospect(done, ahead, row, own[row], others[row], cpu, memory)
     return run_s, misses
 
 
 @kernel
 def chances_late(ahead: Ahead, seats: Floats) -> Floats:
     """For each seat of each device."""
-    late, done = np.zeros(seats.shape[:2]), np.zeros(ahead.owner_cpu.shape[2] + 1)
+    late, done = np.zeros(seats.shape[:2]), blank_plan(ahead)
     for row in range(len(seats)):
         for seat in np.flatnonzero(seats[row, :, WORK]):
             for case, chance in enumerate(ahead.chances):

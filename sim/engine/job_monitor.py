@@ -44,7 +44,9 @@ class JobMonitor:
         self._cores = series.most_cores(trace, world.devices.capacity[workload.devices, 0].max())
         self._caps = requests(trace.tasks) if trace.usage and trace.usage.capped else None
         self._plotted = np.isin(np.arange(len(trace.tasks)), workload.plotted)
-        self._bookmark = Bookmark(log, (self.ids.start, self.ids.stop))
+        own_rows = np.zeros(len(world.moves), bool)
+        own_rows[self._first_row : self._first_row + len(trace.instances)] = True
+        self._bookmark = Bookmark(log, own_rows)
         self._samples = Samples(len(trace.tasks), len(self._features), self._present)
         self._step, self._latest, self._memo = 0, np.zeros(0, spells.SPELL), dict[str, Any]()
         # A job that was under way when the run began has been monitored since it started.
@@ -102,7 +104,7 @@ class JobMonitor:
     def _catch_up(self, now: float) -> None:
         if (step := step_at(now, self.step_s)) > self._step:
             since_s, self._step = self._step * self.step_s, step
-            found = self._latest = self._bookmark.reaching(since_s)
+            found = self._latest = self._bookmark.reaching(since_s, step * self.step_s)
             tasks = found["task"] - self._first_id
             self._samples.append(
                 *spells.monitored(self._usage, found, tasks, since_s, step * self.step_s, self.step_s)

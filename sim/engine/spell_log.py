@@ -8,6 +8,7 @@ import numpy as np
 
 from sim.engine.logs import Log
 from sim.engine.state import Attempt, Instances
+from sim.model.arrays import Mask, kernel
 from sim.model.rounding import SLIVER_S
 from sim.world.spells import RUN, SPELL, Spells
 
@@ -117,19 +118,28 @@ def _both_ends(attempt: Attempt) -> list[tuple[Instances, int]]:
 class Bookmark:
     """Lets a reader who moves forward in time skip the spells that are behind it."""
 
-    def __init__(self, log: SpellLog, tasks: tuple[int, float] = (0, math.inf)) -> None:
-        """`tasks` are the first whose spells it reads, and the one after the last."""
-        self._log, self._tasks, self._read, self._ahead = log, tasks, 0, b""
+    def __init__(self, log: SpellLog, rows: Mask) -> None:
+        """It reads the spells of these `rows` of instances."""
+        self._log, self._rows, self._read, self._ahead = log, rows, 0, np.zeros(0, SPELL)
 
-    def reaching(self, time_s: float) -> Spells:
-        """The spells of the phase `run` that had not ended before this time."""
-        new = self._log.after(self._read)
-        self._read += len(new) // SPELL.itemsize
-        self._ahead = self._own(self._ahead + new, time_s).tobytes()
-        return self._own(b"".join([self._ahead, *self._log.open.values()]), time_s)
+    def reaching(self, since_s: float, until_s: float) -> Spells:
+        """The spells of the phase `run` that reach into this time."""
+        ended = np.frombuffer(self._ahead.tobytes() + self._log.after(self._read), SPELL)
+        self._read += len(ended) - len(self._ahead)
+        self._ahead = _chosen(ended, self._rows, since_s, math.inf)
+        spells = np.frombuffer(b"".join([self._ahead.tobytes(), *self._log.open.values()]), SPELL)
+        return _chosen(spells, self._rows, since_s, until_s)
 
-    def _own(self, packed: bytes, time_s: float) -> Spells:
-        spells, (first, stop) = np.frombuffer(packed, SPELL), self._tasks
-        own = (spells["task"] >= first) & (spells["task"] < stop) & (spells["phase"] == RUN)
-        own &= spells["end_s"] > time_s - SLIVER_S
-        return spells if own.all() else spells.compress(own)
+
+@kernel
+def _chosen(spells: Spells, rows: Mask, since_s: float, until_s: float) -> Spells:
+    chosen, count = np.empty_like(spells), 0
+    for spell in spells:
+        if (
+            rows[spell.row]
+            and spell.phase == RUN
+            and since_s - SLIVER_S < spell.end_s
+            and spell.start_s < until_s
+        ):
+            chosen[count], count = spell, count + 1
+    return chosen[:count]

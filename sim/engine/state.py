@@ -7,6 +7,7 @@ from typing import Any
 
 from simpy import Event
 
+from sim.engine.devices.virtual_time import VirtualClock, VirtualPace
 from sim.engine.predictions import Predictions
 from sim.model.arrays import Floats, Ints
 from sim.model.job import Hold, Job, Running
@@ -142,6 +143,7 @@ class DeviceState:
     gpu_type: str
     minds_gpus: bool
     """Whether jobs on one GPU may slow each other even though each keeps to its share."""
+    clock: VirtualClock
     instances: "list[Instances]" = field(default_factory=list)
     """Oldest first."""
     moving: "dict[Instances, None]" = field(default_factory=dict)
@@ -237,10 +239,12 @@ class Attempt:
     curve: Floats | None = None
     """Its pace at each step from `curve_from_s`, where an owner's load makes it vary."""
     curve_from_s: float = 0.0
+    virtual: VirtualPace | None = None
+    """Its pace on its device's clock, while it follows that. `pace` is then kept up to date only if it is `followed`."""
     timer: Event | None = None
     """Fires at its next milestone."""
     pace_since_s: float = 0.0
-    """Since when `pace` has held. Infinite along a curve."""
+    """Since when `pace` has held. Infinite if the pace varies, as along a curve."""
     moves: bool = False
     """Whether the job is a service or has a measured series. All of a job's instances move, or none."""
     followed: bool = False
@@ -298,6 +302,8 @@ class Instances:
     stepped: bool = False
     """Whether a steady job's memory has stepped up in the current spell."""
     curve: Floats | None = None
+    clock: VirtualClock | None = None
+    """Their device's, if they are their attempt's only ones and nothing slows them more than its fair shares of cores."""
     cpu: float = 0.0
     gpu: float = 0.0
     memory: float = 0.0
@@ -316,13 +322,8 @@ class Instances:
 
     def pause(self) -> None:
         self.cpu = self.gpu = self.memory = self.cpu_demand = self.gpu_demand = self.gpu_memory = 0.0
-        self.rate, self.curve, self.limit, self.overreaches, self.caps = (
-            self.speed,
-            None,
-            1.0,
-            False,
-            UNCAPPED,
-        )
+        self.rate, self.limit, self.overreaches, self.caps = self.speed, 1.0, False, UNCAPPED
+        self.curve = self.clock = None
 
 
 Flow = tuple[int, int, float]

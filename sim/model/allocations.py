@@ -126,13 +126,22 @@ class Allocations:
         if withheld < before - EPS:
             self.freed[device] = None
 
-    def allocated(self, devices: Ints) -> Floats:
-        """What jobs hold on each."""
-        held = self.empty.free.take(devices, axis=0) - self.space.free.take(devices, axis=0)
-        held[:, 1] -= self.owners_gb[devices]
+    def allocated(self) -> Floats:
+        """What jobs hold on each device."""
+        held = _held(self.empty.free, self.space.free, self.owners_gb, self.up)
         for (device, card), withheld in self._withheld.items():
-            held[devices == device, 1] -= 0 if card else withheld
-        return np.asarray(np.maximum(held, 0) * self.up[devices, None])
+            held[device, 1] = max(held[device, 1] - (0 if card else withheld), 0)
+        return held
+
+
+@kernel
+def _held(empty: Floats, free: Floats, owners_gb: Floats, up: Mask) -> Floats:
+    held = np.empty_like(free)
+    for device in range(len(free)):
+        for resource in range(3):
+            taken = empty[device, resource] - free[device, resource] - owners_gb[device] * (resource == 1)
+            held[device, resource] = max(taken, 0.0) * up[device]
+    return held
 
 
 @kernel

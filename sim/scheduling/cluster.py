@@ -334,11 +334,11 @@ class Cluster:
     @property
     def allocated(self) -> Floats:
         """What jobs hold on each device."""
-        return self.allocated_on(np.arange(len(self)))
+        return self._room.allocated()
 
     def allocated_on(self, devices: Ints) -> Floats:
         """What jobs hold on each of `devices`."""
-        return self._room.allocated(np.asarray(devices))
+        return self.allocated.take(devices, axis=0)
 
     @property
     def use(self) -> Floats:

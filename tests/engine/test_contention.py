@@ -134,15 +134,49 @@ def test_the_minimum_allocation_is_a_hundredth(tmp_path):
     assert run.ends == approx({"a": 10_000})
 
 
+def water_level(demands, weights, supply):
+    low, high = 0, 1e12
+    for _ in range(120):
+        level = (low + high) / 2
+        low, high = (level, high) if np.minimum(demands, level * weights).sum() < supply else (low, level)
+    return high
+
+
+def ends_event_by_event(submit_s, work_s, demands, weights, cores):
+    """Processor sharing, with every job's pace worked out anew at every event."""
+    left, ends, now = work_s.copy(), np.full(len(work_s), np.nan), 0.0
+    while np.isnan(ends).any():
+        on = (submit_s <= now) & np.isnan(ends)
+        pace = on * np.minimum(water_level(demands[on], weights[on], cores) * weights / demands, 1)
+        done_s = now + np.divide(left, pace, out=np.full(len(left), np.inf), where=on)
+        later = min(done_s.min(), submit_s[submit_s > now].min(initial=np.inf))
+        left, ends[done_s == later], now = left - pace * (later - now), later, later
+    return ends
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("start_s", [0, 80_000])
+def test_a_crowded_device_matches_processor_sharing(tmp_path, seed, start_s):
+    """Jobs join and leave the virtual clock as the level passes their demands. Some have no cores allocated."""
+    rng = np.random.default_rng(seed)
+    submit_s, work_s = start_s + np.sort(rng.uniform(0, 600, 80)), rng.uniform(5, 100, 80)
+    requests, demands = rng.choice([0, 0.5, 1, 2], 80), rng.uniform(0.1, 2.5, 80)
+    columns = {"submit_s": submit_s, "duration_s": work_s, "cpu_request": requests, "cpu_use": demands}
+    rows = [
+        {"job": f"j{i}", "memory_use": 0.5, "memory_peak": 1} | {name: it[i] for name, it in columns.items()}
+        for i in range(80)
+    ]
+    run = play(tmp_path, rows, {"box": {"cores": 8, "memory": 100, "overcommit": 20}})
+    expected = ends_event_by_event(submit_s, work_s, demands, np.maximum(requests, 1e-6), 8)
+    assert (expected - submit_s > 1.5 * work_s).sum() > 10
+    assert [run.ends[f"j{i}"] for i in range(80)] == approx(expected.tolist(), rel=0, abs=1e-6)
+
+
 @given(st.lists(st.tuples(st.floats(0, 9), st.floats(0.01, 9)), min_size=1, max_size=8), st.floats(0, 30))
 def test_fair_shares_match_a_search_for_the_water_level(pairs, supply):
     demands, weights = np.array(pairs).T.copy()
-    low, high = 0, 1e4
-    for _ in range(80):
-        level = (low + high) / 2
-        low, high = (level, high) if np.minimum(demands, level * weights).sum() < supply else (low, level)
-    got = fair_shares(demands, weights, np.array([supply]))[:, 0] * demands
-    assert got == approx(np.minimum(demands, high * weights), abs=1e-7)
+    got = fair_shares(demands, weights, np.array([supply]))[0][:, 0] * demands
+    assert got == approx(np.minimum(demands, water_level(demands, weights, supply) * weights), abs=1e-7)
 
 
 @pytest.mark.parametrize(("threshold", "share"), [(0.5, 0.5), (0.75, 0)])

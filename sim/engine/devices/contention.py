@@ -17,9 +17,12 @@ LEAST_WEIGHT = 1e-6
 
 
 @kernel
-def fair_shares(demands: Floats, weights: Floats, supplies: Floats) -> Floats:
-    """Delivered ÷ demanded under weighted max-min fairness: a row for each demand and a column for each supply."""
-    shares = np.ones((len(demands), len(supplies)))
+def fair_shares(demands: Floats, weights: Floats, supplies: Floats) -> tuple[Floats, float]:
+    """Delivered ÷ demanded under weighted max-min fairness: a row for each demand and a column for each supply.
+
+    Also gives the last supply's *level*: what a demand that is not met gets for each unit of its weight.
+    """
+    shares, level = np.ones((len(demands), len(supplies))), 0.0
     for column in range(len(supplies)):
         level, content = 0.0, -1
         while True:
@@ -36,15 +39,22 @@ def fair_shares(demands: Floats, weights: Floats, supplies: Floats) -> Floats:
         for i in range(len(demands)):
             if demands[i] > level * weights[i]:
                 shares[i, column] = level * weights[i] / demands[i]
-    return shares
+    return shares, level
 
 
-def _shares(asked: list[float], demanded: list[float], weights: list[float], supplies: Floats) -> Floats:
+def _shares(
+    asked: list[float], demanded: list[float], weights: list[float], supplies: Floats
+) -> tuple[Floats, float]:
     """The share of the trace's demand that each one gets. Under strict enforcement it may ask for less than all."""
-    shares = fair_shares(np.array(asked), np.maximum(weights, LEAST_WEIGHT), supplies)
+    shares, level = fair_shares(np.array(asked), np.maximum(weights, LEAST_WEIGHT), supplies)
     if asked != demanded:
         shares *= [[part / whole if whole else 1] for part, whole in zip(asked, demanded, strict=True)]
-    return shares
+    return shares, level
+
+
+def work_per_level(each: Instances) -> float:
+    """The pace of instances that are short of cores ÷ the level of their device's fair shares."""
+    return each.speed * max(each.hold.number * each.hold.size.cpu, LEAST_WEIGHT) / each.cpu_demand
 
 
 def limits(size: Resources, strict: bool) -> tuple[float, float, float]:
@@ -97,7 +107,7 @@ def _on_one_gpu(device: DeviceState, together: list[Instances]) -> list[float]:
     elif sum(asked) > 1 + EPS:
         weights = [each.hold.number * min(each.hold.size.gpu, 1) for each in together]
         demanded = [each.gpu_demand / each.hold.cards.bit_count() for each in together]
-        shares = _shares(asked, demanded, weights, np.ones(1))[:, 0].tolist()
+        shares = _shares(asked, demanded, weights, np.ones(1))[0][:, 0].tolist()
     else:
         shares = [1.0] * len(together)
     if device.minds_gpus and (count := sum(each.hold.number for each in together)) > 1:
@@ -164,31 +174,47 @@ def share_out(device: DeviceState, cores: Floats | None) -> list[Instances]:
 
     `cores` is what the jobs can have, for good or at each step of the owner's window. None if it is enough.
     """
-    instances = device.instances
+    instances, of_cards, clock = device.instances, _of_cards(device), None
     of_cores: dict[Instances, float] = {}
-    of_cards: dict[Instances, float] = {}
-    cards, device.short_cards = device.changed_cards | device.short_cards, 0
-    for card, together in by_card(device, cards):
-        for each, share in zip(together, _on_one_gpu(device, together), strict=True):
-            if share < 1:
-                device.short_cards |= card
-                of_cards[each] = min(of_cards.get(each, 1.0), share)
     curves: dict[Instances, Floats] = {}
     if cores is not None:
         weights = [each.hold.number * each.hold.size.cpu for each in instances]
         demanded = [each.cpu_demand for each in instances]
-        shares = _shares([each.cpu for each in instances], demanded, weights, cores)
+        shares, level = _shares([each.cpu for each in instances], demanded, weights, cores)
         if device.cpu_factor:
             shares = np.minimum(shares, _beside_on_cores(device, cores))
         if len(cores) > 1:
-            curves = {each: row * each.speed for each, row in zip(instances, shares, strict=True)}
+            curves = dict(zip(instances, shares, strict=True))
         else:
             of_cores = dict(zip(instances, shares[:, 0].tolist(), strict=True))
-    changed, device.slowed, device.granted = [], bool(curves), (of_cores, of_cards)
+            if not (device.cpu_factor or device.minds_gpus):
+                clock = device.clock = device.clock.at_rate(level)
+    changed, slowed, device.granted = [], bool(curves), (of_cores, of_cards)
     for each in instances:
-        share = min(each.limit, of_cores.get(each, 1.0), of_cards.get(each, 1.0))
-        device.slowed |= share < each.limit
-        if curves or each.curve is not None or each.rate != each.speed * share:
-            each.rate, each.curve = each.speed * share, curves.get(each)
+        share, own_clock, attempt = each.limit, None, each.attempt
+        if of_cards and of_cards.get(each, share) < share:
+            share, slowed = of_cards[each], True
+        if of_cores and (of_its_cores := of_cores[each]) < share:
+            if of_its_cores < share - EPS and len(attempt.instances) == 1 and not attempt.moves:
+                own_clock = clock
+            share, slowed = of_its_cores, True
+        if own_clock and each.clock is own_clock and not attempt.followed:
+            continue  # the clock has taken up the new rate
+        if curves or each.curve is not None or each.rate != each.speed * share or each.clock is not own_clock:
+            each.rate, each.clock = each.speed * share, own_clock
+            each.curve = curves[each] * each.speed if curves else None
             changed.append(each)
+    device.slowed = slowed
     return changed
+
+
+def _of_cards(device: DeviceState) -> dict[Instances, float]:
+    """The share of its pace that each instance keeps, of those that a GPU slows."""
+    of_cards: dict[Instances, float] = {}
+    cards, device.short_cards = device.changed_cards | device.short_cards, 0
+    for card, together in by_card(device, cards) if cards else ():
+        for each, share in zip(together, _on_one_gpu(device, together), strict=True):
+            if share < 1:
+                device.short_cards |= card
+                of_cards[each] = min(of_cards.get(each, 1.0), share)
+    return of_cards

@@ -17,6 +17,7 @@ from sim.engine.devices.caches import Caches
 from sim.engine.devices.memory import Victim
 from sim.engine.devices.monitor import Monitor
 from sim.engine.devices.own_paces import OwnPaces
+from sim.engine.devices.virtual_time import VirtualClock, VirtualPace
 from sim.engine.devices.watch import Watch
 from sim.engine.spell_log import SpellLog
 from sim.engine.state import Attempt, DeviceState, Instances
@@ -61,7 +62,7 @@ class Execution:
         columns += (*devices.interference.T, devices.gpu_type, minds_gpus)
         self._own_paces = OwnPaces(devices) if own_paces else None
         rows = zip(*(column.tolist() for column in columns), strict=True)
-        self.devices = [DeviceState(index, *row) for index, row in enumerate(rows)]
+        self.devices = [DeviceState(index, *row, VirtualClock(env)) for index, row in enumerate(rows)]
         self._caches, self.idle_since_s = caches, np.zeros(len(devices))
         """Since when each device has held no job. Infinite while it holds one."""
         self._changed: dict[DeviceState, None] = {}  # dicts, as sets that keep their order
@@ -137,7 +138,7 @@ class Execution:
         self._end_segments(attempt, now, ended_by)
         attempt.awaits = None
         if attempt.phase == RUN:
-            attempt.milestones, attempt.timer, attempt.paced = (), None, False
+            attempt.milestones, attempt.timer, attempt.virtual, attempt.paced = (), None, None, False
             self._unpaced.pop(attempt, None)
             for each in attempt.instances:
                 each.device.cease(each)
@@ -320,13 +321,23 @@ class Execution:
             pace.advance(attempt, now, self._step_s)
         if not (attempt.paced or attempt.state.workload.service):
             steady, curve = pace.slowest(attempt)
-            if steady != attempt.pace or curve is not None or attempt.curve is not None:
+            varies = (
+                curve is not None
+                or attempt.curve is not None
+                or attempt.virtual
+                or attempt.instances[0].clock
+            )
+            if varies or steady != attempt.pace:
                 self._change_pace(attempt, steady, curve, now)
-        if attempt.timer is None:
-            delay = pace.time_to(attempt, attempt.milestones[-1][0], self._step_s)
-            if delay < math.inf:
-                attempt.timer = timer = self.env.timeout(delay, attempt)
-                timer.callbacks.append(self._on_timer)
+        if attempt.timer is not None:
+            return
+        if virtual := attempt.virtual:
+            attempt.timer = virtual.clock.event_at(virtual.reading_at(attempt.milestones[-1][0]), attempt)
+        elif (delay := pace.time_to(attempt, attempt.milestones[-1][0], self._step_s)) < math.inf:
+            attempt.timer = self.env.timeout(delay, attempt)
+        else:
+            return
+        attempt.timer.callbacks.append(self._on_timer)
 
     def _change_pace(self, attempt: Attempt, steady: float, curve: Floats | None, now: float) -> None:
         for each in attempt.instances:
@@ -334,11 +345,18 @@ class Execution:
                 self.log.cut(each, now)
             if attempt.moves and steady != attempt.pace and each.device not in self._watch.unwatched:
                 self._changed[each.device] = None
-        attempt.pace, attempt.curve, attempt.timer, attempt.pace_since_s = steady, curve, None, now
+        attempt.pace, attempt.curve, attempt.pace_since_s = steady, curve, now
+        if not (clock := (first := attempt.instances[0]).clock):
+            attempt.virtual = attempt.timer = None
+        elif not (attempt.virtual and attempt.virtual.clock is clock):
+            work, attempt.timer = contention.work_per_level(first), None
+            attempt.virtual = VirtualPace(clock, work, clock.reading(now), attempt.progress, attempt.idle_s)
         if curve is not None:
             attempt.curve_from_s, attempt.pace_since_s = self._watch.window_start_s(now), math.inf
         if attempt.followed:
             self.log.show(attempt.instances)
+        elif clock:
+            attempt.pace_since_s = math.inf
 
     def _reached(self, timer: Event) -> None:
         attempt: Any = timer.value

@@ -10,7 +10,7 @@ from sim.model.arrays import Floats, Ints, kernel, read_only
 from sim.model.rounding import SLIVER_S, step_at
 from sim.prediction.outlooks import CHANCES, Outlooks
 from sim.scheduling.cluster import Outlook
-from sim.world.spells import pieces
+from sim.world.spells import Spells, pieces
 from sim.world.world import World
 
 Asked = dict[int, tuple[float, float, float]]
@@ -21,7 +21,8 @@ class Monitor:
     """Samples the devices once a step, and keeps what it has seen of their memory out of the free room."""
 
     def __init__(self, world: World, room: Allocations, outlooks: Outlooks | None, spells: SpellLog) -> None:
-        devices, owners, self._world, self._spells = world.devices, world.owners, world, Bookmark(spells)
+        devices, owners, self._world = world.devices, world.owners, world
+        self._spells = Bookmark(spells, world.moves)
         self.step_s = owners.step_s
         self.next_step_s = 0.0
         """`tick` has nothing to do before this time, which lies just before the next step."""
@@ -85,12 +86,9 @@ class Monitor:
     def _moving(self) -> Floats:
         """What the jobs that move asked of each device just before this step began."""
         asked, time_s = np.zeros_like(self._seen), self._step * self.step_s - 100 * SLIVER_S
-        spells = self._spells.reaching(time_s)
-        spells = spells.compress(self._world.moves[spells["row"]])
+        spells = self._spells.reaching(time_s, time_s + SLIVER_S)
         found = pieces(self._world.usage, spells, time_s, time_s + SLIVER_S)
-        spells, demand = spells[found.spell], found.demand
-        demand[:, ::2] = np.minimum(demand[:, ::2], np.column_stack([spells["cpu_cap"], spells["gpu_cap"]]))
-        np.add.at(asked, spells["device"], spells["instances"][:, None] * demand)
+        _add_demands(asked, spells, found.spell, found.demand)
         return asked
 
     def is_under_pressure(self, device: DeviceState) -> bool:
@@ -111,8 +109,20 @@ class Monitor:
 
 
 @kernel
+def _add_demands(asked: Floats, spells: Spells, own: Ints, demand: Floats) -> None:
+    """Add to each device the `demand` of some pieces, within the caps of their `own` spells."""
+    for piece in range(len(own)):
+        spell = spells[own[piece]]
+        for resource, cap in enumerate((spell.cpu_cap, np.inf, spell.gpu_cap)):
+            asked[spell.device, resource] += spell.instances * min(demand[piece, resource], cap)
+
+
+@kernel
 def _total(jobs: Floats, capacity: Floats, owned: Ints, load: Floats) -> Floats:
-    use = np.minimum(jobs, capacity)
+    use = np.empty_like(jobs)
+    for device in range(len(jobs)):
+        for resource in range(3):
+            use[device, resource] = min(jobs[device, resource], capacity[device, resource])
     for i, device in enumerate(owned):
         for resource in range(2):
             use[device, resource] = min(

@@ -1,4 +1,5 @@
-"""An attempt's progress. It moves at the pace of its slowest instance: steadily, or along an owner's curve."""
+"""An attempt's progress. It moves at the pace of its slowest instance: steadily, along an owner's curve,
+or by a device's virtual clock."""
 
 import math
 
@@ -11,7 +12,11 @@ from sim.model.rounding import EPS
 
 def advance(attempt: Attempt, now: float, step_s: float) -> None:
     """Bring the attempt's progress up to `now`."""
-    if attempt.curve is None:
+    if (
+        virtual := attempt.virtual
+    ):  # from its beginning, so that rounding is the same however often this is called
+        attempt.progress, attempt.idle_s, work = virtual.progress, virtual.idle_s, virtual.work_by(now)
+    elif attempt.curve is None:
         work = attempt.pace * (now - attempt.progress_at_s)
     else:
         work = _work_between(
