@@ -52,21 +52,20 @@ TARGETS = {"KTH, history": 8, "KTH, gradient-boosting": 12, "KTH, oracle": 1.3, 
 
 def timed(log: Log, scheduler: str, predictor: str | None) -> tuple[float, float]:
     """CPU-seconds of a whole `sim.run`, and of its predicting, learning and calibrating."""
-    batch, predicting_s = Predictions.batch, 0.0
+    batch, predicting_s = Predictions._predict_batch, 0.0
 
-    def timed_batch(self: Predictions, start: int, stop: int) -> Any:
+    def timed_batch(self: Predictions, start: int) -> None:
         nonlocal predicting_s
         began = time.process_time()
-        made = batch(self, start, stop)
+        batch(self, start)
         predicting_s += time.process_time() - began
-        return made
 
     scenario = {
         "pools": {"machine": log.pool},
         "workloads": {"log": log.source | {"path": str(DATA / log.path)}},
         "policies": {"timed": {"scheduler": scheduler, "predictor": predictor}},
     }
-    with tempfile.TemporaryDirectory() as folder, patch.object(Predictions, "batch", timed_batch):
+    with tempfile.TemporaryDirectory() as folder, patch.object(Predictions, "_predict_batch", timed_batch):
         for name, measure in (("warm", log.warm), ("timed", log.measure)):
             predicting_s, began = 0.0, time.process_time()
             sim.run(scenario | {"time": {"measure": measure}}, Path(folder, name), figures=False)

@@ -1,8 +1,9 @@
 """The simplest use of history, and the baseline that a learnt model has to beat."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -50,11 +51,11 @@ class History(ArrayPredictor):
         if not any(past.values for past in self._past.values()):
             self._start(Listed.of(tasks))
         self._groups.learn(tasks)
-        outcomes, sizes = tasks.numbers(TARGETS).tolist(), self._listed.numbers_in(tasks).tolist()
-        for keys, outcome, its_sizes in zip(self._keys(tasks), outcomes, sizes, strict=True):
-            for (target, past), value in zip(self._past.items(), outcome, strict=True):
-                for key in () if math.isnan(value) else keys:
-                    past.add(key, value)
+        keys, sizes = self._keys(tasks), self._listed.numbers_in(tasks).tolist()
+        for target, past in self._past.items():
+            for value, its_keys, its_sizes in zip(tasks[target].tolist(), keys, sizes, strict=True):
+                for key in () if math.isnan(value) else its_keys:
+                    past.add(key, float(value))
                     for size in its_sizes:
                         self._sizes[target].add(key, size)
 
@@ -64,35 +65,33 @@ class History(ArrayPredictor):
         for row, keys in enumerate(self._keys(tasks)):
             alike.setdefault(keys, []).append(row)
         sizes = self._listed.numbers_in(tasks)
-        found = np.full((len(TARGETS), len(tasks), len(levels)), np.nan)
-        for place, target in enumerate(TARGETS):
+        found = {target: [[math.nan] * len(levels)] * len(sizes) for target in TARGETS}
+        for target, figures in found.items():
             for keys, rows in alike.items() if self._past[target].values else ():
-                for row, figures in zip(rows, self._lookup(target, keys, levels, sizes, rows), strict=False):
-                    found[place, row] = figures
-        return dict(zip(TARGETS, found.transpose(0, 2, 1), strict=True))
+                for row, own in zip(rows, self._lookup(target, keys, levels, sizes, rows), strict=False):
+                    figures[row] = own
+        stacked = np.array([*found.values()]).reshape(len(found), len(sizes), len(levels))
+        return dict(zip(found, stacked.transpose(0, 2, 1), strict=True))
 
     def _lookup(
         self, target: str, keys: tuple[str, ...], levels: list[float], sizes: Floats, rows: list[int]
     ) -> list[list[float]]:
         """The quantiles for each of the `rows`, which share their `keys`. Empty if no key has enough outcomes."""
+        past = self._past[target]
         for key in keys:
-            if len(used := self._past[target][key]) >= self.min_samples:
+            if len(used := past[key]) >= self.min_samples:
                 if not self._listed.numbers:
-                    return [_quantiles(used, levels)] * len(rows)
+                    return [_quantiles(past.sorted(key), levels)] * len(rows)
                 earlier = np.fromiter(self._sizes[target][key], float).reshape(len(used), -1)
                 return _scaled_quantiles(earlier, np.fromiter(used, float), sizes[rows], levels)
         return []
 
     def _keys(self, tasks: Columns) -> list[tuple[str, ...]]:
         """For each task, the keys under which to look for similar tasks, best first. Unknown names match nothing."""
-        users, roles = tasks["user"].tolist(), tasks["role"].tolist()
-        requests = tasks.numbers(("cpu_request", "memory_request", "gpu_request")).tolist()
-        keys = [
-            tuple(
-                filter(None, (group and f"group {group}", user and f"user {user}", f"role {role} {request}"))
-            )
-            for group, user, role, request in zip(self._groups(tasks), users, roles, requests, strict=True)
-        ]
+        requests = (tasks[name].tolist() for name in ("cpu_request", "memory_request", "gpu_request"))
+        keys = list(
+            map(_keys_of, self._groups(tasks), tasks["user"].tolist(), tasks["role"].tolist(), *requests)
+        )
         for row, texts in enumerate(zip(*self._listed.texts_in(tasks), strict=True)):
             if any(texts):
                 keys[row] = (f"texts {texts} {keys[row][0]}", *keys[row])
@@ -115,20 +114,29 @@ class History(ArrayPredictor):
             self._sizes[target].restore(sizes)
 
 
+@lru_cache(4096)
+def _keys_of(group: str, user: str, role: str, *request: float) -> tuple[str, ...]:
+    by_request = f"role {role} {list(map(float, request))}"
+    return tuple(filter(None, (group and f"group {group}", user and f"user {user}", by_request)))
+
+
 def _scaled_quantiles(sizes: Floats, used: Floats, asked: Floats, levels: list[float]) -> list[list[float]]:
     """For each task that is asked about, its place on the line × the quantiles of past use over the line."""
     line = trend(sizes, used, np.concatenate([sizes, asked]))
     then, now = line[: len(used)], line[len(used) :]
-    plain, ratios = _quantiles(used.tolist(), levels), (used / then)[np.isfinite(then)].tolist()
+    plain, ratios = (
+        _quantiles(sorted(used.tolist()), levels),
+        sorted((used / then)[np.isfinite(then)].tolist()),
+    )
     if not ratios:
         return [plain] * len(asked)
     factors = _quantiles(ratios, levels)
     return [plain if math.isnan(each) else [each * factor for factor in factors] for each in now.tolist()]
 
 
-def _quantiles(values: Iterable[float], levels: list[float]) -> list[float]:
+def _quantiles(ordered: list[float], levels: list[float]) -> list[float]:
     """The same as `np.quantile`, which is many times slower on a few values."""
-    ordered, found = sorted(values), []
+    found = []
     for level in levels:
         position = level * (len(ordered) - 1)
         below, above = ordered[math.floor(position)], ordered[math.ceil(position)]

@@ -28,7 +28,7 @@ from sim.study.capacity import search as capacity_search
 from sim.study.capacity.question import Question
 from sim.study.command import command
 from sim.study.execute import execute, same_workers
-from sim.study.one_run import step_of
+from sim.study.one_run import steps_of
 from sim.study.plan import plan as plan_runs
 from sim.study.reproduction import differences
 from sim.study.reproduction.differences import Reproduction
@@ -112,7 +112,7 @@ def run(
     manifest, functions = _manifest(base, runs, command(scenario, settings)), base.metrics | _specs(metrics)
     with store.locked():
         store.renew(run.id for run in own if not run.built_in)
-        missing = [step_of(run) for run in own if not store.has(run.id)]
+        missing = steps_of([run for run in own if not store.has(run.id)])
         if not (store.folder / MANIFEST).exists() or missing:
             store.write_manifest(manifest)  # so that a report can be had of a sweep that was broken off
             recipe.write(store.folder)

@@ -1,6 +1,8 @@
 """What job predictors share: which outcomes they learn from, and a memory of the latest ones."""
 
+from bisect import bisect_left, insort
 from collections import deque
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -29,14 +31,25 @@ class Latest:
     def __init__(self, length: int) -> None:
         self.length = length
         self.values: dict[str, deque[float]] = {}
+        self._sorted: dict[str, list[float]] = {}
 
     def add(self, key: str, value: float) -> None:
-        if key not in self.values:
-            self.values[key] = deque(maxlen=self.length)
-        self.values[key].append(value)
+        if (values := self.values.get(key)) is None:
+            values = self.values[key] = deque(maxlen=self.length)
+        if ordered := self._sorted.get(key):
+            if len(values) == self.length:
+                del ordered[bisect_left(ordered, values[0])]
+            insort(ordered, value)
+        values.append(value)
 
-    def __getitem__(self, key: str) -> deque[float]:
-        return self.values.get(key) or deque()
+    def __getitem__(self, key: str) -> Sequence[float]:
+        return self.values.get(key, ())
+
+    def sorted(self, key: str) -> list[float]:
+        """A key's values, which must hold no NaN. Once asked for, they are kept in order."""
+        if not (ordered := self._sorted.get(key)):
+            ordered = self._sorted[key] = sorted(self[key])
+        return ordered
 
     def __deepcopy__(self, memo: object) -> "Latest":
         """Every run takes a copy. Left to itself, `deepcopy` would visit each number."""
@@ -53,6 +66,7 @@ class Latest:
 
     def restore(self, state: dict[str, Any]) -> None:
         parts = np.split(state["values"], np.cumsum(state["counts"]))[:-1]
+        self._sorted = {}
         self.values = {
             key: deque(part.tolist(), self.length) for key, part in zip(state["keys"], parts, strict=True)
         }

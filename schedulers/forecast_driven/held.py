@@ -41,6 +41,6 @@ class Held(Holdback):
             self._started = 0
             return
         changed = cluster.freed or self._started or len(self.jobs) != self._count
-        jobs = [waiting.job for waiting in islice(self.jobs.values(), DEPTH)]
-        moving = any(job.inputs or cluster.has_owner[job.tasks[0].devices].any() for job in jobs)
-        self.until(cluster.next_step_s() if changed or moving else math.inf, cluster)
+        jobs = (waiting.job for waiting in islice(self.jobs.values(), DEPTH))
+        soon = changed or any(job.inputs or cluster.has_owner[job.tasks[0].devices].any() for job in jobs)
+        self.until(cluster.next_step_s() if soon else math.inf, cluster)

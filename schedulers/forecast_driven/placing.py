@@ -51,9 +51,7 @@ class Costs:
             cost, away_s = cost + cold_s / work_s, away_s + cold_s
         if 0 < size.gpu < 1 and (cluster.has_pairs or cluster.interference[:, 1].any()):
             cost += _sharing_a_gpu(job, size.gpu, devices, cluster) / speeds
-        if deadline_s == math.inf and not (
-            cluster.has_owner[devices].any() or cluster.interference[devices, 0].any()
-        ):
+        if deadline_s == math.inf and not _any_slows(cluster.has_owner, cluster.interference, devices):
             return cost + 1 / speeds, 0.0
         own, ahead = (
             new_seats(work_s, speeds, cluster.now + away_s, deadline_s),
@@ -87,6 +85,15 @@ def slack_used(job: Job, work_s: float, cluster: Cluster) -> float:
     task = job.tasks[0]
     latest_s = job.deadline_s - work_s / task.speeds[task.devices].max() - 2 * cluster.step_s
     return 1.0 if cluster.now >= latest_s else float((cluster.now - job.submit_s) / (latest_s - job.submit_s))
+
+
+@kernel
+def _any_slows(has_owner: Mask, interference: Floats, devices: Ints) -> bool:
+    """Whether any of the `devices` has an owner, or interference on its cores."""
+    found = False
+    for device in devices:
+        found |= has_owner[device] or interference[device, 0] > 0
+    return found
 
 
 @kernel

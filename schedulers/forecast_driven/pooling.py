@@ -110,7 +110,7 @@ class Margins(Part):
         cluster, room = self._cluster, self._room
         if not (self._running and (margins := self._of(job, sizes))):
             return cluster  # waiting could not make it any safer
-        ratios = _ratio(job, sizes, margins, 0), _ratio(job, sizes, margins, 1)
+        ratios = _ratios(job, sizes, margins)
         if len(sizes) == 1:
             devices, largest, cards = job.tasks[0].devices, sizes[0][:2], sizes[0].gpu
         else:
@@ -121,13 +121,14 @@ class Margins(Part):
         return room
 
 
-def _ratio(job: Job, sizes: Sequence[Resources], margins: Sequence[Margin], resource: int) -> float:
-    """The whole gang's margin ÷ its allocation. NaN if it is allocated none."""
-    margin = allocated = 0.0
+def _ratios(job: Job, sizes: Sequence[Resources], margins: Sequence[Margin]) -> tuple[float, float]:
+    """For cores and memory, the whole gang's margin ÷ its allocation. NaN if it is allocated none."""
+    more_cores = more_gb = cores = gb = 0.0
     for index, task in enumerate(job.tasks):
-        margin += task.instances * margins[index][resource]
-        allocated += task.instances * sizes[index][resource]
-    return margin / allocated if allocated else math.nan
+        number, size, margin = task.instances, sizes[index], margins[index]
+        more_cores, more_gb = more_cores + number * margin[0], more_gb + number * margin[1]
+        cores, gb = cores + number * size.cpu, gb + number * size.memory
+    return more_cores / cores if cores else math.nan, more_gb / gb if gb else math.nan
 
 
 @kernel

@@ -3,13 +3,14 @@
 import heapq
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterable
-from itertools import count, groupby
+from collections.abc import Callable
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
 from schedulers.shared.measures import expected_s
-from schedulers.shared.reservation import Booking, Reservation
+from schedulers.shared.reservation import Reservation
 from schedulers.shared.rows import Rows
 from sim import (
     EPS,
@@ -41,6 +42,14 @@ UNKNOWN_S = 1e15
 """Tasks of unknown duration count as ending from here on, oldest first."""
 END, DEVICE, CPU, MEMORY, CARDS = range(5)
 """The columns of a hold. Its share of each GPU comes last."""
+
+
+class Booking(NamedTuple):
+    """A running task."""
+
+    start_s: float
+    speed: float
+    task: Task
 
 
 class Calendar(Part):
@@ -90,10 +99,12 @@ class Calendar(Part):
 
     def _catch_up(self) -> None:
         for job, start_s, speed in self._started.values():
-            self._rows_of[job.id] = rows = {}
-            for booking in _bookings(job, start_s, speed, self._cluster.holds(job), self._running_s):
-                rows[booking.holds[0].task] = own = list(map(self._add_row, booking.holds))
-                self._expect(booking.end_s, 0, own, booking)
+            rows = self._rows_of[job.id] = dict[int, list[int]]()
+            for hold in self._cluster.holds(job):
+                rows.setdefault(hold.task, []).append(self._add_row(hold))
+            for index, own in rows.items():
+                task = job.tasks[index]
+                self._expect(start_s + self._running_s(task) / speed, 0, own, Booking(start_s, speed, task))
         for running in self._changed.values():
             self._change(running)
         self._started, self._changed = {}, {}
@@ -126,7 +137,7 @@ class Calendar(Part):
         """Put off the ends that have been outrun."""
         while self._ends and self._ends[0][0] <= self._cluster.now:
             end_s, _, times, rows, booking = heapq.heappop(self._ends)
-            _, start_s, speed, task, _ = booking
+            start_s, speed, task = booking
             requested_s = math.inf if math.isnan(task.duration_request) else task.duration_request
             later_s = start_s + self._correct(self._running_s(task), requested_s, times + 1) / speed
             if rows and later_s > end_s:
@@ -143,11 +154,14 @@ class Calendar(Part):
             self._head = head, np.array([*size, task.instances]), allowed_speeds(task)
         cluster, ((_, _, job, sizes), largest, speeds) = self._cluster, self._head
         holds, free = self._holds.table, cluster.free
-        state = holds, free + cluster.allocated, self._all_cards, free, cluster.cards
-        ends_s = np.sort(holds[:, END])
+        state = holds, cluster.allocated, self._all_cards, free, cluster.cards
+        ends_s = holds[:, END].copy()
+        ends_s.sort()
 
         def room(time_s: float) -> Space:
-            return Space(*_room_at(time_s + EPS, *state))
+            space = cluster.plan()
+            _room_at(time_s + EPS, *state, space.free, space.cards)
+            return space
 
         def fits(index: int) -> bool:
             return room(ends_s.item(index)).pack(job, sizes) is not None
@@ -166,25 +180,18 @@ class Calendar(Part):
             return wanted
         spare, sizes = reservation.spare(self._cluster), tuple(wanted.sizes or ())
         other = loop.slots.place.place_within(spare, wanted.job, sizes, self._cluster)
-        return other if other and self._admits(reservation, other) else None
+        fits = other and self._cluster.plan().try_hold(other)  # shares may fall on other GPUs than in `spare`
+        return other if other and fits and self._admits(reservation, other) else None
 
     def _admits(self, reservation: Reservation, placement: Placement) -> bool:
-        holds = self._cluster.plan().try_hold(
-            placement
-        )  # shares may fall on other GPUs than in the spare capacity
-        when = self._start_and_speed(placement)
+        start_s, speed = self._start_and_speed(placement)
+        ends_s = [start_s + self._overtaking_s(task) / speed for task in placement.job.tasks]
+        if max(ends_s) <= reservation.start_s + EPS:
+            return reservation.admit([])
+        holds = self._cluster.plan().try_hold(placement)
         return holds is not None and reservation.admit(
-            _bookings(placement.job, *when, holds, self._overtaking_s)
+            [hold for hold in holds if ends_s[hold.task] > reservation.start_s + EPS]
         )
-
-
-def _bookings(
-    job: Job, start_s: float, speed: float, holds: Iterable[Hold], duration_s: Callable[[Task], float]
-) -> list[Booking]:
-    return [
-        Booking(start_s + duration_s(job.tasks[task]) / speed, start_s, speed, job.tasks[task], list(own))
-        for task, own in groupby(holds, lambda hold: hold.task)
-    ]
 
 
 def largest_task(waiting: Waiting) -> tuple[Resources, Task]:
@@ -204,10 +211,15 @@ def allowed_speeds(task: Task) -> Floats:
 
 @kernel
 def _room_at(
-    time_s: float, holds: Floats, whole: Floats, all_cards: Floats, free_now: Floats, cards_now: Floats
-) -> tuple[Floats, Floats]:
-    """No less than is free now, since some instances of a task may have ended already."""
-    free, cards = whole.copy(), all_cards.copy()
+    time_s: float, holds: Floats, allocated: Floats, all_cards: Floats, free_now: Floats, cards_now: Floats,
+    free: Floats, cards: Floats,
+) -> None:  # fmt: skip
+    """Fill in `free` and `cards`: no less than is free now, since some instances of a task may have ended already."""
+    for device in range(len(free)):
+        for resource in range(2):
+            free[device, resource] = free_now[device, resource] + allocated[device, resource]
+        for card in range(cards.shape[1]):
+            cards[device, card] = all_cards[device, card]
     for row in range(len(holds)):
         if holds[row, END] > time_s:
             device = int(holds[row, DEVICE])
@@ -215,23 +227,27 @@ def _room_at(
             free[device, 1] -= holds[row, MEMORY]
             for card in range(cards.shape[1]):
                 cards[device, card] -= holds[row, CARDS + card]
-    free, cards = np.maximum(free, free_now), np.maximum(cards, cards_now)
-    free[:, 2] = cards.sum(axis=1)
-    return free, cards
+    for device in range(len(free)):
+        for resource in range(2):
+            free[device, resource] = max(free[device, resource], free_now[device, resource])
+        free[device, 2] = 0.0
+        for card in range(cards.shape[1]):
+            cards[device, card] = max(cards[device, card], cards_now[device, card])
+            free[device, 2] += cards[device, card]
 
 
 @kernel
 def _first_with_room(
     ends_s: Floats, task: Floats, speeds: Floats,
-    holds: Floats, whole: Floats, all_cards: Floats, free_now: Floats, cards_now: Floats,
+    holds: Floats, allocated: Floats, all_cards: Floats, free_now: Floats, cards_now: Floats,
 ) -> int:  # fmt: skip
     """Which of the rising `ends_s` is the first after which a task fits. The last, if none is."""
-    low, high = 0, len(ends_s) - 1
+    low, high, free, cards = 0, len(ends_s) - 1, np.empty(free_now.shape), np.empty(cards_now.shape)
     while low < high and ends_s[low + 1] == -np.inf:  # vacant rows, of which the last stands for now
         low += 1
     while low < high:
         middle = (low + high) // 2
-        free, cards = _room_at(ends_s[middle] + EPS, holds, whole, all_cards, free_now, cards_now)
+        _room_at(ends_s[middle] + EPS, holds, allocated, all_cards, free_now, cards_now, free, cards)
         if best_speed(task, speeds, free, cards) > 0:
             high = middle
         else:

@@ -2,21 +2,10 @@
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 
-from sim import EPS, Cluster, Hold, Placement, Space, Task
-
-
-class Booking(NamedTuple):
-    """A running task."""
-
-    end_s: float
-    start_s: float
-    speed: float
-    task: Task
-    holds: list[Hold]
+from sim import EPS, Cluster, Hold, Placement, Space
 
 
 class Reservation:
@@ -39,9 +28,8 @@ class Reservation:
             self._spare = Space(np.minimum(left.free, cluster.free), np.minimum(left.cards, cluster.cards))
         return self._spare
 
-    def admit(self, bookings: Iterable[Booking]) -> bool:
-        """Take the room of those that will still be there, unless it is needed for the reservation."""
-        holds = [hold for booking in bookings if booking.end_s > self.start_s + EPS for hold in booking.holds]
+    def admit(self, holds: list[Hold]) -> bool:
+        """Take the room of a job's holds that will still be there, unless it is needed for the reservation."""
         if not holds:
             self._spare = None
             return True

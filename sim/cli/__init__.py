@@ -12,6 +12,9 @@ from sim.storage import writing_to
 
 def main() -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own keeps what parsing has freed
+    os.environ.setdefault(
+        "OPENBLAS_NUM_THREADS", "1"
+    )  # a run uses no more, and idle threads spin as they start
     start_and_end_quickly()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # for a terminal that lacks a character

@@ -1,8 +1,8 @@
-"""A workload's jobs, built in batches and submitted when their time comes."""
+"""A workload's jobs, each built and submitted when its time comes."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from functools import lru_cache
-from itertools import chain, pairwise
+from itertools import chain, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -14,16 +14,17 @@ from sim.engine.dependencies import FOLLOWS_LOST, Dependencies, Edge
 from sim.engine.predictions import Predictions
 from sim.engine.state import JobState, WorkloadState
 from sim.engine.workflows import stages
-from sim.model.job import SMALLEST_SHARE, Job, Resources, Task
+from sim.model.arrays import Ints
+from sim.model.job import SMALLEST_SHARE, Job, Prediction, Resources, Task
 from sim.plugins.loading import find_object
 from sim.world.allowed_devices import AllowedDevices
-from sim.world.jobs import edges, job_columns, left_by_earlier, optional_columns, task_columns
+from sim.world.jobs import JobColumns, edges, job_columns, left_by_earlier, optional_columns, task_columns
 from sim.world.series import monitor_s
 from sim.world.workload import Workload
 from sim.world.world import World
 
-BATCH = 200
-"""Jobs built at once where no predictor sets the pace."""
+BLOCK = 500
+"""The columns of so many jobs are turned into Python objects at once."""
 LAST = EventPriority(2)
 
 
@@ -42,7 +43,7 @@ class Arrivals:
         self, world: World, workload: Workload, predictions: Predictions | None, dependencies: Dependencies
     ) -> None:
         trace, settings = workload.trace, workload.source
-        self.workload, self.predictions, self.batch_s = workload, predictions, world.scenario.time.batch
+        self.workload, self.predictions = workload, predictions
         self.first_id = world.first_id(workload)
         self.allowed = AllowedDevices(workload, world.devices, world.topology, self.first_id)
         has_timers = any(settings.overheads.model_dump().values()) or settings.kill_at_limit
@@ -93,79 +94,42 @@ class Arrivals:
     def follow(self, env: Environment, submit: Callable[[JobState], None]) -> Generator[Event, Any, None]:
         for edge in self._delays:
             self._dependencies.meet_after_delay(env, edge, -1, submit)
-        times, start, last_s = self._jobs.submit_s, 0, 0.0
-        while start < len(times):
-            if times[start] > last_s:  # a batch is predicted when its first job is due
-                yield ArrivalTime(env, last_s := float(times[start]))
-            learns = self.predictions and self.predictions.learns
-            stop = int(times.searchsorted(last_s + self.batch_s, "right")) if learns else start + BATCH
-            for state in self._batch(start, stop):
-                if state.job.submit_s > last_s:
-                    yield ArrivalTime(env, last_s := state.job.submit_s)
-                submit(state)
-            start = stop
+        last_s = 0.0
+        for start in range(0, len(self._jobs.submit_s), BLOCK):
+            jobs = JobColumns(*(column[start : start + BLOCK].tolist() for column in self._jobs))
+            states = self._states(jobs, self._first_task[start : start + BLOCK + 1])
+            for row, (submit_s, plain) in enumerate(zip(jobs.submit_s, jobs.plain, strict=True)):
+                if submit_s > last_s:
+                    yield ArrivalTime(env, last_s := submit_s)
+                if plain:
+                    submit(next(states))
+                    continue
+                for state in self._completed(next(states), jobs, row):
+                    submit(state)
 
-    def _batch(self, start: int, stop: int) -> Iterator[JobState]:
-        firsts, name, shared = self._first_task[start : stop + 1].tolist(), self.workload.name, self._shared
-        columns = zip(*(column[start:stop].tolist() for column in self._jobs), strict=True)
-        for first, tasks, fields in zip(firsts[:-1], self._tasks_by_job(firsts), columns, strict=True):
-            (
-                submit_s,
-                user,
-                group,
-                workflow,
-                deadline_s,
-                has_origin,
-                gb,
-                key,
-                priority,
-                done_s,
-                head_start_s,
-                earlier,
-                awaited,
-                fits,
-            ) = fields
-            job = Job(
-                self.first_id + first,
-                name,
-                submit_s,
-                tasks,
-                user,
-                group,
-                deadline_s,
-                (),
-                key,
-                None,
-                0,
-                priority,
-                shared.service,
-            )
-            if self._extras:
-                job, fits = self._with_extras(job, first), False
-            state = JobState(
-                job,
-                shared,
-                first,
-                awaited,
-                earlier,
-                done_s,
-                done_s,
-            )
-            if job.needs and (item := self._items.get(job.needs)):
-                state.job, state.item = self.allowed.with_item(job, item), item
-            if head_start_s:
-                state.head_start_s = head_start_s
-                state.ran_s = state.prior_ran_s
-            origin = self._origins.site_at(job.id, submit_s) if self._origins and has_origin else -1
-            if workflow:
-                graph = self.workload.trace.workflows[workflow]
-                yield from map(self._with_way_back, stages(state, graph, origin, self._dependencies))
-            elif origin >= 0:
-                state.job = self.allowed.with_inputs(state.job, ((origin, gb),) * bool(gb))
-                yield self._with_way_back(state)
-            else:
-                state.sure_to_fit = fits
-                yield state
+    def _states(self, jobs: JobColumns, first_tasks: Ints) -> Iterator[JobState]:
+        """Each is built only when it is taken, so that its predictions know all that has ended by then."""
+        firsts, name, shared = first_tasks[:-1], repeat(self.workload.name), self._shared
+        ids, tasks = (self.first_id + firsts).tolist(), self._tasks_by_job(first_tasks)
+        known = ids, name, jobs.submit_s, tasks, jobs.user, jobs.group, jobs.deadline_s, repeat(()), jobs.key
+        made = map(Job, *known, repeat(None), repeat(0), jobs.priority, repeat(shared.service))
+        rest = jobs.awaited, jobs.earlier, jobs.done_s, jobs.done_s, jobs.head_start_s, jobs.sure_to_fit
+        return map(JobState, made, repeat(shared), firsts.tolist(), *rest)
+
+    def _completed(self, state: JobState, jobs: JobColumns, row: int) -> list[JobState]:
+        """With what a job that is not `plain` has besides. A workflow becomes its stages."""
+        job = state.job = self._with_extras(state.job, state.first_task) if self._extras else state.job
+        if job.needs and (item := self._items.get(job.needs)):
+            state.job, state.item = self.allowed.with_item(job, item), item
+        state.ran_s = state.prior_ran_s
+        origin = self._origins.site_at(job.id, job.submit_s) if self._origins and jobs.has_origin[row] else -1
+        if workflow := jobs.workflow[row]:
+            graph = self.workload.trace.workflows[workflow]
+            return list(map(self._with_way_back, stages(state, graph, origin, self._dependencies)))
+        if origin >= 0:
+            gb = jobs.input_gb[row]
+            state.job = self.allowed.with_inputs(state.job, ((origin, gb),) * bool(gb))
+        return [self._with_way_back(state)]
 
     def _with_extras(self, job: Job, task: int) -> Job:
         """With what only some traces have: a profile, a range of sizes, and an item."""
@@ -181,17 +145,16 @@ class Arrivals:
             state.job = self.allowed.with_way_back(state.job, self._origins.possible_sites(state.job.id))
         return state
 
-    def _tasks_by_job(self, rows: list[int]) -> list[tuple[Task, ...]]:
+    def _tasks_by_job(self, first_tasks: Ints) -> Iterator[tuple[Task, ...]]:
         """For the jobs between these first tasks."""
-        first = rows[0]
-        alone = list(map(self._alone, self._kind[first : rows[-1]].tolist()))
+        rows = range(first_tasks[0], first_tasks[-1])
+        alone = map(self._alone, self._kind[rows.start : rows.stop].tolist())
         if self.predictions:
-            predicted = zip(alone, self.predictions.batch(first, rows[-1]), strict=True)
-            # The seven fields before `predictions`. A slice is faster than `_replace`.
-            alone = [(Task(*task[:7], made),) for (task,), made in predicted]
-        if len(alone) == len(rows) - 1:
+            alone = map(_predicted, alone, map(self.predictions.of, rows))
+        if len(rows) == len(first_tasks) - 1:
             return alone
-        return [tuple(chain(*alone[a - first : b - first])) for a, b in pairwise(rows)]
+        tasks = chain.from_iterable(alone)
+        return (tuple(islice(tasks, count)) for count in np.diff(first_tasks).tolist())
 
     def _new_task(self, kind: int) -> tuple[Task, ...]:
         """As the tasks of a job that has no other. Like jobs share them."""
@@ -200,3 +163,9 @@ class Arrivals:
         devices = self.allowed.with_gpu_types(types) if types and gpu else self.workload.devices
         minimum = request.scaled(SMALLEST_SHARE)
         return (Task(role, instances, request, minimum, devices, self.allowed.speed, duration_s),)
+
+
+def _predicted(alone: tuple[Task, ...], made: Mapping[float | None, Prediction]) -> tuple[Task, ...]:
+    return (
+        Task(*alone[0][:7], made),
+    )  # a slice of the fields before `predictions` is faster than `_replace`

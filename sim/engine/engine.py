@@ -58,7 +58,7 @@ class Engine:
         check_rhythms(world)
         scenario, devices = world.scenario, world.devices
         self.world, self.predictions, self.label = world, predictions, label
-        self.env, self.room, self.jobs = Environment(0.0), Allocations(devices), Jobs(scenario.time.batch)
+        self.env, self.room, self.jobs = Environment(0.0), Allocations(devices), Jobs()
         self.job_log, self.spell_log = JobLog(), SpellLog(world.owners.step_s)
         pools = {each.name: each.devices for each in world.workloads}
         self.room.usable = np.isin(np.arange(len(devices)), np.concatenate([*pools.values()]))

@@ -9,9 +9,7 @@ from sim.model.job import Hold, Job, Outcome, Running
 class Jobs:
     """The jobs that have been submitted and have not ended, by id and in the order they came."""
 
-    def __init__(self, batch_s: float) -> None:
-        """`batch_s` is how often a predictor learns."""
-        self._batch_s = batch_s
+    def __init__(self) -> None:
         self.waiting: dict[int, JobState] = {}
         self.queue: dict[int, Job] = {}
         """The same jobs as a scheduler sees them."""
@@ -79,9 +77,12 @@ class Jobs:
 
     def predicted_again(self, job: Job, now: float) -> Job:
         state = self.waiting.get(job.id)
-        if not (state and (predictions := state.workload.predictions)) or now < job.submit_s + self._batch_s:
+        if (
+            not (state and (predictions := state.workload.predictions))
+            or now < job.submit_s + predictions.batch_s
+        ):
             return job
-        made = zip(job.tasks, predictions.again(state.tasks, now, self._batch_s), strict=True)
+        made = zip(job.tasks, predictions.again(state.tasks, now), strict=True)
         return job._replace(tasks=tuple(task._replace(predictions=new) for task, new in made))
 
     def is_leaving(self, job: int) -> bool:

@@ -8,38 +8,62 @@ import pandas as pd
 
 from sim.model.arrays import Floats
 from sim.model.columns import TARGETS, Columns
+from sim.model.devices import Devices
 from sim.model.draws import keys
 from sim.model.job import Prediction
 from sim.prediction.calibrated import Calibrated
-from sim.world.workload import Workload, submitted
+from sim.world.workload import Workload, mean_capacity, submitted
 
-AHEAD = 4096
-"""A predictor that does not learn is asked for at least so many tasks at once."""
+AT_ONCE = 4096
+"""A predictor that does not learn is asked for so many tasks at a time."""
+
+
+def task_table(workload: Workload, devices: Devices) -> Columns:
+    """The workload's tasks as a predictor sees them once they have ended."""
+    tasks = workload.trace.tasks
+    ids = keys(0, "task", tasks["key"], tasks.groupby("number").cumcount())
+    known = submitted(tasks, ids, mean_capacity(workload.source, devices))
+    return Columns.of(known.assign(**workload.trace.outcomes()))
+
+
+def figures_ahead(predictor: Calibrated, tasks: Columns) -> Floats | None:
+    """The predictor's own figures for all tasks, unless it learns. Its calibration may still do so."""
+    if predictor.in_arrays.learns or not len(tasks):
+        return None
+    parts = np.split(np.arange(len(tasks)), range(AT_ONCE, len(tasks), AT_ONCE))
+    return np.concatenate([predictor.own_figures(tasks.take(rows)) for rows in parts])
 
 
 class Predictions:
     """Keeps every prediction, so that the run can score them."""
 
     def __init__(
-        self, predictor: Calibrated, asked: Sequence[float | None], workload: Workload, capacity: Floats
+        self,
+        predictor: Calibrated,
+        asked: Sequence[float | None],
+        workload: Workload,
+        tasks: Columns,
+        ahead: Floats | None,
+        batch_s: float,
     ) -> None:
-        """`asked` are the scheduler's names for the predictor's levels."""
-        self.predictor, self.asked = predictor, asked
+        """`asked` are the scheduler's names for the predictor's levels, and `ahead` the `figures_ahead` of the `tasks`."""
+        self.predictor, self.asked, self.tasks = predictor, asked, tasks
+        self._ahead, self.batch_s = ahead, batch_s
         self.learns = predictor.learns
         """False if a task's prediction is the same whenever it is made, so that batches may have any size."""
-        tasks = workload.trace.tasks
-        ids = keys(0, "task", tasks["key"], tasks.groupby("number").cumcount())
-        self.tasks = Columns.of(submitted(tasks, ids, capacity).assign(**workload.trace.outcomes()))
         self.made = np.full((len(tasks), len(asked), len(TARGETS)), np.nan)
         self.own = np.zeros((len(tasks), len(TARGETS)), bool)
         """Where the predictor gave a figure of its own."""
         # A repeated job's outcome is withheld until its last copy has been predicted, and then shown once.
-        self._source = tasks["source"].to_numpy()
-        self._last_copy = pd.Series(tasks.index).groupby(self._source).transform("max").to_numpy()
-        self._truncated = tasks["done_s"].to_numpy() > 0
+        table = workload.trace.tasks
+        self._source = table["source"].to_numpy()
+        self._last_copy = pd.Series(table.index).groupby(self._source).transform("max").to_numpy()
+        self._truncated = table["done_s"].to_numpy() > 0
         self._shown: dict[int, int] = {}
-        self._ids, self._number = ids, tasks["number"].to_numpy()
+        self._ids, self._number = tasks["id"], table["number"].to_numpy()
         self._predicted, self._told_s = 0, 0.0
+        self._batch: list[dict[float | None, Prediction]] = []
+        """Of the tasks just before `_predicted`."""
         self._outcomes: list[tuple[int, float, float]] = []
 
     def started(self, tasks: range, now: float) -> None:
@@ -63,25 +87,36 @@ class Predictions:
         elif math.isnan(memory_at_kill):
             self.predictor.forget([self._ids.item(task)])
 
-    def batch(self, start: int, stop: int) -> list[dict[float | None, Prediction]]:
-        """Predict the tasks in this range, with the model as it stands after all that has ended so far."""
-        self._observe()
-        if stop > self._predicted:
-            first = max(start, self._predicted)
-            self._predicted = last = stop if self.learns else min(stop + AHEAD, len(self.made))
-            tasks = self.tasks.take(np.arange(first, last))
-            self.made[first:last], self.own[first:last] = self.predictor.predict(tasks)
-        return self._as_asked(start, stop)
+    def of(self, task: int) -> dict[float | None, Prediction]:
+        """For a task that arrives now. Tasks arrive in order."""
+        if task >= self._predicted:
+            self._predict_batch(task)
+        return self._batch[task - self._predicted]
 
-    def again(self, tasks: range, now: float, batch_s: float) -> list[dict[float | None, Prediction]]:
+    def _predict_batch(self, start: int) -> None:
+        """With the model as it stands after all that has ended so far."""
+        self._observe()
+        if self.learns:
+            times = self.tasks["submit_s"]
+            stop = int(times.searchsorted(times.item(start) + self.batch_s, "right"))
+        else:
+            stop = min(start + AT_ONCE, len(self.made))
+        self._predict(start, stop)
+        self._predicted, self._batch = stop, self._as_asked(start, stop)
+
+    def again(self, tasks: range, now: float) -> list[dict[float | None, Prediction]]:
         """Predict some waiting tasks anew. The model still learns at most once in a batch's time."""
-        if now >= self._told_s + batch_s:
+        if now >= self._told_s + self.batch_s:
             self._observe()
         # Where `load` repeats a job, the model may by now have been shown the outcome of another copy.
         if self.learns and self._source.item(tasks.start) not in self._shown:
-            rows = np.array(tasks)
-            self.made[rows], self.own[rows] = self.predictor.predict(self.tasks.take(rows))
+            self._predict(tasks.start, tasks.stop)
         return self._as_asked(tasks.start, tasks.stop)
+
+    def _predict(self, start: int, stop: int) -> None:
+        tasks, figures = self.tasks.take(np.arange(start, stop)), self._ahead
+        made = self.predictor.predict(tasks, None if figures is None else figures[start:stop])
+        self.made[start:stop], self.own[start:stop] = made
 
     def _observe(self) -> None:
         if self._outcomes:

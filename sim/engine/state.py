@@ -129,6 +129,7 @@ class DeviceState:
     """A device, and what the instances on it ask of it."""
 
     index: int
+    clock: VirtualClock
     cores: float
     memory: float
     gpus: float
@@ -143,7 +144,6 @@ class DeviceState:
     gpu_type: str
     minds_gpus: bool
     """Whether jobs on one GPU may slow each other even though each keeps to its share."""
-    clock: VirtualClock
     instances: "list[Instances]" = field(default_factory=list)
     """Oldest first."""
     moving: "dict[Instances, None]" = field(default_factory=dict)
@@ -303,7 +303,7 @@ class Instances:
     """Whether a steady job's memory has stepped up in the current spell."""
     curve: Floats | None = None
     clock: VirtualClock | None = None
-    """Their device's, if they are their attempt's only ones and nothing slows them more than its fair shares of cores."""
+    """Their device's, if they are their attempt's only ones and its shortage of cores sets their pace."""
     cpu: float = 0.0
     gpu: float = 0.0
     memory: float = 0.0

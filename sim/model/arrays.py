@@ -49,7 +49,8 @@ def _compiled_in(names: dict[str, Any], seen: list[str]) -> list[object]:
     seen.append(names["__name__"])
     found: list[object] = [(name, value) for name, value in names.items() if type(value) in (int, float)]
     for value in list(names.values()):
-        for member in list(vars(value).values()) if type(value) is ModuleType else [value]:
+        own_module = type(value) is ModuleType and is_built_in(getattr(value, "__file__", None) or "")
+        for member in list(vars(value).values()) if own_module else [value]:
             if is_jitted(member) and (scope := member.py_func.__globals__)["__name__"] not in seen:
                 file = Path(member.py_func.__code__.co_filename)
                 found += [file.is_file() and file.read_bytes(), _compiled_in(scope, seen)]

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+import scipy
 
 from sim.model.arrays import Floats, kernel, read_only
 from sim.model.devices import Devices
@@ -74,7 +74,9 @@ class ProfileTable:
 
     def mistaken(self, error: float, seed: int) -> "ProfileTable":
         """With each throughput off by a log-normal factor, whose logarithm has this standard deviation."""
-        factors = np.exp(error * ndtri(uniform(seed, "profile error", np.arange(len(self.rows)))))
+        factors = np.exp(
+            error * scipy.special.ndtri(uniform(seed, "profile error", np.arange(len(self.rows))))
+        )
         return replace(self, rows=self.rows.assign(throughput=self.rows["throughput"] * factors))
 
 

@@ -176,7 +176,7 @@ def _best(scores: Floats, devices: int, most: int) -> Ints | slice:
     """The positions of the `most` highest scores that are not refusals, best first. Ties keep their order."""
     if scores.shape != (devices,) or math.isnan(scores[top := int(scores.argmax())]):
         raise ValueError(f"a score must be one number, not NaN, for each of the {devices} devices given")
-    if most == 1:
+    if most == 1 or devices == 1:
         return slice(top, top + int(scores[top] > -math.inf))
     lowest = np.partition(scores, -most)[-most] if most < devices else -math.inf
     best = np.flatnonzero((scores >= lowest) & (scores > -math.inf))

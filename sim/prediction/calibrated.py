@@ -35,17 +35,23 @@ class Calibrated:
         """Whether outcomes change the predictions."""
         return bool(self.calibration) or self.in_arrays.learns
 
-    def predict(self, tasks: Columns) -> tuple[Floats, Mask]:
-        """Tasks × levels × targets; and, as tasks × targets, where the predictor gave a figure of its own."""
-        asked = requests(tasks)
+    def predict(self, tasks: Columns, figures: Floats | None = None) -> tuple[Floats, Mask]:
+        """Tasks × levels × targets; and, as tasks × targets, where the predictor gave a figure of its own.
+
+        `figures` are the tasks' `own_figures`, if those are known.
+        """
+        asked, figures = requests(tasks), self.own_figures(tasks) if figures is None else figures
+        unanswered = np.isnan(figures)
+        if self.calibration:
+            figures, raw = figures.copy(), figures.take(self._calibrated, axis=1)
+            figures[:, self._calibrated] = self.calibration.quantiles(tasks, asked, raw)
+        return np.where(unanswered, asked[:, None], figures), ~np.logical_and.reduce(unanswered, axis=1)
+
+    def own_figures(self, tasks: Columns) -> Floats:
+        """The predictor's answer as it is, with NaN where that is no figure."""
         with blame(self.label, "to predict"):
             figures = figures_of(self.in_arrays, shown_to(self.predictor, tasks), self.levels)
-        answered = np.isfinite(figures)
-        figures = np.where(answered, np.maximum(figures, 0), np.nan)
-        if self.calibration:
-            raw = figures.take(self._calibrated, axis=1)
-            figures[:, self._calibrated] = self.calibration.quantiles(tasks, asked, raw)
-        return np.where(answered, figures, asked[:, None]), np.logical_or.reduce(answered, axis=1)
+        return np.where(np.isfinite(figures), np.maximum(figures, 0), np.nan)
 
     def observe(self, tasks: Columns) -> None:
         if self.calibration:

@@ -139,7 +139,8 @@ class Loop(Part):
     def place_or_retry(self, waiting: Waiting) -> Placement | None:
         """For a job that stays in its place if it is refused. If it fits, it is offered again a step later."""
         cluster = self._cluster
-        if not (placement := self.place(waiting)) and cluster.pack(waiting.job, waiting.sizes):
+        placement, choosy = self.place(waiting), self._may_refuse or self.scores or self._preemption
+        if not placement and choosy and cluster.pack(waiting.job, waiting.sizes):
             cluster.call_again(cluster.now + cluster.step_s)
         return placement
 

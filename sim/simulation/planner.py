@@ -55,6 +55,8 @@ class PlannedRun:
     """The policy, seed, window and swept keys."""
     built_in: bool
     """Whether all its plugins are. Only then is a stored run sure to be what running it again would give."""
+    world: str
+    """Equal for the runs that meet the same world."""
 
     @property
     def id(self) -> str:
@@ -178,6 +180,7 @@ class _Point:
             data |= {f"recordings {name}": _read(source) for name, source in self.recordings.items()}
             data |= {f"signal {name}": _read(source) for name, source in signals.items()}
             data |= {f"movers {name}": _read(source) for name, source in self.movers.items()}
+            world = digest(self.identity, files, seed, window)
             for name, policy in scenario.policies.items():
                 key = digest(self.identity, files, name, prints[name], seed, window)
                 continuum = self.devices, self.load_devices, self.topology
@@ -187,7 +190,7 @@ class _Point:
                 built_in = all(it.built_in for it in made[name].values()) and all(
                     it.built_in for it in traces.values()
                 )
-                runs.append(PlannedRun(setup, needs, labels, built_in and not self.paces))
+                runs.append(PlannedRun(setup, needs, labels, built_in and not self.paces, world))
         return runs
 
     def _models(

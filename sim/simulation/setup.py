@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sim.engine.engine import Engine
-from sim.engine.predictions import Predictions
+from sim.engine.predictions import Predictions, figures_ahead, task_table
 from sim.errors import ContinuumError
 from sim.model.arrays import Floats
 from sim.model.devices import Devices
@@ -27,6 +27,7 @@ from sim.scheduling.part import wants
 from sim.scheduling.scheduler import Scheduler
 from sim.simulation import training
 from sim.simulation.signal_forecasts import SignalForecasts
+from sim.simulation.threads import one_thread
 from sim.world import series, workload
 from sim.world.clock import Clock
 from sim.world.movers import build_movers
@@ -155,14 +156,37 @@ def _signals(scenario: Scenario, clock: Clock, arrivals_s: tuple[float, float] |
     return signals
 
 
+def predict_ahead(setup: Setup, **inputs: Any) -> dict[str, Floats | None]:
+    """By workload, the `figures_ahead`. They are the same for all policies with this predictor and these quantiles."""
+    predictors: dict[str, Calibrated] = {it: inputs[f"predictor {it}"] for it in setup.scenario.workloads}
+    if all(predictor.in_arrays.learns for predictor in predictors.values()):
+        return {}
+    with one_thread():
+        return {
+            each.name: figures_ahead(copy.deepcopy(predictors[each.name]), task_table(each, setup.devices))
+            for each in build_world(setup, inputs).workloads
+        }
+
+
+def _predictions(
+    world: World, each: Workload, inputs: dict[str, Any], asked: list[float | None]
+) -> Predictions:
+    # A copy, since it goes on learning within this run only.
+    predictor, tasks = copy.deepcopy(inputs[f"predictor {each.name}"]), task_table(each, world.devices)
+    if (ahead := inputs.get("predictions", {}).get(each.name)) is None:
+        with one_thread():
+            ahead = figures_ahead(predictor, tasks)
+    return Predictions(predictor, asked, each, tasks, ahead, world.scenario.time.batch)
+
+
 def build_engine(setup: Setup, inputs: dict[str, Any], scheduler: Scheduler, label: str) -> Engine:
     """With the predictions and the monitoring that the `scheduler` asks for."""
-    world, predictions = build_world(setup, inputs, wants(scheduler).monitors_jobs), {}
-    for each in world.workloads if setup.scenario.policies[setup.policy].predictor else ():
-        # A copy, since it goes on learning within this run only.
-        predictor = copy.deepcopy(inputs[f"predictor {each.name}"])
-        capacity = workload.mean_capacity(each.source, world.devices)
-        predictions[each.name] = Predictions(predictor, wants(scheduler).quantiles, each, capacity)
+    world = build_world(setup, inputs, wants(scheduler).monitors_jobs)
+    predictions = {
+        each.name: _predictions(world, each, inputs, wants(scheduler).quantiles)
+        for each in world.workloads
+        if setup.scenario.policies[setup.policy].predictor
+    }
     made = [inputs[key] for name in setup.scenario.recordings if (key := f"outlooks {name}") in inputs]
     forecasters = {
         name: copy.deepcopy(inputs[key])

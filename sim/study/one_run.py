@@ -4,7 +4,8 @@ import gc
 import io
 import platform
 import time
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -22,17 +23,31 @@ from sim.scheduling.part import Part, with_brought
 from sim.simulation.basis import sources
 from sim.simulation.needs import Step
 from sim.simulation.planner import PlannedRun
-from sim.simulation.setup import Setup, uses_oracle
+from sim.simulation.setup import Setup, predict_ahead, uses_oracle
 from sim.simulation.simulation import Simulation
 from sim.simulation.threads import one_thread
-from sim.storage import code_version
+from sim.storage import code_version, digest
 from sim.study import digests
 from sim.study.migration import FORMAT
 from sim.study.store import to_json
 
 
-def step_of(run: PlannedRun) -> Step:
-    return Step(run.id, partial(simulate, run.setup), run.needs)
+def steps_of(runs: Sequence[PlannedRun]) -> list[Step]:
+    """Runs that would make the same predictions get a step that makes them once."""
+    alike: dict[str, list[PlannedRun]] = defaultdict(list)
+    for run in runs:
+        if predictors := [step.key for name, step in run.needs.items() if name.startswith("predictor ")]:
+            alike[digest(run.world, predictors)].append(run)
+    shared: dict[str, dict[str, Step]] = {}
+    for key, (first, *others) in alike.items():
+        needs = {
+            name: it for name, it in first.needs.items() if not name.startswith(("outlooks ", "forecaster "))
+        }
+        step = Step(key, partial(predict_ahead, first.setup), needs)
+        shared |= {run.id: {"predictions": step} for run in (first, *others) if others}
+    return [
+        Step(run.id, partial(simulate, run.setup), {**run.needs, **shared.get(run.id, {})}) for run in runs
+    ]
 
 
 def simulate(

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.special import stdtr, stdtrit
 
 from sim.model.arrays import Floats, Ints, Mask
 
@@ -26,14 +26,14 @@ class Estimate(NamedTuple):
 
     def half(self, confidence: ArrayLike) -> Floats:
         """Of Student's interval."""
-        return np.asarray(self.error * stdtrit(self.n - 1, (1 + np.asarray(confidence)) / 2))
+        return np.asarray(self.error * scipy.special.stdtrit(self.n - 1, (1 + np.asarray(confidence)) / 2))
 
     @property
     def p_value(self) -> Floats:
         """Against a mean of 0."""
         with np.errstate(divide="ignore", invalid="ignore"):
             t = np.where((self.mean == 0) & (self.error == 0), 0, abs(self.mean) / self.error)
-        return np.asarray(2 * stdtr(self.n - 1, -t))
+        return np.asarray(2 * scipy.special.stdtr(self.n - 1, -t))
 
 
 def varies(values: Floats, sizes: Floats) -> Mask:
@@ -119,7 +119,11 @@ def replicates_needed(changes: Floats, level: float) -> int | None:
     None if 1,000 do not.
     """
     n = np.arange(len(changes) + 1, 1001)
-    margin = (stdtrit(n - 1, 1 - level / 2) + stdtrit(n - 1, 0.8)) * changes.std(ddof=1) / np.sqrt(n)
+    margin = (
+        (scipy.special.stdtrit(n - 1, 1 - level / 2) + scipy.special.stdtrit(n - 1, 0.8))
+        * changes.std(ddof=1)
+        / np.sqrt(n)
+    )
     enough = n[margin <= abs(changes.mean())]
     return int(enough[0]) if len(enough) else None
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+import scipy
 
 from sim.model.arrays import Floats
 from sim.model.columns import MODELLED, USES
@@ -20,7 +20,7 @@ class Spread(NamedTuple):
     def at(self, normal: Floats) -> Floats:
         """The values that standard normal draws stand for."""
         levels, values = zip(*self.quantiles.items(), strict=True)
-        return np.asarray(np.exp(np.interp(normal, ndtri(levels), np.log(values))))
+        return np.asarray(np.exp(np.interp(normal, scipy.special.ndtri(levels), np.log(values))))
 
 
 # Medians, P90s and the CPU's P99 are the Alibaba 2020 trace's (Weng et al., NSDI 2022). The ends are assumed.
@@ -40,7 +40,7 @@ def modelled_use(tasks: pd.DataFrame, normal: Callable[[str], Floats] | None = N
     """Each task's use. `normal` draws a standard normal per task for a purpose; by default keyed by job."""
     job, role = tasks["job"].to_numpy(object), tasks["role"].to_numpy(object)
     keyed = pd.util.hash_array(job, categorize=False) ^ pd.util.hash_array(role) if normal is None else job
-    draw = normal or (lambda purpose: ndtri(uniform(0, purpose, keyed)))
+    draw = normal or (lambda purpose: scipy.special.ndtri(uniform(0, purpose, keyed)))
     cpu, memory, gpu = (tasks[f"{resource}_request"].to_numpy() for resource in ("cpu", "memory", "gpu"))
     peak = np.minimum(memory * PEAK_PER_REQUEST.at(draw("memory")), np.maximum(memory, MOST_MEMORY))
     busy = draw("gpu")
@@ -48,7 +48,8 @@ def modelled_use(tasks: pd.DataFrame, normal: Callable[[str], Floats] | None = N
         "cpu_use": np.minimum(cpu * CPU_PER_REQUEST.at(draw("cpu")), np.maximum(cpu, MOST_CORES)),
         "memory_use": peak * MEAN_PER_PEAK.at(draw("mean memory")),
         "memory_peak": peak,
-        "gpu_use": np.minimum(gpu * GPU_PER_REQUEST.at(busy), np.ceil(gpu)) * (busy > ndtri(GPU_IDLE)),
+        "gpu_use": np.minimum(gpu * GPU_PER_REQUEST.at(busy), np.ceil(gpu))
+        * (busy > scipy.special.ndtri(GPU_IDLE)),
         "gpu_memory_peak": gpu * GPU_MEMORY_PER_CARD.at(draw("gpu memory")),
     }
     return pd.DataFrame(use, index=tasks.index)

@@ -15,7 +15,7 @@ from sim.errors import ContinuumError
 from sim.simulation.needs import Step
 from sim.simulation.planner import PlannedRun
 from sim.storage import write_text
-from sim.study.one_run import step_of
+from sim.study.one_run import steps_of
 from sim.study.store import FORMAT, Store, read_json, to_json
 from sim.tuning.sampler import Sampler
 from sim.tuning.trials import Trial
@@ -93,7 +93,7 @@ class Search:
             return
         if self.tuner.identity_now() != self.tuner.identity:
             raise ContinuumError("A plugin or a data file changed during the tuning. Start it again.")
-        self._do([step_of(run) for run in runs])
+        self._do(steps_of(runs))
 
     def table(self) -> pd.DataFrame:
         rows = [

@@ -13,6 +13,7 @@ from sim.model.columns import REQUESTS
 from sim.world.workload import Workload
 
 Objects = NDArray[np.object_]
+_OPTIONAL = ["profile", "min_instances", "max_instances", "needs"]
 
 
 class JobColumns(NamedTuple):
@@ -32,6 +33,8 @@ class JobColumns(NamedTuple):
     earlier: Mask
     awaited: Mask
     sure_to_fit: Mask
+    plain: Mask
+    """Whether it is just its tasks: it has no origin, stages, head start or `optional_columns`."""
 
 
 def job_columns(workload: Workload, first_tasks: Ints, earlier: Mask, awaited: Mask) -> JobColumns:
@@ -48,13 +51,17 @@ def job_columns(workload: Workload, first_tasks: Ints, earlier: Mask, awaited: M
         allowed_s, priority = by_job["deadline_s"].min().to_numpy(), by_job["priority"].max().to_numpy()
     input_gb = np.where(np.isnan(input_gb), source.input or 0, input_gb)
     allowed_s = np.where(np.isnan(allowed_s), source.deadline or math.inf, allowed_s)
+    has_origin = (jobs["origin"] != "").to_numpy(bool) | bool(source.origin)
+    as_asked = (
+        ~has_origin & (jobs["workflow"] == "").to_numpy(bool) & tasks.columns.intersection(_OPTIONAL).empty
+    )
     return JobColumns(
         submit_s=submit_s,
         user=_shared(jobs["user"]),
         group=_shared(jobs["group"]),
         workflow=_shared(jobs["workflow"]),
         deadline_s=_shared(arrived_s + allowed_s),
-        has_origin=(jobs["origin"] != "").to_numpy(bool) | bool(source.origin),
+        has_origin=has_origin,
         input_gb=input_gb * (head_start_s == 0),  # a job that is under way has its input
         key=jobs["key"].to_numpy(),
         priority=_shared(priority),
@@ -62,7 +69,8 @@ def job_columns(workload: Workload, first_tasks: Ints, earlier: Mask, awaited: M
         head_start_s=_shared(head_start_s),
         earlier=earlier[first_tasks],
         awaited=awaited[first_tasks],
-        sure_to_fit=jobs["admitted"].to_numpy() & (np.diff(first_tasks, append=len(tasks)) == 1),
+        sure_to_fit=as_asked & jobs["admitted"].to_numpy() & (np.diff(first_tasks, append=len(tasks)) == 1),
+        plain=as_asked & (head_start_s == 0),
     )
 
 
@@ -112,7 +120,7 @@ def task_columns(tasks: pd.DataFrame) -> tuple[Ints, list[NDArray[Any]]]:
 
 def optional_columns(tasks: pd.DataFrame) -> list[tuple[str, int, int, str]]:
     """For each task: its profile, its fewest and most instances, and its item. Empty if the trace has none."""
-    names = ["profile", "min_instances", "max_instances", "needs"]
+    names = _OPTIONAL
     if tasks.columns.intersection(names).empty:
         return []
     rows = tasks.reindex(columns=names).astype({"profile": object, "needs": object})

@@ -62,7 +62,7 @@ class Execution:
         columns += (*devices.interference.T, devices.gpu_type, minds_gpus)
         self._own_paces = OwnPaces(devices) if own_paces else None
         rows = zip(*(column.tolist() for column in columns), strict=True)
-        self.devices = [DeviceState(index, *row, VirtualClock(env)) for index, row in enumerate(rows)]
+        self.devices = [DeviceState(index, VirtualClock(env), *row) for index, row in enumerate(rows)]
         self._caches, self.idle_since_s = caches, np.zeros(len(devices))
         """Since when each device has held no job. Infinite while it holds one."""
         self._changed: dict[DeviceState, None] = {}  # dicts, as sets that keep their order

@@ -39,7 +39,9 @@ class Monitor:
     def tick(self, now: float) -> None:
         """Call before the devices settle at `now`."""
         if (step := step_at(now, self.step_s)) != self._step:
-            self._step, self._use, self._load = step, None, None
+            self._step, self._use = step, None
+            if self._any_owner:
+                self._load = None
             self.next_step_s = (step + 0.999) * self.step_s
             self._unread.update(self.asked)
             self.asked.clear()

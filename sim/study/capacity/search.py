@@ -16,7 +16,7 @@ from sim.study import criteria
 from sim.study.capacity import harm
 from sim.study.capacity.counts import LOOKS
 from sim.study.capacity.question import Question
-from sim.study.one_run import step_of
+from sim.study.one_run import steps_of
 from sim.study.statistics import NOISE
 from sim.study.store import Store
 
@@ -119,7 +119,7 @@ class Search:
         """A run that fails says nothing of its count, so it stops the search."""
         self._store.renew(run.id for run in runs if not run.built_in)
         self.reused += sum(self._store.has(run.id) for run in runs)
-        self._do([step_of(run) for run in runs])
+        self._do(steps_of(runs))
         for run in (run for run in runs if not self._store.has(run.id)):
             count = int((run.setup.devices.pool == self.question.pool).sum())
             raise ContinuumError(

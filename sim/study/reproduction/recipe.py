@@ -1,6 +1,7 @@
 """The folder `reproduce/` of some results: the scenario, the user's code, and the versions of all libraries."""
 
 import platform
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -23,9 +24,15 @@ FOLDER, RECORD, SCENARIO = "reproduce", "recipe.json", "scenario.yaml"
 @cache
 def installed() -> dict[str, str]:
     """Names and versions alone: where a library came from may be a private address."""
-    found = {it["Name"]: it["Version"] for it in reversed([each.metadata for each in distributions()]) if it}
+    texts = [each.read_text("METADATA") or each.read_text("PKG-INFO") or "" for each in distributions()]
+    found = {_field(text, "Name"): _field(text, "Version") for text in reversed(texts)}
     libraries = {name: found[name] for name in sorted(filter(None, found), key=str.lower)}
     return {"python": platform.python_version(), **libraries, NAME: code_version()}
+
+
+def _field(metadata: str, name: str) -> str:
+    """Parsing all the other fields too would be a thirtieth of a short run."""
+    return found[1].strip() if (found := re.search(f"^{name}:(.*)", metadata, re.MULTILINE)) else ""
 
 
 @dataclass(frozen=True)

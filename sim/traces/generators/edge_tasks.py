@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+import scipy
 
 from sim.model.arrays import Floats, Ints
 from sim.model.draws import keys, stream, uniform, zipf
@@ -21,10 +21,10 @@ def generate(source: EdgeTasks, seed: int, numbers: Ints, submit_s: Floats) -> T
     if source.popularity:
         app = zipf(uniform(seed, "application", numbers), count, source.popularity)
     size = rng.choice([0.5, 1.0, 2.0], count, p=[0.25, 0.5, 0.25])[app] if count > 1 else 1.0
-    usual_s = source.duration * np.exp(0.4 * ndtri((rng.permutation(count) + 0.5) / count))[app]
+    usual_s = source.duration * np.exp(0.4 * scipy.special.ndtri((rng.permutation(count) + 0.5) / count))[app]
 
     def around(usual: Floats, purpose: str) -> Floats:
-        return np.asarray(usual * np.exp(0.1 * ndtri(uniform(seed, purpose, numbers))))
+        return np.asarray(usual * np.exp(0.1 * scipy.special.ndtri(uniform(seed, purpose, numbers))))
 
     peak = around(rng.uniform(0.3, 0.75, count)[app], "memory") * size * source.memory
     names = "app-" + pd.Series(app).astype("str")

@@ -5,7 +5,7 @@ Users own groups of recurring jobs. A group's jobs share their tasks and request
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+import scipy
 
 from sim.model.arrays import Floats, Ints, ranges
 from sim.model.draws import stream
@@ -120,6 +120,6 @@ def _submit_times(rng: np.random.Generator, group: Ints, days: int) -> Floats:
 
 def _durations(rng: np.random.Generator, group: Ints) -> Floats:
     """Three in four end within 25% of their group's usual time. The trace's authors predict 78% so well."""
-    usual = RUN_TIME.at(ndtri(rng.random(group.max() + 1)))[group]
+    usual = RUN_TIME.at(scipy.special.ndtri(rng.random(group.max() + 1)))[group]
     spread = np.where(rng.random(len(group)) < 0.7, 0.12, 0.8)
     return np.asarray(np.clip(usual * np.exp(rng.normal(0, spread)), 1, 7 * DAY).round())
