@@ -46,7 +46,7 @@ class Predictions:
         ahead: Floats | None,
         batch_s: float,
     ) -> None:
-        """`asked` are the scheduler's names for the predictor's levels, and `ahead` the `figures_ahead` of the `tasks`."""
+        """`asked` are the scheduler's names for the predictor's levels. `ahead` are the tasks' `figures_ahead`."""
         self.predictor, self.asked, self.tasks = predictor, asked, tasks
         self._ahead, self.batch_s = ahead, batch_s
         self.learns = predictor.learns

@@ -240,7 +240,7 @@ class Attempt:
     """Its pace at each step from `curve_from_s`, where an owner's load makes it vary."""
     curve_from_s: float = 0.0
     virtual: VirtualPace | None = None
-    """Its pace on its device's clock, while it follows that. `pace` is then kept up to date only if it is `followed`."""
+    """Its pace on its device's clock, if it has one. `pace` is then kept up to date only if it is `followed`."""
     timer: Event | None = None
     """Fires at its next milestone."""
     pace_since_s: float = 0.0

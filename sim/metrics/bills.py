@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.lib.recfunctions import structured_to_unstructured
 from numpy.typing import ArrayLike
 
 from sim.engine.history import History
+from sim.engine.logs import Rows
 from sim.metrics.integrals import PARTS
 from sim.metrics.segments import Segments
 from sim.model.arrays import Floats, Ints, Mask
@@ -51,7 +51,7 @@ class Bills:
         """`jobs` are all that were submitted, and `seconds` are the window's integrals."""
         self._history, self._segments, self._window_s = history, segments, window_s
         world, self._devices = history.world, history.world.devices
-        self._billed_s = _billed_s(segments, jobs)
+        self._plan, self._services = _plan(world), jobs["id"][jobs["service"]].to_numpy()
         self._moved, self._owed = self._moved_segments(), _owed(history, jobs)
         used, allocated = (seconds[..., PARTS.index(part)] for part in ("used", "allocated"))
         allocated = allocated + self._owed[1] + self._by_owner(self._moved.allocated, ONE)
@@ -112,12 +112,11 @@ class Bills:
 
     def _idle(self, signal: Signal, among: Mask) -> Floats:
         """The signal's integral while a device that can sleep is awake without a job."""
-        history, rows = self._history, self._segments.rows
+        history = self._history
         if not (among := among & history.managed).any():
             return np.zeros(len(among))
-        holding = structured_to_unstructured(
-            rows[among[rows["device"]]][["device", "start_s", "end_s"]], float
-        )
+        rows = self._segments.where("device", np.flatnonzero(among))
+        holding = np.column_stack([rows["device"], rows["start_s"], rows["end_s"]])
         others = np.reshape([*history.absences, *history.sleeps], (-1, 3))
         return among * self._outside(np.concatenate([holding, others]), signal)
 
@@ -141,25 +140,46 @@ class Bills:
         return np.asarray(sums)
 
     def _moved_segments(self) -> Moved:
-        segments = self._segments
-        measured_s = np.clip(
-            [segments.rows["start_s"], segments.rows["end_s"]], *self._history.world.window_s
-        )
-        differ = np.flatnonzero((abs(measured_s - self._billed_s) > SLIVER_S).any(axis=0))
-        rows = segments.rows[differ]
+        segments, window_s, parts = self._segments, self._history.world.window_s, []
+        for rows in segments.parts():
+            measured_s = np.clip([rows["start_s"], rows["end_s"]], *window_s)
+            parts.append(rows[(abs(measured_s - self._billed_s(rows)) > SLIVER_S).any(axis=0)])
+        rows = np.concatenate(parts)
         used, allocated = (each * rows["instances"][:, None] for each in segments.mean_levels(rows))
         owners = segments.workload_of(rows), rows["device"].astype(np.int64)
-        return Moved(*owners, used, allocated, self._billed_s[:, differ], measured_s[:, differ])
+        measured_s = np.clip([rows["start_s"], rows["end_s"]], *window_s)
+        return Moved(*owners, used, allocated, self._billed_s(rows), measured_s)
+
+    def _billed_s(self, rows: Rows) -> Floats:
+        """Two rows: since and until when each segment does the work of its job's window.
+
+        A service follows the clock.
+        """
+        spans_s, window_s = (
+            np.array([rows["start_s"], rows["end_s"]]),
+            np.array(self._history.world.window_s)[:, None],
+        )
+        if window_s.tolist() == [[0], [np.inf]]:
+            return spans_s
+        zero_s, speed, _ = (column[rows["id"]] for column in self._plan)
+        ahead, pace = (window_s - zero_s) * speed - rows["position"], rows["pace"] * (rows["phase"] == RUN)
+        # A segment without progress, such as a transfer, is billed whole if the work after it is.
+        reached_s = np.where(
+            pace > 0, ahead / np.where(pace > 0, pace, 1), np.where(ahead > SLIVER_S, np.inf, 0)
+        )
+        starts = (rows["phase"] == START) & (
+            rows["position"] == 0
+        )  # the plan has that time just before the work
+        reached_s = np.where(starts, spans_s[1] - spans_s[0] + window_s - zero_s, reached_s)
+        services = np.isin(rows["id"], self._services)
+        return np.asarray(
+            np.where(services, spans_s.clip(*window_s), np.clip(spans_s[0] + reached_s, *spans_s))
+        )
 
     def _holding(self, signal: Signal, among: Mask) -> Floats:
         """The signal's integral while a device holds a job, shared among the workloads by their time on it."""
-        rows, count = self._segments.rows, len(self._devices)
-        own = among[rows["device"]]
-        device, workload, spans_s = (
-            rows["device"][own],
-            self._segments.workload_of(rows[own]),
-            self._billed_s[:, own],
-        )
+        rows, count = self._segments.where("device", np.flatnonzero(among)), len(self._devices)
+        device, workload, spans_s = rows["device"], self._segments.workload_of(rows), self._billed_s(rows)
         owners = range(len(self._history.world.workloads))
         held_s = np.array(
             [_over_union(device[workload == w], spans_s[:, workload == w], ONE, count) for w in owners]
@@ -199,22 +219,6 @@ def _plan(world: World) -> tuple[Floats, Floats, Floats]:
     return zero_s, speeds, most
 
 
-def _billed_s(segments: Segments, jobs: pd.DataFrame) -> Floats:
-    """Two rows: since and until when each segment does the work of its job's window. A service follows the clock."""
-    rows, window_s = segments.rows, np.array(segments.world.window_s)[:, None]
-    spans_s = np.array([rows["start_s"], rows["end_s"]])
-    if window_s.tolist() == [[0], [np.inf]]:
-        return spans_s
-    zero_s, speed, _ = (column[rows["id"]] for column in _plan(segments.world))
-    ahead, pace = (window_s - zero_s) * speed - rows["position"], rows["pace"] * (rows["phase"] == RUN)
-    # A segment without progress, such as a transfer, is billed whole if the work after it is.
-    reached_s = np.where(pace > 0, ahead / np.where(pace > 0, pace, 1), np.where(ahead > SLIVER_S, np.inf, 0))
-    starts = (rows["phase"] == START) & (rows["position"] == 0)  # the plan has that time just before the work
-    reached_s = np.where(starts, spans_s[1] - spans_s[0] + window_s - zero_s, reached_s)
-    services = np.isin(rows["id"], jobs["id"][jobs["service"]])
-    return np.asarray(np.where(services, spans_s.clip(*window_s), np.clip(spans_s[0] + reached_s, *spans_s)))
-
-
 def _owed(history: History, jobs: pd.DataFrame) -> Floats:
     """What unfinished jobs have yet to use and hold of their window: 2 × workloads × devices × resources.
 
@@ -235,7 +239,7 @@ def _owed(history: History, jobs: pd.DataFrame) -> Floats:
             .reindex(world.first_id(workload) + workload.job_of_task[task])
             .fillna(0)
         )
-        count, _, cpu, gpu = workload.demands.table[:, :4].T
+        count, _, cpu, gpu, *_ = workload.demands
         capacity = world.devices.capacity[workload.fitting]
         shares = capacity / capacity.sum(axis=0).clip(1e-300)
         levels = np.column_stack([cpu, 0 * cpu, gpu]), requests(workload.trace.tasks)[task]

@@ -1,6 +1,7 @@
 """A run's figures: for the whole, for each tier and for each workload. docs/model.md has the formulas."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,7 @@ from sim.metrics.bills import Bills
 from sim.metrics.courses import courses
 from sim.metrics.fairness import finish_time_fairness, jain_index
 from sim.metrics.integrals import Timeline, integrate
-from sim.metrics.segments import Segments
+from sim.metrics.segments import PART, Segments
 from sim.metrics.services import service_figures, with_service_hours
 from sim.metrics.users import with_user_latency
 from sim.metrics.utilization import utilization
@@ -49,9 +50,13 @@ class Measurement:
     """The `workload`, `job` and `stage` of every `id`."""
     segments: Segments
 
-    def take_table(self, name: str) -> pd.DataFrame:
-        """The largest is built only now, when the others may have been stored and freed."""
-        return self.segments.table(self.names) if name == "segments" else self.tables.pop(name)
+    def take_table(self, name: str) -> Iterator[pd.DataFrame]:
+        """In one or more parts, so that the largest need never be in memory whole."""
+        if name == "segments":
+            yield from self.segments.table_parts(self.names)
+        else:
+            table = self.tables.pop(name)
+            yield from (table.iloc[start : start + PART] for start in range(0, len(table) or 1, PART))
 
     @property
     def table_names(self) -> list[str]:

@@ -22,9 +22,9 @@ def with_user_latency(jobs: pd.DataFrame, segments: Segments, start_s: float, en
     world = segments.world
     if not world.movers:
         return jobs
-    origins, rows = world.origins, segments.rows
+    origins = world.origins
     followed = jobs["id"][jobs["service"] & (origins.mover[jobs["id"]] >= 0)]
-    rows = rows[np.isin(rows["id"], followed)]
+    rows = segments.where("id", followed.to_numpy())
     held = pd.DataFrame({name: rows[name] for name in ("id", "start_s", "end_s", "instances")})
     running = held.assign(site=world.devices.site[rows["device"]])[rows["phase"] == RUN]
     sums = _latencies(

@@ -88,7 +88,7 @@ class Simulation:
         """One of the run's tables, as in `Results.table`."""
         if name not in (measured := self._measure()).table_names:
             raise ContinuumError(f"This run has no table '{name}'. {suggest(name, measured.table_names)}")
-        return measured.take_table(name)
+        return pd.concat(measured.take_table(name), ignore_index=True)
 
     def _measure(self) -> Measurement:
         engine = self._engine

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -64,7 +65,8 @@ def _simulate(
     began = time.process_time()
     spec = setup.scenario.policies[setup.policy].scheduler
     caller = Caller(spec.build(), f"{spec} of policy '{setup.policy}'")
-    simulation = Simulation._of(setup, inputs, caller.scheduler, caller.label)
+    with _memory_given_back():
+        simulation = Simulation._of(setup, inputs, caller.scheduler, caller.label)
     with one_thread():
         _play(simulation, caller, progress)
         with _memory_given_back():
@@ -145,16 +147,15 @@ def _learns_from_ends(scheduler: Part) -> bool:
     return any(overrides(part, Part.on_end) or overrides(part, Part.on_stop) for part in own)
 
 
-def _parquet(table: pd.DataFrame) -> bytes:
+def _parquet(parts: Iterator[pd.DataFrame]) -> bytes:
     """A part at a time, since encoding takes several times a table's own memory."""
-    file, schema = io.BytesIO(), pa.Schema.from_pandas(table, preserve_index=False)
+    file, schema = io.BytesIO(), pa.Schema.from_pandas(first := next(parts), preserve_index=False)
     text = [field.name for field in schema if not pa.types.is_floating(field.type)]
     with pq.ParquetWriter(
         file, schema, compression="zstd", use_dictionary=text, write_page_checksum=True
     ) as writer:
-        for start in range(0, len(table) or 1, 200_000):
-            part = pa.Table.from_pandas(table.iloc[start : start + 200_000], schema, False, nthreads=1)
-            writer.write_table(part, row_group_size=10_000)
+        for part in chain([first], parts):
+            writer.write_table(pa.Table.from_pandas(part, schema, False, nthreads=1), row_group_size=10_000)
     return file.getvalue()
 
 

@@ -1,54 +1,63 @@
-"""The trace's truth about a workload's instances. It stays in one table, which no plugin sees."""
+"""The trace's truth about a workload's instances, which no plugin sees."""
 
 from collections.abc import Iterator
 from itertools import count
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from sim.model.arrays import Floats
+from sim.model.arrays import Floats, Ints, read_only
 from sim.model.draws import uniform
 from sim.model.job import Hold, Prediction
 from sim.model.trace import Trace
 
-DEMAND = (
-    "count",
-    "duration_s",
-    "cpu_demand",
-    "gpu_demand",
-    "gpu_memory",
-    "low_memory",
-    "peak_memory",
-    "peak_from_s",
-)
-"""A row stands for `count` like instances, with figures for each. Times are seconds of work at speed 1."""
-DURATION = DEMAND.index("duration_s")
 
+class Demands(NamedTuple):
+    """A row stands for `instances` like ones, with figures for each. Times are seconds of work at speed 1.
 
-class Demands:
-    """The table of `DEMAND`, by task."""
+    Most columns are the trace's own, and take no further memory.
+    """
 
-    def __init__(self, trace: Trace) -> None:
-        self.table, self._first = demand_table(trace), trace.first_instances()
+    instances: Ints
+    duration_s: Floats
+    cpu_demand: Floats
+    gpu_demand: Floats
+    gpu_memory: Floats
+    peak_memory: Floats
+    low_memory: Floats
+    peak_from_s: Floats
+    first: Ints
+    """The first row of each task, and the one after the last."""
 
-    def durations(self, task: int, tasks: int = 1) -> list[list[float]]:
-        """The count and duration of each row of some tasks."""
-        return list(self.table[self._first[task] : self._first[task + tasks], :2].tolist())
+    @classmethod
+    def of(cls, trace: Trace) -> Self:
+        rows, names = trace.instances, ("duration_s", "cpu_use", "gpu_use", "gpu_memory_peak", "memory_peak")
+        columns = (read_only(np.ascontiguousarray(rows[name], float)) for name in names)
+        return cls._make(
+            [rows["count"].to_numpy(np.int64), *columns, *_memory_steps(trace), trace.first_instances()]
+        )
+
+    def durations(self, task: int, tasks: int = 1) -> list[tuple[int, float]]:
+        """The instances and the duration of each row of some tasks."""
+        rows = slice(self.first[task], self.first[task + tasks])
+        return list(zip(self.instances[rows].tolist(), self.duration_s[rows].tolist(), strict=True))
 
     def use(self, task: int) -> Prediction:
         """What a task shows once it has run, as in `Trace.outcomes`."""
-        rows = self.table[self._first[task] : self._first[task + 1]]
-        _, duration_s, _, _, gpu_memory, _, memory, _ = rows.max(axis=0).tolist()
-        cpu, gpu = (rows[:, 0] @ rows[:, 2:4] / rows[:, 0].sum()).tolist()
+        rows = slice(self.first[task], self.first[task + 1])
+        counts, highest = self.instances[rows], (self.peak_memory, self.gpu_memory, self.duration_s)
+        cpu, gpu = (float(counts @ it[rows] / counts.sum()) for it in (self.cpu_demand, self.gpu_demand))
+        memory, gpu_memory, duration_s = (max(it[rows].tolist()) for it in highest)
         return Prediction(cpu, memory, gpu, gpu_memory, duration_s)
 
     def deal(self, first_task: int, holds: list[Hold], elastic: bool) -> list[tuple[Hold, int]]:
         """A whole job's rows, dealt out to the room that is held for it."""
-        first = self._first.item(first_task)
-        if len(holds) == 1 == holds[0].number:
+        first = self.first.item(first_task)
+        if len(holds) == 1 and holds[0].number == self.instances.item(first):
             return [(holds[0], first)]
         if elastic:  # its instances are all alike
             return [(hold, first) for hold in holds]
-        return deal(((row, int(self.table.item(row, 0))) for row in count(first)), holds)
+        return deal(zip(count(first), map(self.instances.item, count(first))), holds)
 
 
 def deal(rows: Iterator[tuple[int, int]], holds: list[Hold]) -> list[tuple[Hold, int]]:
@@ -65,8 +74,8 @@ def deal(rows: Iterator[tuple[int, int]], holds: list[Hold]) -> list[tuple[Hold,
     return dealt
 
 
-def demand_table(trace: Trace) -> Floats:
-    """Memory is low at first and then at its peak.
+def _memory_steps(trace: Trace) -> tuple[Floats, Floats]:
+    """Memory is low at first and then at its peak. Gives the low level, and the work that is done when it steps up.
 
     The step comes at a seeded share of the work, late enough that some low level gives the trace's mean.
     """
@@ -75,6 +84,4 @@ def demand_table(trace: Trace) -> Floats:
     draw = uniform(0, "memory step", trace.tasks["key"])[rows["task"]]
     ratio = np.divide(mean, peak, out=np.ones(len(rows)), where=peak > 0).clip(1e-9, 1)
     step = np.where(ratio < 1, 1 - draw * ratio, 0)
-    low = np.maximum(peak - (peak - mean) / np.where(step > 0, step, 1), 0)
-    use = (rows[name] for name in ("cpu_use", "gpu_use", "gpu_memory_peak"))
-    return np.column_stack([rows["count"], duration, *use, low, peak, step * duration])
+    return np.maximum(peak - (peak - mean) / np.where(step > 0, step, 1), 0), step * duration

@@ -13,14 +13,12 @@ from sim.model.trace import Trace
 from sim.model.usage import USED, Usage
 from sim.scenario.sources import AnyWorkload
 from sim.world import spells
-from sim.world.demands import DEMAND, demand_table
+from sim.world.demands import Demands
 from sim.world.owners import DEFAULT_STEP_S
 
 MOST_TRAINING_SAMPLES = 10_000_000
 """A forecaster trains on the latest jobs that give about this many."""
 _NONE = Usage(np.zeros(0), np.zeros((0, len(USED))), np.zeros(1, np.int64))
-_STEADY = tuple(map(DEMAND.index, ("cpu_demand", "peak_memory", "gpu_demand", "gpu_memory")))
-LOW, PEAK_FROM = DEMAND.index("low_memory"), DEMAND.index("peak_from_s")
 
 
 def measured(trace: Trace) -> Mask:
@@ -31,33 +29,36 @@ def measured(trace: Trace) -> Mask:
     return np.isin(job, job[trace.instances["series"] >= 0])
 
 
-def by_row(trace: Trace, demands: Floats) -> Usage:
+def by_row(trace: Trace, demands: Demands) -> Usage:
     """A whole series for each row of instances. What the trace's series lack comes from the row's `demands`."""
     usage, rows = trace.usage or _NONE, trace.instances
     series = rows["series"].to_numpy(np.int64) if trace.usage else np.full(len(rows), -1)
     most = int((np.append(np.diff(usage.first), 1)[series] + 1).sum())
     if most > limits.SAMPLES + 2 * len(rows):
         raise ContinuumError(f"the jobs of one run have more than the limit of {limits.SAMPLES:,} samples.")
-    time_s, values, first = _complete(usage.time_s, usage.values, usage.first, series, demands, most)
+    steady = demands.cpu_demand, demands.peak_memory, demands.gpu_demand, demands.gpu_memory
+    given = usage.time_s, usage.values, usage.first, series
+    time_s, values, first = _complete(*given, steady, demands.low_memory, demands.peak_from_s, most)
     return replace(usage, time_s=time_s, values=values, first=first)
 
 
 @kernel
 def _complete(
-    times: Floats, values: Floats, firsts: Ints, series: Ints, demands: Floats, most: int
-) -> tuple[Floats, Floats, Ints]:
+    times: Floats, values: Floats, firsts: Ints, series: Ints,
+    steady: tuple[Floats, ...], low_memory: Floats, peaks_from_s: Floats, most: int,
+) -> tuple[Floats, Floats, Ints]:  # fmt: skip
     new_times, new, first, n = np.empty(most), np.empty((most, 4)), np.zeros(len(series) + 1, np.int64), 0
     for row in range(len(series)):
         sample, stop = (firsts[series[row]], firsts[series[row] + 1]) if series[row] >= 0 else (0, 0)
-        peak_from_s = demands[row, PEAK_FROM] if sample == stop or np.isnan(values[sample, 1]) else 0.0
+        peak_from_s = peaks_from_s[row] if sample == stop or np.isnan(values[sample, 1]) else 0.0
         time_s = 0.0
         while time_s < np.inf:
             sample += sample + 1 < stop and times[sample + 1] <= time_s
             for resource in range(4):
                 known = sample < stop and not np.isnan(values[sample, resource])
-                new[n, resource] = values[sample, resource] if known else demands[row, _STEADY[resource]]
+                new[n, resource] = values[sample, resource] if known else steady[resource][row]
             if time_s < peak_from_s:
-                new[n, 1] = demands[row, LOW]
+                new[n, 1] = low_memory[row]
             new_times[n], n = time_s, n + 1
             step_s = peak_from_s if time_s < peak_from_s else np.inf
             time_s = min(step_s, times[sample + 1] if sample + 1 < stop else np.inf)
@@ -101,7 +102,7 @@ def recordings(
     shown = np.flatnonzero((seconds > 0) & latest)
     unhindered = spells.unhindered(shown, rows["count"].to_numpy()[shown], 0.0, 0.0, seconds[shown])
     owners, counts, values = spells.monitored(
-        by_row(trace, demand_table(trace)), unhindered, task[shown], 0, np.inf, step_s
+        by_row(trace, Demands.of(trace)), unhindered, task[shown], 0, np.inf, step_s
     )
     parts = np.split(values[:, : len(names)].copy(), counts.cumsum()[:-1]) if len(counts) else []
     labels = tasks[["job", "group"]].assign(most=most_cores(trace, cores)).iloc[owners].to_numpy(object)

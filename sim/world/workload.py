@@ -49,7 +49,7 @@ class Workload:
 
     @cached_property
     def demands(self) -> Demands:
-        return Demands(self.trace)
+        return Demands.of(self.trace)
 
     @cached_property
     def job_of_task(self) -> Ints:

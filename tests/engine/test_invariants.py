@@ -237,3 +237,17 @@ def test_monitoring_changes_no_result(tmp_path, seed):
     pd.testing.assert_frame_equal(plain.jobs, monitored.jobs, check_exact=True)
     pd.testing.assert_frame_equal(plain.table("segments"), monitored.table("segments"), atol=1e-7)
     pd.testing.assert_series_equal(*(run.summary.drop("run") for run in (plain, monitored)), atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", seeds(2, 6))
+def test_a_log_that_is_measured_in_parts_gives_the_same_figures(tmp_path, monkeypatch, seed):
+    """Monitoring cuts many segments into spells, which then lie in different parts."""
+    given = {"rows": random_tasks(seed, 60), "policy": Monitored, **random_features(tmp_path, seed)}
+    whole = play(tmp_path, **given)
+    for module in ("segments", "measurement"):
+        monkeypatch.setattr(f"sim.metrics.{module}.PART", 7)
+    in_parts = play(tmp_path, **given)
+    assert len(whole.table("segments")) > 7
+    for name in ("jobs", "segments", "devices"):
+        pd.testing.assert_frame_equal(whole.table(name), in_parts.table(name), rtol=1e-12)
+    pd.testing.assert_series_equal(*(run.summary.drop("run") for run in (whole, in_parts)), rtol=1e-12)

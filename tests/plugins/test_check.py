@@ -64,7 +64,7 @@ class NeedsCards(sim.Greedy):
 
 
 def all_work_s(cluster):
-    return max(state.workload.demands.table[:, 1].sum() for state in cluster._holders.waiting.values())
+    return max(state.workload.demands.duration_s.sum() for state in cluster._holders.waiting.values())
 
 
 class Peeking(sim.Greedy):

@@ -267,6 +267,41 @@ def test_a_predictor_that_does_not_learn_is_asked_once_and_shown_no_outcome(tmp_
     assert not {*sim.TARGETS, "ended_s", "killed"} & set(tasks.columns)
 
 
+def noting(file):
+    """A predictor that does not learn. It notes each call in a file, which workers can write to too."""
+
+    class Noting(sim.Predictor):
+        def predict(self, tasks, quantile=None):
+            with file.open("a") as notes:
+                print(len(tasks), file=notes)
+            return pd.DataFrame({"memory_peak": 1 + tasks["id"] % 7 / 10, "duration_s": tasks["id"] % 100})
+
+    return Noting
+
+
+def test_a_predictor_that_does_not_learn_is_asked_once_though_it_is_calibrated(tmp_path):
+    rows = [{"job": f"j{i}", "submit_s": 200 * i} for i in range(20)]
+    scheduler = {"name": "predicted-size", "quantile": 0.9}
+    play(tmp_path, rows, policy={"scheduler": scheduler, "predictor": noting(tmp_path / "calls")})
+    assert (tmp_path / "calls").read_text().split() == ["20", "20"]  # the quantile and the point
+
+
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.release)])
+def test_policies_share_the_predictions_of_each_seed(tmp_path, workers):
+    predictor, rows = (
+        noting(calls := tmp_path / "calls"),
+        [{"job": f"j{i}", "submit_s": i} for i in range(20)],
+    )
+    policies = {it: {"scheduler": it, "predictor": predictor} for it in ("shortest-first", "predicted-size")}
+    given = scenario(tmp_path, rows, seeds=[1, 2]) | {"policies": policies}
+    together = sim.run(given, tmp_path / "both", workers=workers, figures=False)
+    assert calls.read_text().split() == ["20", "20"]
+    for name, policy in policies.items():
+        alone = sim.run(given | {"policies": {name: policy}}, tmp_path / name, figures=False)
+        for run in alone.summary["run"]:
+            pd.testing.assert_frame_equal(alone.table(run, "segments"), together.table(run, "segments"))
+
+
 def test_an_array_of_the_wrong_shape_is_refused(tmp_path):
     class Transposed(sim.ArrayPredictor):
         def predict_arrays(self, tasks, quantiles):

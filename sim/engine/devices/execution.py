@@ -25,7 +25,6 @@ from sim.model.allocations import Allocations
 from sim.model.arrays import Floats
 from sim.model.job import Hold
 from sim.model.rounding import EPS
-from sim.world.demands import DURATION
 from sim.world.spells import RUN
 from sim.world.world import World
 
@@ -112,7 +111,7 @@ class Execution:
         attempt.moves = self._moves[workload.first_row + attempt.instances[0].row]
         attempt.followed = attempt.moves or workload.followed
         milestones: list[tuple[float, bool, int, Instances]] = []
-        demands = workload.demands.table
+        durations_s = workload.demands.duration_s
         for each in attempt.instances:
             row, each.position = workload.first_row + each.row, progress
             each.sample, each.stop = first[row], first[row + 1]
@@ -123,7 +122,7 @@ class Execution:
                 each.device.moving[each] = None
             elif each.sample + 1 < each.stop:
                 milestones.append((self._times[each.sample + 1], False, len(milestones), each))
-            milestones.append((demands.item(each.row, DURATION), True, len(milestones), each))
+            milestones.append((durations_s.item(each.row), True, len(milestones), each))
             each.device.ask(each)
             self._changed[each.device] = None
         milestones.sort(reverse=True)

@@ -29,6 +29,7 @@ def by_tier(run: StoredRun) -> dict[str, Any]:
     timeline, found = run.table("timeline"), {}
     for tier, capacities in tier_capacities(run.record).items():
         rows, own = timeline["tier"] == tier, dict[str, Any]()
+        peaks = _peaks(run, tier)
         for index, (resource, capacity) in enumerate(zip(RESOURCES, capacities.tolist(), strict=True)):
             if capacity:
                 levels = np.array([timeline[f"{resource}_{part}"][rows] for part in CURVES]) * 100 / capacity
@@ -38,8 +39,11 @@ def by_tier(run: StoredRun) -> dict[str, Any]:
                     "curves": dict(zip(CURVES, rounded(means, 3), strict=True)),
                 }
                 own[resource]["highest"] = dict(zip(CURVES, rounded(means.max(axis=1), 3), strict=True))
-                if peak := _peak(run, tier, index):
-                    own[resource]["peak"] = {"time_s": peak[0], "share": 100 * peak[1] / capacity}
+                if peaks:
+                    own[resource]["peak"] = {
+                        "time_s": peaks[index][0],
+                        "share": 100 * peaks[index][1] / capacity,
+                    }
         found[tier] = own
     return found
 
@@ -52,16 +56,20 @@ def _thinned(starts_s: Floats, end_s: float, levels: Floats) -> tuple[list[float
     return edges.round(3).tolist(), totals / np.diff(edges)
 
 
-def _peak(run: StoredRun, tier: str, resource: int) -> tuple[float, float] | None:
-    """When in the window a tier first had the most allocated, and how much. A mean over a step would hide a burst."""
+def _peaks(run: StoredRun, tier: str) -> list[tuple[float, float]]:
+    """When in the window a tier first had the most of each resource allocated, and how much.
+
+    A mean over a step would hide a burst.
+    """
     if not (segments := run.segments):
-        return None
-    rows = (run.devices.tier == tier)[segments["number"]]
-    held = allocations(segments, rows)[:, resource]
+        return []
+    rows, peaks = (run.devices.tier == tier)[segments["number"]], []
     ends = np.r_[segments["start_s"][rows], segments["end_s"][rows], run.window_s[0]].clip(*run.window_s)
     times, moment = np.unique(ends, return_inverse=True)
-    levels = np.bincount(moment, np.r_[held, -held, 0]).cumsum().round(6)
-    return float(times[levels.argmax()]), float(levels.max())
+    for held in allocations(segments, rows).T:
+        levels = np.bincount(moment, np.r_[held, -held, 0]).cumsum().round(6)
+        peaks.append((float(times[levels.argmax()]), float(levels.max())))
+    return peaks
 
 
 def by_device(segments: Columns, devices: Devices, span: list[float]) -> dict[str, Any]:

@@ -58,7 +58,9 @@ class StoredRun:
                 table = stored.read(columns and list(columns), use_threads=False)
         except (OSError, pa.ArrowException) as error:
             raise ContinuumError(unreadable(file)) from error
-        return {key: column.to_numpy() for key, column in zip(table.column_names, table.columns, strict=True)}
+        found = dict(zip(table.column_names, table.columns, strict=True))
+        del table  # so that each column is freed once it has been converted
+        return {key: _as_array(found.pop(key)) for key in list(found)}
 
     @cached_property
     def jobs(self) -> Columns:
@@ -97,6 +99,14 @@ class StoredRun:
         known = by_device([own or not (given[name]["preset"] or given[name]["source"]) for name in pools])
         overcommit = by_device([given[name]["overcommit"] for name in pools])
         return Devices(stored["device"], stored["pool"], stored["tier"], capacity, known, overcommit)
+
+
+def _as_array(column: pa.ChunkedArray) -> NDArray[Any]:
+    """Equal texts share one object."""
+    if not pa.types.is_large_string(column.type):
+        return np.asarray(column.to_numpy())
+    coded = column.combine_chunks().dictionary_encode(null_encoding="encode")
+    return np.asarray(coded.dictionary.to_numpy(zero_copy_only=False)[coded.indices.to_numpy()])
 
 
 def row_of(table: Columns, row: int) -> dict[str, Any]:
