@@ -13,7 +13,7 @@ Service = Literal["time", "gpu-time"]
 
 def expected_s(task: Task) -> float:
     """The predicted duration at speed 1, else the requested one, else infinity."""
-    duration_s = task.predicted().duration_s
+    duration_s = task.duration_request if task.predictions is None else task.predicted().duration_s
     return math.inf if math.isnan(duration_s) else duration_s
 
 

@@ -106,17 +106,17 @@ class Preemption(Part):
         slots, self._claims = self._loop.slots, {}
         if not waiting:
             return
-        running = self._worst_last
+        running, unranked = self._worst_last, iter(list[Ranked]())
         if not slots.order.fixed_order:
-            running = sorted(
-                (self._loop.rank(it.job), i, it.job.id) for i, it in enumerate(cluster.running())
-            )
+            running, rank = [], self._loop.rank
+            unranked = ((rank(it.job), i, it.job.id) for i, it in enumerate(cluster.running()))
         at_once, soon, vacating = cluster.plan(), cluster.plan(), cluster.vacating()
         soon.release(vacating)
         self.binding, hopeless, gone = self.binding or bool(vacating), set[Hashable](), set[int]()
         for (order, _, job, sizes), shape in waiting:
             if shape in hopeless or job.id in self.refused:
                 continue
+            _rank_until(order, running, unranked)
             if not (self.binding or any(_worse(running, order, gone, cluster))):
                 break
             pack = partial(slots.place.best_in, job=job, sizes=sizes, cluster=cluster)
@@ -124,6 +124,9 @@ class Preemption(Part):
                 at_once.hold(placement)
                 self._claims[job.id] = placement
                 continue
+            if not slots.order.fixed_order:
+                running += unranked
+                running.sort()
             victims = [] if pack(soon) else _victims(pack, _worse(running, order, gone, cluster), soon)
             if not (placement := pack(soon)):
                 hopeless.add(shape)
@@ -152,6 +155,15 @@ class Preemption(Part):
 
     def _unmet(self) -> list[Placement]:
         return [claim for claim in self._claims.values() if claim.job in self._queue]
+
+
+def _rank_until(order: float, running: list[Ranked], unranked: Iterator[Ranked]) -> None:
+    """Rank running jobs until one comes after `order`. While all waiting jobs fit, the others need no rank."""
+    if not (running and running[-1][0] > order):
+        for ranked in unranked:
+            running.append(ranked)
+            if ranked[0] > order:
+                return
 
 
 def _worse(running: list[Ranked], order: float, gone: set[int], cluster: Cluster) -> Iterator[Running]:
