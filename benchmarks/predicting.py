@@ -80,9 +80,9 @@ def in_loops(name: str, predictor: str, loop_s: float) -> tuple[float, str]:
 
 
 def oracle(name: str) -> tuple[float, str]:
-    with_s, predicting_s = timed(LOGS[name], "shortest-first", "oracle")
+    with_s, _ = timed(LOGS[name], "shortest-first", "oracle")
     without_s, _ = timed(LOGS[name], "shortest-first", None)
-    return with_s / without_s, f"× no predictor ({with_s:.1f} s, of which {predicting_s:.1f} s predicting)"
+    return with_s / without_s, f"× no predictor ({with_s:.1f} s)"
 
 
 def main(wanted: list[str]) -> bool:

@@ -92,7 +92,10 @@ class GradientBoosting(Refitting):
         weight = np.exp(guess).clip(0.1, 10)
         data = lightgbm.Dataset(features, actual - guess, weight=weight, categorical_feature=categories)
         losses = [_QUANTILE | {"alpha": level} for level in LEVELS]
-        return Models(mean, [_trained(settings | loss, data, self.trees) for loss in losses])
+        trees = (
+            self.trees if (actual != guess).any() else 1
+        )  # a guess that was always right needs no correction
+        return Models(mean, [_trained(settings | loss, data, trees) for loss in losses])
 
     def predict_arrays(self, tasks: Columns, quantiles: Sequence[float | None]) -> Mapping[str, Floats]:
         for quantile in quantiles:

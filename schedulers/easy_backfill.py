@@ -62,4 +62,4 @@ class EasyBackfill(Greedy):
             wanted = self.loop.place_or_retry(waiting)
             if wanted and (harmless := self._calendar.beside(reservation, wanted, self.loop)):
                 backlog.remove(waiting)
-                yield harmless._replace(reason=f"backfilled ahead of job {head.job.id}") if head else harmless
+                yield Placement(*harmless[:3], f"backfilled ahead of job {head.job.id}") if head else harmless

@@ -23,10 +23,10 @@ class Listed:
 
     def numbers_in(self, tasks: Columns) -> Floats:
         """Tasks × features, NaN where missing."""
-        values = np.full((len(tasks), len(self.numbers)), np.nan)
+        values = np.empty((len(tasks), len(self.numbers)))
         for place, name in enumerate(self.numbers):
-            if name in tasks and tasks[name].dtype != object:
-                values[:, place] = np.where(np.isinf(tasks[name]), np.nan, tasks[name])
+            given = name in tasks and tasks[name].dtype != object
+            values[:, place] = np.where(np.isinf(tasks[name]), np.nan, tasks[name]) if given else np.nan
         return values
 
     def texts_in(self, tasks: Columns) -> list[list[str]]:

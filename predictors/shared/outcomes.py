@@ -36,8 +36,9 @@ class Latest:
     def add(self, key: str, value: float) -> None:
         if (values := self.values.get(key)) is None:
             values = self.values[key] = deque(maxlen=self.length)
-        if ordered := self._sorted.get(key):
-            if len(values) == self.length:
+        full = len(values) == self.length
+        if not (full and values[0] == value) and (ordered := self._sorted.get(key)):
+            if full:
                 del ordered[bisect_left(ordered, values[0])]
             insort(ordered, value)
         values.append(value)

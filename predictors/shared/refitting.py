@@ -5,7 +5,7 @@ from abc import abstractmethod
 import numpy as np
 from numpy.typing import NDArray
 
-from predictors.shared.ledger import Ledger, Tasks
+from predictors.shared.ledger import Ledger, Tasks, requested
 from predictors.shared.outcomes import in_order_of_ending
 from sim import TARGETS, ArrayPredictor, Columns
 
@@ -52,6 +52,11 @@ class Refitting(ArrayPredictor):
 
 
 def labelled(tasks: Tasks) -> dict[int, NDArray[np.bool_]]:
-    """For each target with enough labels, by its place in `TARGETS`, the tasks that have one."""
-    known = np.isfinite(tasks["outcome"])
-    return {target: known[:, target] for target in range(len(TARGETS)) if known[:, target].sum() >= MIN_ROWS}
+    """For each target with enough labels, by its place in `TARGETS`, the tasks that have one.
+
+    A resource that no task has requested or used, such as GPUs in most logs, has nothing to learn.
+    """
+    known, asked = np.isfinite(tasks["outcome"]), requested(tasks)
+    asked[:, TARGETS.index("gpu_memory_peak")] = asked[:, TARGETS.index("gpu_use")]
+    wanted = (known.sum(axis=0) >= MIN_ROWS) & ((tasks["outcome"] > 0) | (asked > 0)).any(axis=0)
+    return {target: known[:, target] for target in np.flatnonzero(wanted).tolist()}

@@ -132,7 +132,11 @@ class ForecastDriven(Greedy):
         return self._following.margins(job, predicted) if self._following else predicted
 
     def place(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> Placement | None:
-        placement = self._best(self._margins.room(job, sizes), job, sizes, cluster)
+        placement, self._too_late = None, False
+        if len(sizes) > 1 or cluster.pack(
+            job, sizes
+        ):  # in a full cluster most tries fail, and this says so soonest
+            placement = self._best(self._margins.room(job, sizes), job, sizes, cluster)
         if placement is None and (padded := self._overdue.unpooled(job, cluster)):
             placement = self._best(cluster, job, padded, cluster)
         if placement is None:

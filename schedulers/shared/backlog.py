@@ -14,6 +14,7 @@ from sim import EPS, SLIVER_S, Cluster, Floats, Ints, Job, Task, Waiting, kernel
 
 CPU, MEMORY, GPU, INSTANCES, EXPECTED, SPEEDS, SHAPE, RANK, ORDER, TICKET = range(10)
 """Up to `SHAPE`, the columns describe a job's largest task. `SPEEDS` and `SHAPE` are numbers that like tasks share."""
+_NO_ROWS = np.zeros(0, np.int64)
 MOST_SHAPES = 200
 """Beyond this, an empty backlog forgets the shapes that it has seen, since each search has an entry for each."""
 
@@ -92,15 +93,19 @@ class Backlog:
 
     def with_room(self, head: Waiting | None, cluster: Cluster) -> Ints:
         """The rows of the jobs behind the head that may fit now."""
-        rows = np.arange(len(self._rows.table) if len(self._row_of) > bool(head) else 0)
-        if not len(rows):
-            return rows
+        if len(self._row_of) <= bool(head):
+            return _NO_ROWS
+        rows = np.arange(len(self._rows.table))
         if head:
             rows[self._row_of[head.ticket]] = -1
         return self._sift(rows, cluster, math.inf, cluster.free)
 
     def in_order(self, rows: Ints) -> Ints:
-        return rows[np.lexsort(self._rows.table[rows, RANK:].T[::-1])]
+        return (
+            rows[np.lexsort(self._rows.table.take(rows, axis=0).T[: RANK - 1 : -1])]
+            if len(rows) > 1
+            else rows
+        )
 
     def hopeful(self, rows: Ints, reservation: Reservation, cluster: Cluster) -> Iterator[Waiting]:
         """In backfill order, those that may also end before the reservation or fit beside it."""
@@ -108,7 +113,7 @@ class Backlog:
         while len(rows):
             if waiting is None or waiting.ticket not in self._row_of:  # the last one has taken room
                 rows = self._sift(rows, cluster, left_s, reservation.spare(cluster).free)
-            if waiting is None and len(rows) > 1:
+            if waiting is None:
                 rows = self.in_order(rows)
             if len(rows):
                 yield (waiting := self._jobs[rows.item(0)])
@@ -131,11 +136,18 @@ def _sift(
     spare: Floats,
 ) -> Ints:
     """The rows whose task fits now, and either could end within `left_s` or fits the `spare` room."""
-    most = free[:, 0].max() + EPS, free[:, 1].max() + EPS, free[:, 2].max() + EPS
+    cpu = gb = gpus = -np.inf  # the most that any device has
+    for device in range(len(free)):
+        cpu, gb, gpus = max(cpu, free[device, 0]), max(gb, free[device, 1]), max(gpus, free[device, 2])
     now, beside = np.full(shapes, -1.0), np.full(shapes, -1.0)
     kept, found = np.empty(len(rows), np.int64), 0
     for row in rows:
-        if row < 0 or table[row, CPU] > most[0] or table[row, MEMORY] > most[1] or table[row, GPU] > most[2]:
+        if (
+            row < 0
+            or table[row, CPU] > cpu + EPS
+            or table[row, MEMORY] > gb + EPS
+            or table[row, GPU] > gpus + EPS
+        ):
             continue
         task, shape, own = table[row], int(table[row, SHAPE]), speeds[int(table[row, SPEEDS])]
         if now[shape] < 0:

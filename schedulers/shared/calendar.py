@@ -99,7 +99,8 @@ class Calendar(Part):
 
     def _catch_up(self) -> None:
         for job, start_s, speed in self._started.values():
-            rows = self._rows_of[job.id] = dict[int, list[int]]()
+            rows: dict[int, list[int]] = {}
+            self._rows_of[job.id] = rows
             for hold in self._cluster.holds(job):
                 rows.setdefault(hold.task, []).append(self._add_row(hold))
             for index, own in rows.items():

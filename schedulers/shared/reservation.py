@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from sim import EPS, Cluster, Hold, Placement, Space
+from sim import EPS, Cluster, Floats, Hold, Placement, Space
 
 
 class Reservation:
@@ -35,8 +35,7 @@ class Reservation:
             return True
         devices, left = [hold.device for hold in holds], self._left
         _take(left, holds)
-        enough = (left.free[devices] >= -EPS).all()
-        if enough and ((left.cards[devices] >= -EPS).all() or self._change_cards()):
+        if _enough(left.free, devices) and (_enough(left.cards, devices) or self._change_cards()):
             self._spare = None
             return True
         left.release(holds)
@@ -50,6 +49,10 @@ class Reservation:
             return True
         _take(self._left, self._holds)
         return False
+
+
+def _enough(room: Floats, devices: list[int]) -> bool:
+    return all(min(room[device].tolist()) >= -EPS for device in devices)
 
 
 def _take(space: Space, holds: Iterable[Hold]) -> None:

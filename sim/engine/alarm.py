@@ -31,8 +31,10 @@ class Alarm:
 
     def set(self, now: float, jobs_wait: bool, periods_s: tuple[float, ...]) -> None:
         # A tick stands until it has rung, even if rounding puts some other event just before it.
-        ticks_s = [step_after(now + SLIVER_S, period_s) for period_s in periods_s]
-        at_s = self._tick_s = min(self._tick_s, *ticks_s) if ticks_s else math.inf
+        at_s = self._tick_s if periods_s else math.inf
+        for period_s in periods_s:
+            at_s = min(at_s, step_after(now + SLIVER_S, period_s))
+        self._tick_s = at_s
         if self.notes.wishes:
             at_s = min(at_s, self.notes.next_call_s)
         if jobs_wait and self._owners_step_s:

@@ -113,8 +113,7 @@ _BUILT_IN = frozenset((*SUBMITTED, *OUTCOMES))
 
 def requests(tasks: Columns) -> Floats:
     """Tasks × targets: the user's own figure, or NaN."""
-    asked = np.full((len(tasks), len(TARGETS)), np.nan)
+    asked = np.empty((len(tasks), len(TARGETS)))
     for place, target in enumerate(TARGETS):
-        if target in REQUESTS:
-            asked[:, place] = tasks[REQUESTS[target]]
+        asked[:, place] = tasks.columns[REQUESTS[target]] if target in REQUESTS else np.nan
     return asked

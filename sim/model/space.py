@@ -134,7 +134,8 @@ class Space:
 
     def _hold_task(self, task: int, devices: Sequence[int], size: Resources, holds: list[Hold]) -> None:
         cpu, memory, gpu = size
-        for device, left in ((devices[0], 1),) if len(devices) == 1 else _counted(devices):
+        for device, together in groupby(devices):
+            left = len([*together])
             while left:
                 number, cards = packing.take(self.free, self.cards, device, cpu, memory, gpu, left)
                 if not number:
@@ -165,11 +166,6 @@ class Space:
 def _largest_first(sizes: Sequence[Resources]) -> list[int]:
     """GPU tasks go first, or the others might use up the cores beside the GPUs."""
     return sorted(range(len(sizes)), key=lambda index: sizes[index][::-1], reverse=True)
-
-
-def _counted(devices: Sequence[int]) -> list[tuple[int, int]]:
-    """Each device, and how often it comes in a row."""
-    return [(device, len([*together])) for device, together in groupby(devices)]
 
 
 def _best(scores: Floats, devices: int, most: int) -> Ints | slice:

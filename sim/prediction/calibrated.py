@@ -41,17 +41,19 @@ class Calibrated:
         `figures` are the tasks' `own_figures`, if those are known.
         """
         asked, figures = requests(tasks), self.own_figures(tasks) if figures is None else figures
-        unanswered = np.isnan(figures)
+        unanswered, made = np.isnan(figures), figures.copy()
         if self.calibration:
-            figures, raw = figures.copy(), figures.take(self._calibrated, axis=1)
-            figures[:, self._calibrated] = self.calibration.quantiles(tasks, asked, raw)
-        return np.where(unanswered, asked[:, None], figures), ~np.logical_and.reduce(unanswered, axis=1)
+            raw = figures.take(self._calibrated, axis=1)
+            made[:, self._calibrated] = self.calibration.quantiles(tasks, asked, raw)
+        np.copyto(made, asked[:, None], where=unanswered)
+        return made, ~np.logical_and.reduce(unanswered, axis=1)
 
     def own_figures(self, tasks: Columns) -> Floats:
         """The predictor's answer as it is, with NaN where that is no figure."""
         with blame(self.label, "to predict"):
             figures = figures_of(self.in_arrays, shown_to(self.predictor, tasks), self.levels)
-        return np.where(np.isfinite(figures), np.maximum(figures, 0), np.nan)
+        figures[np.isinf(figures)] = np.nan
+        return np.maximum(figures, 0, out=figures)
 
     def observe(self, tasks: Columns) -> None:
         if self.calibration:

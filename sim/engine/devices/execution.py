@@ -6,6 +6,7 @@ attempt. Where a series moves, the device's `Watch` finds the next sample that m
 """
 
 import math
+import struct
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -27,6 +28,9 @@ from sim.model.job import Hold
 from sim.model.rounding import EPS
 from sim.world.spells import RUN
 from sim.world.world import World
+
+_SAMPLE = struct.Struct("4d")
+"""A row of `Usage.values`, which this reads at once."""
 
 
 class Execution:
@@ -204,12 +208,12 @@ class Execution:
 
     def _take_sample(self, each: Instances) -> None:
         """The instances demand what their current sample says."""
-        values, sample, number, cards = self._values, each.sample, each.hold.number, each.hold.size.gpu
-        cpu, gpu, each.gpu_memory = values[sample, 0], values[sample, 2], values[sample, 3]
+        number, cards = each.hold.number, each.hold.size.gpu
+        cpu, gb, gpu, each.gpu_memory = _SAMPLE.unpack_from(self._values, each.sample * _SAMPLE.size)
         each.overreaches = gpu > cards or each.gpu_memory > cards * each.device.gpu_memory
         each.cpu = each.cpu_demand = number * cpu
         each.gpu = each.gpu_demand = number * gpu
-        each.memory = number * values[sample, 1]
+        each.memory = number * gb
         if self.strict:
             contention.throttle(each, cpu, gpu)
 

@@ -6,7 +6,7 @@ from sim.engine.devices.memory_pressure import MemoryPressure
 from sim.engine.spell_log import Bookmark, SpellLog
 from sim.engine.state import DeviceState, JobState
 from sim.model.allocations import Allocations
-from sim.model.arrays import Floats, Ints, kernel, read_only
+from sim.model.arrays import Floats, Ints, kernel
 from sim.model.rounding import SLIVER_S, step_at
 from sim.prediction.outlooks import CHANCES, Outlooks
 from sim.scheduling.cluster import Outlook
@@ -39,11 +39,10 @@ class Monitor:
     def tick(self, now: float) -> None:
         """Call before the devices settle at `now`."""
         if (step := step_at(now, self.step_s)) != self._step:
-            self._step, self._use = step, None
+            self._step, self._use, self.next_step_s = step, None, (step + 0.999) * self.step_s
             if self._any_owner:
                 self._load = None
-            self.next_step_s = (step + 0.999) * self.step_s
-            self._unread.update(self.asked)
+            self._unread |= self.asked
             self.asked.clear()
 
     def update_room(self, now: float) -> None:
@@ -82,7 +81,8 @@ class Monitor:
                 self._seen[device] = asked
             self._unread.clear()
             seen = self._seen + self._moving() if self._any_moves else self._seen
-            self._use = read_only(_total(seen, self._capacity, self._owners.devices, self._last_load()))
+            self._use = _total(seen, self._capacity, self._owners.devices, self._last_load())
+            self._use.setflags(write=False)
         return self._use
 
     def _moving(self) -> Floats:
