@@ -160,7 +160,7 @@ def prospect(
 
 @kernel
 def _cases(ahead: Ahead, row: int) -> int:
-    return len(ahead.chances) if ahead.has_owner[row] or ahead.interference[row] > 0 else 0
+    return len(ahead.chances) * int(ahead.has_owner[row] | (ahead.interference[row] > 0))
 
 
 @kernel
@@ -174,7 +174,10 @@ def prospects(ahead: Ahead, own: Floats, others: Floats, cpu: float, memory: flo
     """The `prospect` on every device."""
     run_s, misses, done = np.empty(len(own)), np.empty(len(own)), blank_plan(ahead)
     for row in range(len(own)):
-        run_s[row], misses[row] = prospect(done, ahead, row, own[row], others[row], cpu, memory)
+        if _cases(ahead, row):
+            run_s[row], misses[row] = prospect(done, ahead, row, own[row], others[row], cpu, memory)
+        else:  # the same, without the cost of passing on so many arrays
+            run_s[row], misses[row] = when_idle(own[row])
     return run_s, misses
 
 
