@@ -33,7 +33,7 @@ def ties_broken(scores: Floats, devices: Ints, cluster: Cluster, step: float = 1
     The listed order would let the way that a scenario is written choose the winner. A new draw for each job would
     spread the jobs, where a fixed order leaves the last devices whole.
     """
-    return scores + step * cluster.lots[devices]
+    return scores + step * cluster.lots.take(devices)
 
 
 def gpus(job: Job) -> float:
