@@ -1,12 +1,13 @@
 """A workload's jobs, each built and submitted when its time comes."""
 
 from collections.abc import Callable, Generator, Iterator, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain, islice, repeat
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from simpy import Environment, Event
 from simpy.events import EventPriority
 
@@ -68,9 +69,9 @@ class Arrivals:
         self._jobs = job_columns(workload, self._first_task[:-1], world.earlier(workload), awaited)
         self.awaited = int((awaited if trace.workflows else self._jobs.awaited).sum())
         """How many of its jobs, or stages, the run waits for."""
-        self._kind, self._kinds = task_columns(trace.tasks)
+        self._kind, kinds = task_columns(trace.tasks)
         self._extras, self._items = optional_columns(trace.tasks), world.items[workload.name]
-        self._alone = lru_cache(4096)(self._new_task)
+        self._alone = lru_cache(4096)(partial(_new_task, kinds, self.allowed))
         self._dependencies, self._origins = (
             dependencies,
             world.origins if self._jobs.has_origin.any() else None,
@@ -156,13 +157,15 @@ class Arrivals:
         tasks = chain.from_iterable(alone)
         return (tuple(islice(tasks, count)) for count in np.diff(first_tasks).tolist())
 
-    def _new_task(self, kind: int) -> tuple[Task, ...]:
-        """As the tasks of a job that has no other. Like jobs share them."""
-        role, types, instances, cpu, memory, gpu, duration_s = [column.item(kind) for column in self._kinds]
-        request = Resources(cpu, memory, gpu)
-        devices = self.allowed.with_gpu_types(types) if types and gpu else self.workload.devices
-        minimum = request.scaled(SMALLEST_SHARE)
-        return (Task(role, instances, request, minimum, devices, self.allowed.speed, duration_s),)
+
+def _new_task(kinds: list[NDArray[Any]], allowed: AllowedDevices, kind: int) -> tuple[Task, ...]:
+    """As the tasks of a job that has no other. Like jobs share them."""
+    role, types, instances, cpu, memory, gpu, duration_s = [column.item(kind) for column in kinds]
+    request = Resources(cpu, memory, gpu)
+    devices = allowed.with_gpu_types(types) if types and gpu else allowed.workload.devices
+    return (
+        Task(role, instances, request, request.scaled(SMALLEST_SHARE), devices, allowed.speed, duration_s),
+    )
 
 
 def _predicted(alone: tuple[Task, ...], made: Mapping[float | None, Prediction]) -> tuple[Task, ...]:

@@ -1,7 +1,9 @@
 """A run's logs as they would stand if it ended now. Taking them changes nothing, so the run can go on."""
 
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from sim.engine.devices import pace
 from sim.engine.devices.sleep import Spans
@@ -25,8 +27,10 @@ class History:
     """All that the metrics are worked out from."""
 
     world: World
-    spells: Rows
-    jobs: Rows
+    spells: Iterable[Rows]
+    """In parts."""
+    jobs: Callable[[], Rows]
+    """Reads the job log."""
     reasons: list[str]
     forecasts: list[tuple[float, ...]]
     absences: list[list[float]]
@@ -47,7 +51,7 @@ def history(engine: Engine) -> History:
     return History(
         engine.world,
         engine.spell_log.until(now, attempts),
-        job_log.rows(unfinished),
+        partial(job_log.rows, unfinished),
         list(job_log.reasons),
         [made for monitor in engine.job_monitors.values() for made in monitor.forecasts],
         engine.outages.absences,

@@ -1,7 +1,9 @@
-"""Rows packed in memory, and the log of what became of each job."""
+"""What the engine's logs share, and the log of what became of each job."""
 
 import io
 import struct
+import weakref
+from tempfile import SpooledTemporaryFile
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,8 @@ from numpy.typing import NDArray
 from sim.engine.state import JobState
 
 Rows = NDArray[Any]
+IN_MEMORY = 50 * 2**20
+"""The most bytes that a log keeps there."""
 STATES = ("completed", "unfinished", "failed", "rejected")
 COUNTS = (
     *("memory_kills", "owner_evictions", "overcommit_evictions", "interruptions"),
@@ -26,20 +30,23 @@ _STATES = {name: code for code, name in enumerate(STATES)}
 
 
 class Log:
-    """Rows of numbers, packed in memory."""
+    """Packed rows of numbers. A long log moves from memory to a temporary file."""
 
     def __init__(self, columns: np.dtype[Any]) -> None:
-        self._type, self._bytes = columns, io.BytesIO()
+        self._type, self._file = columns, SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
         self.format = struct.Struct("=" + "".join(columns[name].char for name in columns.names or ()))
-        self.pack, self.write = self.format.pack, self._bytes.write
+        self.pack, self.write = self.format.pack, self._file.write
 
     def rows(self, more: bytes = b"") -> Rows:
-        return np.frombuffer(self._bytes.getvalue() + more, self._type)
+        return np.frombuffer(self.after(0) + more, self._type)
 
-    def after(self, count: int) -> bytes:
+    def after(self, count: int, most: int | None = None) -> bytes:
         """The rows that follow the first `count`."""
-        self._bytes.seek(count * self._type.itemsize)
-        return self._bytes.read()  # reading leaves the position at the end
+        self._file.seek(count * self._type.itemsize)
+        found = self._file.read(-1 if most is None else most * self._type.itemsize)
+        self._file.seek(0, io.SEEK_END)
+        return found
 
 
 class JobLog(Log):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
@@ -20,6 +21,8 @@ ENDINGS = (
 GOES_ON = -1
 """In place of an ending: the next spell belongs to the same segment."""
 MIGRATION = ("", "source", "target")
+PART = 100_000
+"""So many spells are read back at once."""
 _CODES = {name: code for code, name in enumerate(ENDINGS)}
 
 
@@ -57,15 +60,15 @@ class SpellLog(Log):
         for each, migration in _both_ends(attempt):
             self.end_segment(each, now, ended_by, migration)
 
-    def until(self, now: float, attempts: Iterable[Attempt]) -> Spells:
-        """The whole log, as if the run ended now with these attempts under way."""
-        return self.rows(
-            b"".join(
-                self._packed(attempt, each, now, _CODES["end of run"], migration)
-                for attempt in attempts
-                for each, migration in _both_ends(attempt)
-            )
+    def until(self, now: float, attempts: Iterable[Attempt]) -> Iterable[Spells]:
+        """The whole log in one or more parts, as if the run ended now with these attempts under way."""
+        last = b"".join(
+            self._packed(attempt, each, now, _CODES["end of run"], migration)
+            for attempt in attempts
+            for each, migration in _both_ends(attempt)
         )
+        parts = _Parts(self, self._file.tell() // SPELL.itemsize, last)
+        return parts if parts.count > PART else list(parts)
 
     def _packed(
         self, attempt: Attempt, each: Instances, end_s: float, ending: int, migration: int = 0
@@ -105,6 +108,20 @@ class SpellLog(Log):
             start_s, end_s, position, pace, 1.0 if workload.service else pace / each.speed, cpu_cap, gpu_cap,
             size.cpu, size.memory, size.gpu,
         )  # fmt: skip
+
+
+@dataclass
+class _Parts:
+    """The first `count` spells of a log, and the `last` ones. Each pass reads them anew."""
+
+    log: SpellLog
+    count: int
+    last: bytes
+
+    def __iter__(self) -> Iterator[Spells]:
+        for start in range(0, self.count or 1, PART):
+            part = self.log.after(start, min(PART, self.count - start))
+            yield np.frombuffer(part + self.last * (start + PART >= self.count), SPELL)
 
 
 def _both_ends(attempt: Attempt) -> list[tuple[Instances, int]]:

@@ -18,7 +18,7 @@ def courses(
     rows = [world.first_row(each) + each.trace.first_instances()[each.plotted] for each in world.workloads]
     if not len(plotted := np.concatenate(rows)):
         return None
-    own = segments.spells[np.isin(segments.spells["row"], plotted) & (segments.spells["phase"] == spells.RUN)]
+    own = segments.spells(lambda part: np.isin(part["row"], plotted) & (part["phase"] == spells.RUN))
     own = own[np.lexsort((own["start_s"], own["task"]))]
     reached_s = pd.Series(own["end_s"]).groupby(own["task"]).cummax().groupby(own["task"]).shift(fill_value=0)
     own = own[own["start_s"] >= reached_s]  # one of a gang's instances at a time

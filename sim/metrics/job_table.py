@@ -40,7 +40,8 @@ def submitted(history: History, segments: Segments) -> pd.DataFrame:
             "duration_s": np.maximum.reduceat(workload.trace.outcomes()["duration_s"].to_numpy(), first),
         }
         parts.append(pd.DataFrame(part))
-    table, log, order = pd.concat(parts, ignore_index=True), history.jobs, history.jobs["id"].argsort()
+    table, log = pd.concat(parts, ignore_index=True), history.jobs()
+    order = log["id"].argsort()
     if len(log) < len(table):
         table = table.take(table["id"].searchsorted(log["id"][order])).reset_index(drop=True)
     for name in log.dtype.names or ():  # one at a time, to spare memory

@@ -10,12 +10,13 @@ import pandas as pd
 
 from sim.engine.history import History
 from sim.engine.logs import COUNTS, STATES
+from sim.engine.spell_log import PART
 from sim.metrics import job_table
 from sim.metrics.bills import Bills
 from sim.metrics.courses import courses
 from sim.metrics.fairness import finish_time_fairness, jain_index
 from sim.metrics.integrals import Timeline, integrate
-from sim.metrics.segments import PART, Segments
+from sim.metrics.segments import Segments
 from sim.metrics.services import service_figures, with_service_hours
 from sim.metrics.users import with_user_latency
 from sim.metrics.utilization import utilization
@@ -24,6 +25,7 @@ from sim.model.arrays import Floats, Ints, Mask
 from sim.model.devices import RESOURCES, TIERS
 from sim.world.load import Capacity
 from sim.world.workload import Workload
+from sim.world.world import World
 
 HOUR = 3600.0
 BADLY_SLOWED = 1.5
@@ -126,6 +128,7 @@ def measure(history: History) -> Measurement:
     start_s, closes_s = world.window_s
     end_s = max(min(closes_s, history.ended_s), start_s)
     timeline = Timeline(start_s, end_s, world.scenario.time.interval)
+    loads = [_load(world, workload) for workload in world.workloads]  # before the tables take up memory
     submitted = job_table.submitted(history, segments)
     accounts, waiting = Accounts(history, segments, submitted, timeline), Waiting(submitted, segments)
     queue = pd.DataFrame({"time_s": timeline.times, "jobs_waiting": waiting.queue(timeline)})
@@ -147,11 +150,16 @@ def measure(history: History) -> Measurement:
     dropped = set(
         submitted.loc[submitted["earlier"] & (submitted["state"] == STATES.index("failed")), "workload"]
     )
-    workloads, fits = {}, {}
+    workloads: dict[str, Row] = {}
+    fits = {}
     for index, workload in enumerate(world.workloads):
         own, fits[workload.name] = _where(jobs, "workload", workload.name), accounts.fits(index)
         figures = accounts.figures(workload.devices, own, _where(earlier, "workload", workload.name), index)
-        workloads[workload.name] = figures | _loads(history, workload, own)
+        load, sources = loads[index]
+        workloads[workload.name] = figures | {
+            "load": load,
+            "repeats": ratio((~own["starved"]).sum(), sources),
+        }
         workloads[workload.name]["incomplete"] |= workload.name in dropped
     whole = accounts.figures(slice(None), jobs, earlier)
     whole["incomplete"] |= bool(dropped)
@@ -186,11 +194,10 @@ def _where(jobs: pd.DataFrame, column: str, value: str) -> pd.DataFrame:
     return jobs if chosen.all() else jobs[chosen]
 
 
-def _loads(history: History, workload: Workload, jobs: pd.DataFrame) -> Row:
-    world, trace = history.world, workload.trace
-    load = Capacity(workload.source, world.devices, workload.fitting).real_load(trace, *world.window_s)
-    sources = trace.tasks["source"][world.cohort(workload)].nunique()
-    return {"load": load, "repeats": ratio((~jobs["starved"]).sum(), sources)}
+def _load(world: World, workload: Workload) -> tuple[float, int]:
+    """In the measured window: the workload's load, and how many jobs of its trace make that up."""
+    trace, capacity = workload.trace, Capacity(workload.source, world.devices, workload.fitting)
+    return capacity.real_load(trace, *world.window_s), trace.tasks["source"][world.cohort(workload)].nunique()
 
 
 def _allocation(seconds: Floats, capacity_s: Floats) -> Row:

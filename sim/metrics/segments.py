@@ -1,7 +1,7 @@
 """The log of spells, joined with what their instances requested and demanded."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,11 +14,9 @@ from sim.engine.spell_log import ENDINGS, GOES_ON, MIGRATION
 from sim.model.arrays import Floats, Ints, Mask
 from sim.model.devices import RESOURCES
 from sim.world.load import requests
-from sim.world.spells import PHASES, RUN, TRANSFER, Pieces, in_parts, pieces
+from sim.world.spells import PHASES, RUN, SPELL, TRANSFER, Pieces, in_parts, pieces
 
 CHUNK = 10_000
-PART = 200_000
-"""So many spells are worked on at once, since a copy of them all would double the log."""
 _SHOWN = (
     "id",
     "attempt",
@@ -31,7 +29,6 @@ _SHOWN = (
     "migration",
     *RESOURCES,
 )
-_DEMANDS = ("cpu_demand", "gpu_demand", "low_memory", "peak_memory")
 
 
 class Holdings(NamedTuple):
@@ -52,16 +49,21 @@ class Segments:
     """Figures are for one instance. Only a segment in the phase `run` demands anything."""
 
     def __init__(self, history: History) -> None:
-        self.spells, self.world, workloads = history.spells, history.world, history.world.workloads
+        self._log, self.world, workloads = history.spells, history.world, history.world.workloads
         self._requests = np.concatenate([requests(each.trace.tasks) for each in workloads])
         self._first_rows = np.array(list(map(self.world.first_row, workloads)))
-        self._numbers = int(self.spells["segment"].max(initial=0)) + 1
+        sizes, numbers = zip(*[(len(it), it["segment"].max(initial=0)) for it in self._log], strict=True)
+        self.spell_count, self._numbers = sum(sizes), max(numbers) + 1
+
+    def spells(self, wanted: Callable[[Rows], Mask]) -> Rows:
+        return np.concatenate([part.compress(wanted(part)) for part in self._log])
 
     def chunks(self, start_s: float, end_s: float, devices: Mask | None = None) -> Iterator[Holdings]:
-        """What reaches into a window on some `devices`, a part at a time."""
-        within, usage = _within(self.spells, start_s, end_s, devices), self.world.usage
-        for start in range(0, len(within), PART):
-            spells = self.spells.take(within[start : start + PART])
+        """What reaches into a window on some `devices`, a little at a time."""
+        usage = self.world.usage
+        for part in self._log:
+            if not len(spells := _within(part, start_s, end_s, devices)):
+                continue
             for some in in_parts(usage, spells, 2 * CHUNK):
                 yield self._holdings(
                     spells[some], pieces(usage, spells[some], start_s, end_s), start_s, end_s
@@ -69,20 +71,13 @@ class Segments:
 
     def parts(self) -> Iterator[Rows]:
         """One spell for each segment, at its mean pace, a part at a time."""
-        return map(_Merger(self._numbers).merged, _in_parts(self.spells))
+        return map(_Merger(self._numbers).merged, self._log)
 
     def where(self, column: str, values: Ints) -> Rows:
         """The same, but at once, for the segments that have one of these values."""
-        own = np.isin(self.spells[column], values) if len(values) else np.zeros(0, bool)
-        return _Merger(self._numbers).merged(self.spells.compress(own))
-
-    def _demand(self, rows: Rows, name: str) -> Floats:
-        """A column of `Demands`. It is 0 outside the phase `run`."""
-        demand, workload = np.zeros(len(rows)), np.where(rows["phase"] == RUN, self.workload_of(rows), -1)
-        for index, each in enumerate(self.world.workloads):
-            own = workload == index
-            demand[own] = getattr(each.demands, name)[rows["row"][own] - self._first_rows[index]]
-        return demand
+        if not len(values):
+            return np.zeros(0, SPELL)
+        return _Merger(self._numbers).merged(self.spells(lambda part: np.isin(part[column], values)))
 
     def _holdings(self, rows: Rows, parts: Pieces, start_s: float, end_s: float) -> Holdings:
         return Holdings(
@@ -101,7 +96,16 @@ class Segments:
 
     def mean_levels(self, rows: Rows) -> tuple[Floats, Floats]:
         """The cores and GPUs that segments consumed, as means over their length, and what they were allocated."""
-        cpu, gpu = self._demand(rows, "cpu_demand"), self._demand(rows, "gpu_demand")
+        (cpu, gpu), running = (
+            np.zeros((2, len(rows))),
+            np.where(rows["phase"] == RUN, self.workload_of(rows), -1),
+        )
+        for index, each in enumerate(self.world.workloads):
+            own = rows["row"][running == index] - self._first_rows[index]
+            cpu[running == index], gpu[running == index] = (
+                each.demands.cpu_demand[own],
+                each.demands.gpu_demand[own],
+            )
         share = np.minimum(rows["share"], 1)
         return np.column_stack([cpu * share, 0 * cpu, gpu * share]), np.column_stack(
             [rows[r] for r in RESOURCES]
@@ -109,8 +113,8 @@ class Segments:
 
     def attempts(self, ids: Ints) -> pd.DataFrame:
         """By `id` and `attempt` of these jobs: when it got its devices, and when it gave up the last of them."""
-        own = np.flatnonzero(np.isin(self.spells["id"], ids))
-        table = pd.DataFrame({name: self.spells[name][own] for name in ("id", "attempt", "start_s", "end_s")})
+        names = ["id", "attempt", "start_s", "end_s"]
+        table = pd.concat(pd.DataFrame(part[names].compress(np.isin(part["id"], ids))) for part in self._log)
         return table.groupby(["id", "attempt"]).agg({"start_s": "min", "end_s": "max"})
 
     def overhead_s(self, ids: Ints, services: Mask) -> Floats:
@@ -118,9 +122,7 @@ class Segments:
 
         For the jobs that are `services`, only the measured window counts.
         """
-        phase, end = self.spells["phase"], self.spells["migration"]
-        counts = np.where(end > 0, end == MIGRATION.index("target"), (phase != RUN) & (phase != TRANSFER))
-        own = self.spells[counts]
+        own = self.spells(_is_overhead)
         spans = np.array([own["start_s"], own["end_s"]])
         of_services = np.isin(own["id"], ids[services])
         spans[:, of_services] = spans[:, of_services].clip(*self.world.window_s)
@@ -137,7 +139,7 @@ class Segments:
             "migration": MIGRATION,
         }
         categories = {name: pd.CategoricalDtype(pd.Index(own)) for name, own in coded.items()}
-        for spells in _in_parts(self.spells):
+        for spells in self._log:
             rows = merger.merged(spells)
             columns: dict[str, Any] = {name: rows[name] for name in _SHOWN} | self._figures(
                 spells, rows, merger
@@ -151,15 +153,19 @@ class Segments:
     def _figures(self, spells: Rows, rows: Rows, merger: "_Merger") -> dict[str, Floats]:
         """For the segments that end among some spells: their demands, when memory peaked, their work, and how long
         that in the window takes at full pace."""
+        usage, runs = self.world.usage, rows["phase"] == RUN
         low_s = spells["end_s"] - spells["start_s"]
-        ahead = self._demand(spells, "peak_from_s") - spells["position"]
+        ahead = (
+            usage.time_s[usage.first[spells["row"] + 1] - 1] - spells["position"]
+        )  # of a steady job's last sample
         peaks = (spells["phase"] == RUN) & (ahead <= spells["pace"] * low_s)
         low_s[peaks] = ahead[peaks].clip(0) / spells["pace"][peaks].clip(1e-300)
-        steady = {name: self._demand(rows, name) for name in _DEMANDS}
+        cpu, low, gpu, _ = usage.values[usage.first[rows["row"]]].T * runs
+        peak = usage.values[usage.first[rows["row"] + 1] - 1, 1] * runs
+        steady = {"cpu_demand": cpu, "gpu_demand": gpu, "low_memory": low, "peak_memory": peak}
         steady["peak_from_s"] = np.minimum(
             rows["start_s"] + merger.sums("low_s", spells, low_s), rows["end_s"]
         )
-        runs = rows["phase"] == RUN
         moves = self.world.moves[rows["row"]] & runs  # no one figure holds for a series
         measured_s = spells["end_s"].clip(*self.world.window_s) - spells["start_s"].clip(*self.world.window_s)
         services = np.array([each.source.service for each in self.world.workloads])[self.workload_of(rows)]
@@ -201,12 +207,13 @@ class _Merger:
         return np.asarray(np.where(number > 0, self._sums[name][number], values[last]))
 
 
-def _in_parts(spells: Rows) -> list[Rows]:
-    return [spells[start : start + PART] for start in range(0, len(spells) or 1, PART)]
+def _is_overhead(spells: Rows) -> Mask:
+    phase, end = spells["phase"], spells["migration"]
+    return np.asarray(
+        np.where(end > 0, end == MIGRATION.index("target"), (phase != RUN) & (phase != TRANSFER))
+    )
 
 
-def _within(log: Rows, start_s: float, end_s: float, devices: Mask | None) -> Ints:
-    if devices is None:
-        return np.flatnonzero((log["end_s"] > start_s) & (log["start_s"] < end_s))
-    rows = np.flatnonzero(devices[log["device"]])
-    return rows[(log["end_s"][rows] > start_s) & (log["start_s"][rows] < end_s)]
+def _within(spells: Rows, start_s: float, end_s: float, devices: Mask | None) -> Rows:
+    spells = spells if devices is None else spells.compress(devices[spells["device"]])
+    return spells.compress((spells["end_s"] > start_s) & (spells["start_s"] < end_s))

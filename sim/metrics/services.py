@@ -21,7 +21,7 @@ def with_service_hours(jobs: pd.DataFrame, segments: Segments, start_s: float, e
     if not any(workload.source.service for workload in world.workloads):
         return jobs
     job = np.concatenate([world.first_id(each) + each.job_of_task for each in world.workloads])
-    running = segments.spells[segments.spells["phase"] == spells.RUN]
+    running = segments.spells(lambda part: part["phase"] == spells.RUN)
     wanted, got = (_hours(world, some, job, start_s, end_s) for some in (lives(world), running))
     missed = np.where(wanted - got > 1e-9 * wanted, wanted - got, 0)
     hours = pd.DataFrame(np.hstack([wanted, missed])[jobs["id"]], jobs.index, [*WANTED, *MISSED])

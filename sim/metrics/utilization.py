@@ -20,7 +20,7 @@ def utilization(segments: Segments, start_s: float, end_s: float) -> Floats:
     under = np.where(capacity > 0, limits.under * capacity - TOLERANCE, np.inf)
     plays = owners.plays * world.devices.has_owner[:, None]
     seconds = np.zeros((len(world.workloads) + 1, len(capacity), 3))
-    stretches = max(len(segments.spells), len(world.usage.time_s) // 2)
+    stretches = max(segments.spell_count, len(world.usage.time_s) // 2)
     parts = min(max(math.ceil(stretches / AT_ONCE), 1), MOST_PARTS)
     for part in range(parts):
         chunks = segments.chunks(start_s, end_s, np.arange(len(capacity)) % parts == part)

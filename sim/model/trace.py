@@ -84,19 +84,23 @@ class Trace:
     @property
     def modelled_share(self) -> float:
         """Of the uses that instances have, one for each resource that they request, those that were not measured."""
-        counts, modelled = self.instances["count"], self.instances[list(MODELLED)].sum(axis=1)
-        return float(
-            (modelled / self._requesting().sum(axis=1).clip(1) * counts).sum() / max(counts.sum(), 1)
-        )
+        counts, modelled = self.instances["count"].to_numpy(), self.instances[list(MODELLED)].to_numpy()
+        shares = modelled.sum(axis=1, dtype=np.int8) / self._requesting().sum(axis=1, dtype=np.int8).clip(1)
+        shares *= counts
+        return float(shares.sum() / max(counts.sum(), 1))
 
     @property
     def modelled_shares(self) -> dict[str, float]:
         """The same for each resource that is requested."""
-        counts = self.instances["count"].to_numpy(float)
-        totals = zip(
-            RESOURCES, counts @ self.instances[list(MODELLED)], counts @ self._requesting(), strict=True
+        counts, modelled = (
+            self.instances["count"].to_numpy(),
+            (self.instances[name].to_numpy() for name in MODELLED),
         )
-        return {resource: float(modelled / whole) for resource, modelled, whole in totals if whole}
+        return {
+            resource: float(counts.sum(where=part) / counts.sum(where=whole))
+            for resource, part, whole in zip(RESOURCES, modelled, self._requesting().T, strict=True)
+            if whole.any()
+        }
 
     def _requesting(self) -> Mask:
         requests = self.tasks[[f"{resource}_request" for resource in RESOURCES]].to_numpy()

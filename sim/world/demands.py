@@ -7,7 +7,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sim.model.arrays import Floats, Ints, read_only
-from sim.model.draws import uniform
 from sim.model.job import Hold, Prediction
 from sim.model.trace import Trace
 
@@ -15,7 +14,7 @@ from sim.model.trace import Trace
 class Demands(NamedTuple):
     """A row stands for `instances` like ones, with figures for each. Times are seconds of work at speed 1.
 
-    Most columns are the trace's own, and take no further memory.
+    The columns are the trace's own, and take no further memory.
     """
 
     instances: Ints
@@ -24,8 +23,6 @@ class Demands(NamedTuple):
     gpu_demand: Floats
     gpu_memory: Floats
     peak_memory: Floats
-    low_memory: Floats
-    peak_from_s: Floats
     first: Ints
     """The first row of each task, and the one after the last."""
 
@@ -33,9 +30,7 @@ class Demands(NamedTuple):
     def of(cls, trace: Trace) -> Self:
         rows, names = trace.instances, ("duration_s", "cpu_use", "gpu_use", "gpu_memory_peak", "memory_peak")
         columns = (read_only(np.ascontiguousarray(rows[name], float)) for name in names)
-        return cls._make(
-            [rows["count"].to_numpy(np.int64), *columns, *_memory_steps(trace), trace.first_instances()]
-        )
+        return cls._make([rows["count"].to_numpy(np.int64), *columns, trace.first_instances()])
 
     def durations(self, task: int, tasks: int = 1) -> list[tuple[int, float]]:
         """The instances and the duration of each row of some tasks."""
@@ -72,16 +67,3 @@ def deal(rows: Iterator[tuple[int, int]], holds: list[Hold]) -> list[tuple[Hold,
             dealt.append((hold if number == hold.number else Hold(task, device, number, size, cards), row))
             wanted, left = wanted - number, left - number
     return dealt
-
-
-def _memory_steps(trace: Trace) -> tuple[Floats, Floats]:
-    """Memory is low at first and then at its peak. Gives the low level, and the work that is done when it steps up.
-
-    The step comes at a seeded share of the work, late enough that some low level gives the trace's mean.
-    """
-    rows = trace.instances
-    mean, peak, duration = (rows[name].to_numpy() for name in ("memory_use", "memory_peak", "duration_s"))
-    draw = uniform(0, "memory step", trace.tasks["key"])[rows["task"]]
-    ratio = np.divide(mean, peak, out=np.ones(len(rows)), where=peak > 0).clip(1e-9, 1)
-    step = np.where(ratio < 1, 1 - draw * ratio, 0)
-    return np.maximum(peak - (peak - mean) / np.where(step > 0, step, 1), 0), step * duration

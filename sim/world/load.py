@@ -138,11 +138,15 @@ class Capacity:
         """
         tasks, speeds = trace.tasks, task_speeds(trace.tasks, self.speed)
         began = (tasks["submit_s"] + tasks.get("lag_s", 0.0) - tasks["done_s"] / speeds).to_numpy()
-        began, speeds = began[trace.instances["task"]], speeds[trace.instances["task"]]
-        ended = began + self.work_s(trace) / speeds
+        task, ended = trace.instances["task"].to_numpy(), self.work_s(trace)
+        # These arrays have a row for each instance, so they are changed in place.
+        ended /= speeds[task]
+        ended += began[task]
         if math.isinf(end):
             end = began.max() if began.max(initial=start) > start else ended.max(initial=start)
-        work_s = (np.clip(ended, start, end) - np.clip(began, start, end)) * speeds
+        work_s = ended.clip(start, end, out=ended)
+        work_s -= began.clip(start, end)[task]
+        work_s *= speeds[task]
         return self.busy_s(trace, work_s) / (end - start) if end > start else math.nan
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from sim import limits
 from sim.errors import ContinuumError
 from sim.model.arrays import Floats, Ints, Mask, kernel
+from sim.model.draws import uniform
 from sim.model.recording import Recording
 from sim.model.trace import Trace
 from sim.model.usage import USED, Usage
@@ -29,17 +30,30 @@ def measured(trace: Trace) -> Mask:
     return np.isin(job, job[trace.instances["series"] >= 0])
 
 
-def by_row(trace: Trace, demands: Demands) -> Usage:
-    """A whole series for each row of instances. What the trace's series lack comes from the row's `demands`."""
-    usage, rows = trace.usage or _NONE, trace.instances
+def by_row(trace: Trace) -> Usage:
+    """A whole series for each row of instances. What the trace's series lack comes from the row's own figures."""
+    usage, rows, demands = trace.usage or _NONE, trace.instances, Demands.of(trace)
     series = rows["series"].to_numpy(np.int64) if trace.usage else np.full(len(rows), -1)
     most = int((np.append(np.diff(usage.first), 1)[series] + 1).sum())
     if most > limits.SAMPLES + 2 * len(rows):
         raise ContinuumError(f"the jobs of one run have more than the limit of {limits.SAMPLES:,} samples.")
     steady = demands.cpu_demand, demands.peak_memory, demands.gpu_demand, demands.gpu_memory
     given = usage.time_s, usage.values, usage.first, series
-    time_s, values, first = _complete(*given, steady, demands.low_memory, demands.peak_from_s, most)
+    time_s, values, first = _complete(*given, steady, *_memory_steps(trace), most)
     return replace(usage, time_s=time_s, values=values, first=first)
+
+
+def _memory_steps(trace: Trace) -> tuple[Floats, Floats]:
+    """Memory is low at first and then at its peak. Gives the low level, and the work that is done when it steps up.
+
+    The step comes at a seeded share of the work, late enough that some low level gives the trace's mean.
+    """
+    rows = trace.instances
+    mean, peak, duration = (rows[name].to_numpy() for name in ("memory_use", "memory_peak", "duration_s"))
+    draw = uniform(0, "memory step", trace.tasks["key"])[rows["task"]]
+    ratio = np.divide(mean, peak, out=np.ones(len(rows)), where=peak > 0).clip(1e-9, 1)
+    step = np.where(ratio < 1, 1 - draw * ratio, 0)
+    return np.maximum(peak - (peak - mean) / np.where(step > 0, step, 1), 0), step * duration
 
 
 @kernel
@@ -101,9 +115,7 @@ def recordings(
     latest = seconds[::-1].cumsum()[::-1] - seconds < MOST_TRAINING_SAMPLES * step_s
     shown = np.flatnonzero((seconds > 0) & latest)
     unhindered = spells.unhindered(shown, rows["count"].to_numpy()[shown], 0.0, 0.0, seconds[shown])
-    owners, counts, values = spells.monitored(
-        by_row(trace, Demands.of(trace)), unhindered, task[shown], 0, np.inf, step_s
-    )
+    owners, counts, values = spells.monitored(by_row(trace), unhindered, task[shown], 0, np.inf, step_s)
     parts = np.split(values[:, : len(names)].copy(), counts.cumsum()[:-1]) if len(counts) else []
     labels = tasks[["job", "group"]].assign(most=most_cores(trace, cores)).iloc[owners].to_numpy(object)
     return [

@@ -42,7 +42,7 @@ class World:
     @cached_property
     def usage(self) -> Usage:
         """A series for each row of instances."""
-        return series.joined([series.by_row(each.trace, each.demands) for each in self.workloads])
+        return series.joined([series.by_row(each.trace) for each in self.workloads])
 
     @cached_property
     def moves(self) -> Mask:

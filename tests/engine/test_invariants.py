@@ -240,12 +240,12 @@ def test_monitoring_changes_no_result(tmp_path, seed):
 
 
 @pytest.mark.parametrize("seed", seeds(2, 6))
-def test_a_log_that_is_measured_in_parts_gives_the_same_figures(tmp_path, monkeypatch, seed):
+def test_a_log_that_is_read_from_a_file_in_parts_gives_the_same_figures(tmp_path, monkeypatch, seed):
     """Monitoring cuts many segments into spells, which then lie in different parts."""
     given = {"rows": random_tasks(seed, 60), "policy": Monitored, **random_features(tmp_path, seed)}
     whole = play(tmp_path, **given)
-    for module in ("segments", "measurement"):
-        monkeypatch.setattr(f"sim.metrics.{module}.PART", 7)
+    for name in ("engine.spell_log.PART", "engine.logs.IN_MEMORY", "metrics.measurement.PART"):
+        monkeypatch.setattr(f"sim.{name}", 7)
     in_parts = play(tmp_path, **given)
     assert len(whole.table("segments")) > 7
     for name in ("jobs", "segments", "devices"):

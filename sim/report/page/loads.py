@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sim.engine.spell_log import PART
 from sim.metrics.integrals import CURVES
 from sim.metrics.measures import RESOURCES
 from sim.model.arrays import Floats, Ints
@@ -65,10 +66,14 @@ def _peaks(run: StoredRun, tier: str) -> list[tuple[float, float]]:
         return []
     rows, peaks = (run.devices.tier == tier)[segments["number"]], []
     ends = np.r_[segments["start_s"][rows], segments["end_s"][rows], run.window_s[0]].clip(*run.window_s)
-    times, moment = np.unique(ends, return_inverse=True)
-    for held in allocations(segments, rows).T:
-        levels = np.bincount(moment, np.r_[held, -held, 0]).cumsum().round(6)
-        peaks.append((float(times[levels.argmax()]), float(levels.max())))
+    order = ends.argsort(kind="stable")
+    ends.sort()
+    unfinished = np.append(ends[:-1] == ends[1:], False)  # more changes follow at the same time
+    for resource in RESOURCES:
+        held = segments[resource][rows] * segments["instances"][rows]
+        levels = np.r_[held, -held, 0][order]
+        np.round(levels.cumsum(out=levels), 6, out=levels)[unfinished] = -1
+        peaks.append((float(ends[levels.argmax()]), float(levels.max())))
     return peaks
 
 
@@ -82,11 +87,16 @@ def by_device(segments: Columns, devices: Devices, span: list[float]) -> dict[st
         for band in np.array_split(own, min(len(own), most) if devices.known[own[0]] else 1)
     ]
     band = np.repeat(np.arange(len(bands)), list(map(len, bands)))[segments["number"]]
-    times = (np.array([segments["start_s"], segments["end_s"]]) - span[0]) / (span[1] - span[0]) * STEPS
     capacities = np.array([devices.capacity[own].sum(axis=0) for own in bands])
+    totals = np.zeros((len(RESOURCES), len(bands), STEPS))
+    for rows in (slice(start, start + PART) for start in range(0, len(band), PART)):
+        times = np.array([segments["start_s"][rows], segments["end_s"][rows]])
+        steps = (times - span[0]) / (span[1] - span[0]) * STEPS
+        totals += [
+            _means(steps, held, band[rows], (len(bands), STEPS)) for held in allocations(segments, rows).T
+        ]
     found: dict[str, Any] = {"lines": [_line(devices, own) for own in bands]}
-    for resource, held, capacity in zip(RESOURCES, allocations(segments).T, capacities.T, strict=True):
-        means = _means(times, held, band, (len(bands), STEPS)).round(9).clip(0)
+    for resource, means, capacity in zip(RESOURCES, totals.round(9).clip(0), capacities.T, strict=True):
         shares = 100 * means / np.where(capacity, capacity, np.nan)[:, None]
         found[resource] = {"capacities": rounded(capacity), "shares": rounded(shares, 3)}
     return found
