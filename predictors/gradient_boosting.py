@@ -92,9 +92,8 @@ class GradientBoosting(Refitting):
         weight = np.exp(guess).clip(0.1, 10)
         data = lightgbm.Dataset(features, actual - guess, weight=weight, categorical_feature=categories)
         losses = [_QUANTILE | {"alpha": level} for level in LEVELS]
-        trees = (
-            self.trees if (actual != guess).any() else 1
-        )  # a guess that was always right needs no correction
+        # A guess that was always right needs no correction.
+        trees = self.trees if (actual != guess).any() else 1
         return Models(mean, [_trained(settings | loss, data, trees) for loss in losses])
 
     def predict_arrays(self, tasks: Columns, quantiles: Sequence[float | None]) -> Mapping[str, Floats]:

@@ -102,9 +102,8 @@ def _summaries(used: Floats, asked: Floats, guess: Floats, request: Floats) -> F
                 for back in range(depth):
                     past[2, back] = (past[0, back] - mean) ** 2
                 deviation = np.sqrt(_moments(past[2])[0])
-                in_proportion = (
-                    _moments(past[1])[0] + request[task, target]
-                )  # if use keeps its ratio to the request
+                # The use, if it keeps its ratio to the request.
+                in_proportion = _moments(past[1])[0] + request[task, target]
                 figures = past[0, 0], past[0, 1], mean, least, most, deviation, count, in_proportion
                 for place in range(_SUMMARIES):
                     own[2 + place * kins + kin] = figures[place]

@@ -133,9 +133,8 @@ class ForecastDriven(Greedy):
 
     def place(self, job: Job, sizes: tuple[Resources, ...], cluster: Cluster) -> Placement | None:
         placement, self._too_late = None, False
-        if len(sizes) > 1 or cluster.pack(
-            job, sizes
-        ):  # in a full cluster most tries fail, and this says so soonest
+        # In a full cluster most tries fail, and this says so soonest.
+        if len(sizes) > 1 or cluster.pack(job, sizes):
             placement = self._best(self._margins.room(job, sizes), job, sizes, cluster)
         if placement is None and (padded := self._overdue.unpooled(job, cluster)):
             placement = self._best(cluster, job, padded, cluster)
@@ -158,9 +157,8 @@ class ForecastDriven(Greedy):
         # A task's instances overshoot together, so they are spread. On GPU machines that would leave none whole.
         scatter, self._too_late = not any(size.gpu for size in sizes), False
         placement = room.pack(job, sizes, partial(self.score, job, cluster=cluster), scatter)
-        if (
-            placement and job.profile and placement.devices[1:]
-        ):  # a gang's speed depends on all its devices together
+        # A gang's speed depends on all its devices together.
+        if placement and job.profile and placement.devices[1:]:
             compact = fastest(room, job, sizes, cluster) or placement
             return max(compact, placement, key=lambda it: cluster.throughput(job, it.devices))
         if placement is None and len(sizes) > 1 and not self._too_late:
@@ -217,9 +215,8 @@ class ForecastDriven(Greedy):
 
     def after_round(self, queue: Queue, cluster: Cluster) -> Iterable[Placement]:
         self._held.set_alarm(cluster)
-        if (
-            self._migrates and self._deadlines.watching
-        ):  # `revise` has not seen the jobs that have just started
+        # `revise` has not seen the jobs that have just started.
+        if self._migrates and self._deadlines.watching:
             cluster.call_again(cluster.next_step_s())
         return ()
 

@@ -70,9 +70,8 @@ class Gavel(Scheduler):
                 self._starts.append(start)
 
     def _reset(self, jobs: list[Job], cluster: Cluster) -> None:
-        if len(self._turns) == 1 and any(
-            job.profile for job in jobs
-        ):  # without profiles, types do not matter
+        # Without profiles, types do not matter.
+        if len(self._turns) == 1 and any(job.profile for job in jobs):
             names, self._type_of = np.unique(cluster.gpu_type, return_inverse=True)
             self._turns = list(range(len(names)))
         before, self._accounts, speeds = self._accounts, {}, np.array([self._speeds(job) for job in jobs])

@@ -128,7 +128,7 @@ def when_idle(seat: Floats) -> tuple[float, float]:
 def at_best(
     done: Floats, ahead: Ahead, row: int, own: Floats, cpu: float, memory: float
 ) -> tuple[float, float]:
-    """The run time and the chance of being late in the lightest case. No `prospect` is better."""
+    """The run time and the chance of being late under the owner's lightest forecast. No `prospect` is better."""
     if _cases(ahead, row) and _plan(done, ahead, row, 0, cpu, cpu, memory):
         return _run_s(own, done, ahead), _late(own, done, ahead)
     return when_idle(own)
@@ -165,7 +165,7 @@ def _cases(ahead: Ahead, row: int) -> int:
 
 @kernel
 def blank_plan(ahead: Ahead) -> Floats:
-    """Space for the work `done`, which the kernels here fill in again and again."""
+    """An array for the work that is `done` by the end of each period. One serves all devices in turn."""
     return np.zeros(ahead.owner_cpu.shape[2] + 1)
 
 

@@ -12,9 +12,8 @@ from sim.storage import writing_to
 
 def main() -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own keeps what parsing has freed
-    os.environ.setdefault(
-        "OPENBLAS_NUM_THREADS", "1"
-    )  # a run uses no more, and idle threads spin as they start
+    # A run uses one thread, and further ones would take CPU time as they start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     start_and_end_quickly()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # for a terminal that lacks a character

@@ -59,9 +59,10 @@ def rests_on(basis: str, modelled_share: float) -> str:
 
 def sentences(lines: Iterable[str], style: str | None = None) -> None:
     for line in lines:
+        # Keeps "4 s" and "p = 0.01" on one line.
         glued = re.sub(
             r"(?<= [*!†]) |(?<=\d) (?=(s|ms|min|h)\b)|(?<=\bp) (?=[<=])|(?<=\bp [<=]) ", "\0", line
-        )  # 4 s, p = 0.01
+        )
         filled = textwrap.fill(glued, _console().width, subsequent_indent="  ", break_on_hyphens=False)
         say(filled.replace("\0", " "), style)
 

@@ -105,7 +105,7 @@ class Arrivals:
                 if plain:
                     submit(next(states))
                     continue
-                for state in self._completed(next(states), jobs, row):
+                for state in self._to_submit(next(states), jobs, row):
                     submit(state)
 
     def _states(self, jobs: JobColumns, first_tasks: Ints) -> Iterator[JobState]:
@@ -117,8 +117,8 @@ class Arrivals:
         rest = jobs.awaited, jobs.earlier, jobs.done_s, jobs.done_s, jobs.head_start_s, jobs.sure_to_fit
         return map(JobState, made, repeat(shared), firsts.tolist(), *rest)
 
-    def _completed(self, state: JobState, jobs: JobColumns, row: int) -> list[JobState]:
-        """With what a job that is not `plain` has besides. A workflow becomes its stages."""
+    def _to_submit(self, state: JobState, jobs: JobColumns, row: int) -> list[JobState]:
+        """A job that is not `plain` gets its profile, item, head start and origin. A workflow becomes its stages."""
         job = state.job = self._with_extras(state.job, state.first_task) if self._extras else state.job
         if job.needs and (item := self._items.get(job.needs)):
             state.job, state.item = self.allowed.with_item(job, item), item
@@ -169,6 +169,5 @@ def _new_task(kinds: list[NDArray[Any]], allowed: AllowedDevices, kind: int) -> 
 
 
 def _predicted(alone: tuple[Task, ...], made: Mapping[float | None, Prediction]) -> tuple[Task, ...]:
-    return (
-        Task(*alone[0][:7], made),
-    )  # a slice of the fields before `predictions` is faster than `_replace`
+    # A slice of the seven fields before `predictions` is faster than `_replace`.
+    return (Task(*alone[0][:7], made),)

@@ -63,7 +63,7 @@ class Predictions:
         self._ids, self._number = tasks["id"], table["number"].to_numpy()
         self._predicted, self._told_s = 0, 0.0
         self._batch: list[dict[float | None, Prediction]] = []
-        """Of the tasks just before `_predicted`."""
+        """The last batch's predictions. Its tasks lie just before the task `_predicted`."""
         self._outcomes: list[tuple[int, float, float]] = []
 
     def started(self, tasks: range, now: float) -> None:

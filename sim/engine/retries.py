@@ -97,9 +97,8 @@ def _more_memory(task: Task, each: Instances, vacant: Space, wanted: float) -> T
     devices, allowed = task.devices, each.attempt.state.workload.allowed
     able = devices[vacant.slots(requested(task)._replace(memory=0.0), devices) > 0]
     physical = allowed.devices.capacity[:, 1]
-    if (
-        each.device.overcommitted and use(each) > each.device.memory and len(able)
-    ):  # only a larger device can help
+    # Only a larger device can help.
+    if each.device.overcommitted and use(each) > each.device.memory and len(able):
         devices = allowed.narrowed(devices, physical >= min(use(each), physical[able].max()))
         able = np.intersect1d(able, devices)
         wanted = wanted if excess(each) > EPS else 0.0

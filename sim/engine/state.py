@@ -303,7 +303,7 @@ class Instances:
     """Whether a steady job's memory has stepped up in the current spell."""
     curve: Floats | None = None
     clock: VirtualClock | None = None
-    """Their device's, if they are their attempt's only ones and its shortage of cores sets their pace."""
+    """The device's clock, if a shortage of its cores sets their pace and the attempt has no other instances."""
     cpu: float = 0.0
     gpu: float = 0.0
     memory: float = 0.0

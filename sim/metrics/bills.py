@@ -167,9 +167,8 @@ class Bills:
         reached_s = np.where(
             pace > 0, ahead / np.where(pace > 0, pace, 1), np.where(ahead > SLIVER_S, np.inf, 0)
         )
-        starts = (rows["phase"] == START) & (
-            rows["position"] == 0
-        )  # the plan has that time just before the work
+        # The plan has that time just before the work.
+        starts = (rows["phase"] == START) & (rows["position"] == 0)
         reached_s = np.where(starts, spans_s[1] - spans_s[0] + window_s - zero_s, reached_s)
         services = np.isin(rows["id"], self._services)
         return np.asarray(
@@ -185,9 +184,8 @@ class Bills:
             [_over_union(device[workload == w], spans_s[:, workload == w], ONE, count) for w in owners]
         )
         held = _over_union(device, spans_s, signal, count) * held_s / held_s.sum(axis=0).clip(1e-300)
-        owed_s = (self._owed[1] / self._devices.capacity.clip(1e-300)).max(
-            axis=2
-        )  # if it were packed tightly
+        # The time for which the owed work would hold a device, if it were packed tightly.
+        owed_s = (self._owed[1] / self._devices.capacity.clip(1e-300)).max(axis=2)
         return np.asarray(held + self._mean(signal) * owed_s)
 
 

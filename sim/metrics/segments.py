@@ -74,7 +74,7 @@ class Segments:
         return map(_Merger(self._numbers).merged, self._log)
 
     def where(self, column: str, values: Ints) -> Rows:
-        """The same, but at once, for the segments that have one of these values."""
+        """One spell for each segment that has one of these values in a column, at its mean pace."""
         if not len(values):
             return np.zeros(0, SPELL)
         return _Merger(self._numbers).merged(self.spells(lambda part: np.isin(part[column], values)))
@@ -151,13 +151,14 @@ class Segments:
             yield pd.concat([own, pd.DataFrame(columns, copy=False)], axis=1)
 
     def _figures(self, spells: Rows, rows: Rows, merger: "_Merger") -> dict[str, Floats]:
-        """For the segments that end among some spells: their demands, when memory peaked, their work, and how long
-        that in the window takes at full pace."""
+        """The table's computed columns, for the segments (`rows`) that end among some `spells`.
+
+        `busy_s` is how long a segment's work within the window would have taken at full pace.
+        """
         usage, runs = self.world.usage, rows["phase"] == RUN
         low_s = spells["end_s"] - spells["start_s"]
-        ahead = (
-            usage.time_s[usage.first[spells["row"] + 1] - 1] - spells["position"]
-        )  # of a steady job's last sample
+        # The work that is left until a steady job's last sample, which is its peak.
+        ahead = usage.time_s[usage.first[spells["row"] + 1] - 1] - spells["position"]
         peaks = (spells["phase"] == RUN) & (ahead <= spells["pace"] * low_s)
         low_s[peaks] = ahead[peaks].clip(0) / spells["pace"][peaks].clip(1e-300)
         cpu, low, gpu, _ = usage.values[usage.first[rows["row"]]].T * runs
@@ -169,9 +170,8 @@ class Segments:
         moves = self.world.moves[rows["row"]] & runs  # no one figure holds for a series
         measured_s = spells["end_s"].clip(*self.world.window_s) - spells["start_s"].clip(*self.world.window_s)
         services = np.array([each.source.service for each in self.world.workloads])[self.workload_of(rows)]
-        speeds = np.where(
-            services, self.world.devices.speed[rows["device"]], 1
-        )  # a service's share is always 1
+        # A service's share is always 1.
+        speeds = np.where(services, self.world.devices.speed[rows["device"]], 1)
         return {name: np.where(moves, np.nan, values) for name, values in steady.items()} | {
             "work_s": rows["pace"] * (rows["end_s"] - rows["start_s"]),
             "busy_s": merger.sums("busy_s", spells, spells["share"] * measured_s) * runs / speeds,

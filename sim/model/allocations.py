@@ -37,9 +37,8 @@ class Allocations:
 
     def resize(self, old: Sequence[Hold], new: Sequence[Hold]) -> None:
         """Exchange holds for others on the same GPUs. Raises NoRoom, and changes nothing, unless the growth fits."""
-        if (
-            len(old) == len(new) == 1 and not old[0].cards
-        ):  # right-sizing does this at every step, and needs no tables
+        # Right-sizing does this at every step, and needs no tables.
+        if len(old) == len(new) == 1 and not old[0].cards:
             self._resize_one(old[0].size, new[0])
             return
         growth: dict[tuple[int, bool, int], float] = defaultdict(float)

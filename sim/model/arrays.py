@@ -34,7 +34,7 @@ def kernel(function: F) -> F:
         "_" + hashlib.sha256(repr(_compiled_in(function.__globals__, [])).encode()).hexdigest()[:8]
     )
     # A call from one kernel to another, or a test for division by 0, makes Numba count the references to each array.
-    # Without both, an inner loop is up to three times as fast. A division by 0 then gives what it does in NumPy.
+    # With neither, an inner loop is up to three times as fast. A division by 0 then gives what it does in NumPy.
     compiled = partial(njit, forceinline=True, error_model="numpy")
     try:
         return cast(F, compiled(cache=True)(function))

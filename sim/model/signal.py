@@ -73,9 +73,8 @@ class Signal:
     def _locate(self, time_s: ArrayLike) -> tuple[Any, Any]:
         """How many loops are over, and the row that holds."""
         near_s: Any = (time_s if isinstance(time_s, float) else np.asarray(time_s, float)) + SLIVER_S
-        past_s = near_s - self.time_s.item(
-            0
-        )  # plain arithmetic, since NumPy's functions are slow on one number
+        # Plain arithmetic, since NumPy's functions are slow on one number.
+        past_s = near_s - self.time_s.item(0)
         loops = past_s // self.period_s * (past_s > 0) if self.period_s else 0.0
         rows = self.time_s.searchsorted(near_s - loops * self.period_s, "right")
         return loops, rows - (rows > 0)

@@ -99,9 +99,8 @@ def _function(given: str, info: ValidationInfo) -> str:
     if ":" not in given:
         raise problem("name a function, as in `pace.py:pace`.")
     try:
-        if not callable(
-            find_object(name := _located(given, info), None, "reader")
-        ):  # a reader is a function too
+        # A reader is a function too.
+        if not callable(find_object(name := _located(given, info), None, "reader")):
             raise problem(f"'{given}' is not a function.")
     except ContinuumError as error:
         raise problem(str(error)) from error
@@ -493,9 +492,8 @@ class SyntheticAlibaba(Generated):
 
     @model_validator(mode="after")
     def _samples(self) -> Self:
-        if (
-            self.moving_use and self.days * 86_400 * self.rate * 6 > limits.SAMPLES
-        ):  # 2 each for 3 tasks a job
+        # 2 each for 3 tasks a job.
+        if self.moving_use and self.days * 86_400 * self.rate * 6 > limits.SAMPLES:
             raise problem(f"so many jobs pass the limit of {limits.SAMPLES:,} samples.", "moving_use")
         return self
 

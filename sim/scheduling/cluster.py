@@ -529,9 +529,8 @@ class Cluster:
 
 def _task_ids(jobs: Sequence[Job]) -> Ints:
     """A job's id is that of its first task."""
-    if sum(map(len, map(operator.attrgetter("tasks"), jobs))) == len(
-        jobs
-    ):  # one task each, which needs no Python loop
+    # One task each, which needs no Python loop.
+    if sum(map(len, map(operator.attrgetter("tasks"), jobs))) == len(jobs):
         return np.fromiter(map(operator.attrgetter("id"), jobs), np.int64, len(jobs))
     return np.array([job.id + task for job in jobs for task in range(len(job.tasks))], np.int64)
 

@@ -157,7 +157,7 @@ def _signals(scenario: Scenario, clock: Clock, arrivals_s: tuple[float, float] |
 
 
 def predict_ahead(setup: Setup, **inputs: Any) -> dict[str, Floats | None]:
-    """By workload, the `figures_ahead`. They are the same for all policies with this predictor and these quantiles."""
+    """By workload, the figures of a predictor that does not learn. Policies with the same one share them."""
     predictors: dict[str, Calibrated] = {it: inputs[f"predictor {it}"] for it in setup.scenario.workloads}
     if all(predictor.in_arrays.learns for predictor in predictors.values()):
         return {}

@@ -23,7 +23,7 @@ from sim.storage import cache_left_as_it_is
 
 
 class Simulation:
-    """One run of a scenario, which your program steps. It stays in memory.
+    """One run of a scenario, which your program steps. It stores no results.
 
     ```python
     simulation = sim.Simulation("quickstart")

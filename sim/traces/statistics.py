@@ -62,9 +62,8 @@ def of_trace(trace: Trace, like_alibaba: bool) -> pd.DataFrame:
     tasks = trace.tasks.assign(**trace.outcomes(), memory_use=memory)
     jobs, gpu = tasks.iloc[trace.first_tasks()], tasks[tasks["gpu_request"] > 0]
     run_s = tasks["duration_s"].dropna()
-    last_s = tasks["submit_s"] + (
-        tasks["duration_s"].fillna(0) if trace.usage else 0
-    )  # series go on to the end
+    # Series go on to the end.
+    last_s = tasks["submit_s"] + (tasks["duration_s"].fillna(0) if trace.usage else 0)
     figures = {
         "jobs": len(jobs),
         "tasks": len(tasks),

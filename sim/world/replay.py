@@ -135,9 +135,8 @@ def overlaid(
     loop, layer, job = ranges(earliest, counts), layer.repeat(counts), job.repeat(counts)
     arrival = once.repeat(counts) + loop * period
     copy = keys(seed, "copy", layer, loop)
-    kept = np.flatnonzero(
-        uniform(seed, "thin", leader[job], copy) < layers - layer
-    )  # the last layer is a partial one
+    # The last layer is a partial one.
+    kept = np.flatnonzero(uniform(seed, "thin", leader[job], copy) < layers - layer)
     kept = kept[np.argsort(arrival[kept], kind="stable")]
     return _copies(trace, alone, job[kept], arrival[kept], copy[kept])
 

@@ -8,6 +8,7 @@ from worlds import BOX, Sized, owner_from_start, play, random_tasks, random_worl
 
 import sim
 from sim.engine.devices import watch
+from sim.engine.devices.look_ahead import calm_s
 
 STEP_UP = {"a": [(0, 1, 1), (50, 4, 1)]}
 
@@ -18,6 +19,14 @@ def test_a_throttled_batch_job_stretches(tmp_path):
     assert run.summary["cpu_fit"] == approx((50 + 200) / (100 + 400))
     assert run.summary["cpu_utilization"] == approx((50 + 200) / (4 * 150))
     assert np.isnan(run.summary["availability"])
+
+
+def test_a_sample_that_only_rounding_keeps_ahead_is_due_at_once():
+    """At a slow pace the wait for it would add nothing to the job's progress, again and again."""
+    times, values = np.array([0, 28.4]), np.array([[1.0, 1, 0, 0], [9, 1, 0, 0]])
+    for position, due_s in ((np.nextafter(28.4, 0), 0), (28.3, approx(2))):
+        moving = np.array([[0, 2, position, 0.05, 1, 0, np.inf, np.inf, 0, 0]])
+        assert calm_s(times, values, moving, np.array([4.0]), np.array([8.0]), np.inf, 5.0, False) == due_s
 
 
 def test_a_batch_job_moves_along_its_series_at_the_devices_speed(tmp_path):

@@ -128,6 +128,14 @@ def test_without_labels_nothing_is_invented(make, tasks, ask):
         assert ask(predictor, tasks[:0]).empty
 
 
+@pytest.mark.parametrize("name", ["gradient-boosting", "sklearn"])
+def test_the_first_gpu_job_is_not_predicted_from_jobs_that_wanted_none(name, tasks, ask):
+    idle = tasks[:200].assign(gpu_use=0.0, gpu_memory_peak=0.0)
+    asked, targets = tasks[200:205].assign(gpu_request=1.0), ["gpu_use", "gpu_memory_peak"]
+    assert ask(fitted(MAKERS[name], idle), asked)[targets].isna().all(axis=None)
+    assert ask(fitted(MAKERS[name], idle.assign(gpu_request=1.0)), asked)[targets].notna().all(axis=None)
+
+
 def test_odd_tasks_get_usable_answers(make, tasks, table, ask):
     train = tasks[:200].assign(gpu_use=0.0, memory_peak=0.0, cpu_capacity=np.nan, memory_request=0.0)
     train.loc[::2, "cpu_use"] = np.nan

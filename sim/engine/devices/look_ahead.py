@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from sim.model.arrays import Floats, Ints, kernel
-from sim.model.rounding import EPS
+from sim.model.rounding import EPS, SLIVER_S
 
 SAMPLE, STOP, POSITION, PACE, NUMBER, SERVICE, CPU_LIMIT, MEMORY_LIMIT, GPUS, GPU_MEMORY, COLUMNS = range(11)
 """The columns of a device's moving instances. Limits are those of strict enforcement. Up to `GPUS` and
@@ -60,7 +60,9 @@ def calm_s(
 def _due_s(times: Floats, moving: Floats, i: int, sample: int) -> float:
     if sample + 1 == moving[i, STOP] or moving[i, PACE] == 0:
         return math.inf
-    return float((times[sample + 1] - moving[i, POSITION]) / moving[i, PACE])
+    work = times[sample + 1] - moving[i, POSITION]
+    # What rounding has left may be too little to add to the progress, so the sample would never be reached.
+    return float(work / moving[i, PACE]) if work > SLIVER_S / 10 else 0.0
 
 
 @kernel

@@ -12,9 +12,8 @@ from sim.model.rounding import EPS
 
 def advance(attempt: Attempt, now: float, step_s: float) -> None:
     """Bring the attempt's progress up to `now`."""
-    if (
-        virtual := attempt.virtual
-    ):  # from its beginning, so that rounding is the same however often this is called
+    # A virtual pace counts from its beginning, so that rounding is the same however often this is called.
+    if virtual := attempt.virtual:
         attempt.progress, attempt.idle_s, work = virtual.progress, virtual.idle_s, virtual.work_by(now)
     elif attempt.curve is None:
         work = attempt.pace * (now - attempt.progress_at_s)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from simpy import Environment, Event
 
 LONGEST_S = 1e6
-"""A clock is replaced once its reading is worth this long, so that rounding stays below a nanosecond."""
+"""A clock is replaced once its reading ÷ its rate exceeds this, so that rounding stays below a nanosecond."""
 
 
 class VirtualClock:
@@ -65,7 +65,7 @@ class VirtualPace(NamedTuple):
     reading: float
     progress: float
     idle_s: float
-    """The attempt's, at that reading."""
+    """The attempt's `progress` and `idle_s` at that reading."""
 
     def work_by(self, now: float) -> float:
         return self.work * (self.clock.reading(now) - self.reading)

@@ -77,9 +77,8 @@ def _horizons(scores: pd.DataFrame) -> Iterator[Sheet]:
             labels = ("RMSE (cores), 1 to h", "RMSE (cores) at h", "State accuracy (%)")
             for axes, label in zip(panels, labels, strict=False):
                 axes.set(xlabel="Horizon h (steps)", ylabel=label)
-            for axes in panels[
-                :2
-            ]:  # from 0, or a slight rise fills the panel and its ticks run into the label
+            # From 0, or a slight rise fills the panel and its ticks run into the label.
+            for axes in panels[:2]:
                 axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
         yield sheet
 

@@ -51,9 +51,8 @@ def _longest_wait(segments: Columns, job: dict[str, Any]) -> tuple[float, Ints]:
     waits = [until - segments["end_s"][own].max() for own, until in zip(attempts, untils[1:], strict=True)]
     if attempts and not (job["reason"] == WAITING or job.get("service")):
         waits[-1] = 0.0  # its output was on its way, or it has ended
-    waits.insert(
-        0, job["wait_s"] - sum(waits)
-    )  # not from its arrival, since it may have been held for other jobs
+    # The first wait does not count from the arrival, since the job may have been held for other jobs.
+    waits.insert(0, job["wait_s"] - sum(waits))
     longest = int(np.argmax(waits))
     following = [*attempts, rows[:0]][longest]
     return untils[longest] - waits[longest] / 2, first_holds(segments, following)

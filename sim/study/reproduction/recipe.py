@@ -31,7 +31,7 @@ def installed() -> dict[str, str]:
 
 
 def _field(metadata: str, name: str) -> str:
-    """Parsing all the other fields too would be a thirtieth of a short run."""
+    """Parsing all the other fields too would take a thirtieth of a short run's time."""
     return found[1].strip() if (found := re.search(f"^{name}:(.*)", metadata, re.MULTILINE)) else ""
 
 

@@ -82,9 +82,8 @@ def _trace(
     timed = "submit_s" in rows
     needed = [name for name in NEEDED if name in rows and (to_replay or name != "duration_s")]
     for name in rows.columns.intersection(["user", "group", "gpu_types", "profile", "needs"]):
-        rows[name] = rows[name].mask(
-            rows[name].str.lower().isin(NO_NAME), ""
-        )  # or all NAs would be one group
+        # Otherwise all NAs would be one group.
+        rows[name] = rows[name].mask(rows[name].str.lower().isin(NO_NAME), "")
     every = rows.reindex(columns=["duration_s", "instances", "cpu_request", "gpu_request"])
     rows = ledger.drop(table, rows, rows["job"] == "", "no job")
     listed = rows["job"]

@@ -125,9 +125,8 @@ def _rows(source: Timed, kinds: dict[str, str], needed: tuple[str, ...]) -> pd.D
         rows = rows[chosen]
     if (whole := rows.dropna()).empty:
         raise ContinuumError(f"{source.path} has no row without an empty cell.")
-    if (
-        "time_s" in rows and (first_s := rows["time_s"].min()) < whole["time_s"].min()
-    ):  # the table begins there
+    # The table begins there.
+    if "time_s" in rows and (first_s := rows["time_s"].min()) < whole["time_s"].min():
         return pd.concat([whole.nsmallest(1, "time_s").assign(time_s=first_s), whole])
     return whole
 

@@ -19,9 +19,8 @@ from sim.traces.tables.json_file import start_of
 
 def _json_files(path: Path) -> list[Path]:
     found = set(filter(Path.is_file, path.rglob("[!.]*.[jJ][sS][oO][nN]*")))
-    return sorted(
-        file for file in found if file.with_suffix("") not in found
-    )  # not an archive beside its content
+    # Not an archive beside its content.
+    return sorted(file for file in found if file.with_suffix("") not in found)
 
 
 def find_files(path: Path) -> list[Path]:

@@ -88,9 +88,8 @@ def read_workflow(file: Path) -> pd.DataFrame:
         | {"group": group, "parents": list(graph.predecessors(node.id))}
         for node, group in zip(nodes, groups, strict=True)
     ).astype(dict.fromkeys(("cores", "cpu_percent", "memory_bytes"), float))
-    return rows.replace(
-        {"cores": 0, "memory_bytes": 0}, np.nan
-    )  # no task runs on none, so it was not recorded
+    # No task runs on none, so it was not recorded.
+    return rows.replace({"cores": 0, "memory_bytes": 0}, np.nan)
 
 
 def _entries(file: Path) -> tuple[list[Node], list[Measured]]:

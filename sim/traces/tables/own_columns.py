@@ -137,9 +137,8 @@ def amounts(reader: TableReader, ours: str, name: str, kind: str) -> tuple[pd.Se
 def _placeholders(values: pd.Series, ours: str, kind: str) -> pd.Series:
     if kind != "time":
         return values.isin((*UNKNOWN, 0) if ours == "duration_request" else UNKNOWN)
-    if (
-        values[~values.isin(UNKNOWN) & (values > DAY)].min() > 5e8
-    ):  # among Unix times, 0 in any time zone is never
+    # Among Unix times, 0 in any time zone is never.
+    if values[~values.isin(UNKNOWN) & (values > DAY)].min() > 5e8:
         return values.isin(UNKNOWN) | (values < DAY)
     return values.isin(UNKNOWN[1:] if (values < -1).any() else UNKNOWN)  # time 0 may lie within the trace
 

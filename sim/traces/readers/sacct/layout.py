@@ -75,9 +75,8 @@ def recognises(path: Path) -> bool:
     spelled = lines[header.skip - 1 - bool(header.widths)].decode(errors="replace").lower()
     names = set(re.findall(r"\w+", spelled))
     foreign = [name for name in header.names if name not in FIELDS and not OTHERS.fullmatch(plain(name))]
-    if foreign and not all(
-        set(header.names) & each for each in _TO_REPLAY
-    ):  # its other columns stand in for ours
+    # Its other columns stand in for ours.
+    if foreign and not all(set(header.names) & each for each in _TO_REPLAY):
         return False
     return names >= {"jobid", "state", "exitcode"} or bool(names & _ONLY_SLURM and names & _OF_A_RUN)
 
