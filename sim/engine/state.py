@@ -7,8 +7,8 @@ from typing import Any
 
 from simpy import Event
 
-from sim.engine.devices.virtual_time import VirtualClock, VirtualPace
 from sim.engine.predictions import Predictions
+from sim.engine.virtual_time import VirtualClock, VirtualPace
 from sim.model.arrays import Floats, Ints
 from sim.model.job import Hold, Job, Running
 from sim.model.profiles import Pairs

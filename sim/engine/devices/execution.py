@@ -18,10 +18,10 @@ from sim.engine.devices.caches import Caches
 from sim.engine.devices.memory import Victim
 from sim.engine.devices.monitor import Monitor
 from sim.engine.devices.own_paces import OwnPaces
-from sim.engine.devices.virtual_time import VirtualClock, VirtualPace
 from sim.engine.devices.watch import Watch
 from sim.engine.spell_log import SpellLog
 from sim.engine.state import Attempt, DeviceState, Instances
+from sim.engine.virtual_time import VirtualClock, VirtualPace
 from sim.model.allocations import Allocations
 from sim.model.arrays import Floats
 from sim.model.job import Hold
