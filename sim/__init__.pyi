@@ -1,4 +1,9 @@
-from .api import RunsFailed, capacity, evaluate, explain, init, plan, rebuild, reproduce, run, tune, validate
+from .api.evaluating import evaluate
+from .api.explaining import explain
+from .api.preparing import init, validate
+from .api.redoing import rebuild, reproduce
+from .api.running import RunsFailed, plan, run
+from .api.searching import capacity, tune
 from .checks import check
 from .errors import ContinuumError, PluginError
 from .evaluation.evaluation import Evaluation

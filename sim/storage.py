@@ -56,6 +56,7 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+@cache
 def is_built_in(file: str | Path) -> bool:
     """Whether a source file is the simulator's, or that of a plugin which comes with it."""
     return any(map(Path(file).is_relative_to, _PACKAGES))
@@ -65,7 +66,7 @@ def is_built_in(file: str | Path) -> bool:
 def code_version() -> str:
     """The release and a hash of the source that computes, so that an edited checkout reuses nothing stale."""
     files = [file for folder in _PACKAGES for file in sorted(folder.rglob("*.py"))]
-    files = [file for file in files if not {"cli", "report"} & {*file.relative_to(_PACKAGES[0].parent).parts}]
+    files = [file for file in files if not {"cli", "report"} & {*file.parts[len(_PACKAGES[0].parts) :]}]
     return f"{version(NAME)}+{digest(*map(file_digest, files))[:8]}"
 
 

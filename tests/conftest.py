@@ -45,7 +45,7 @@ def real():
 @pytest.fixture
 def no_report(monkeypatch):
     """For tests of what comes before the report, which takes longer than their runs."""
-    monkeypatch.setattr("sim.api.write_report", lambda results, figures: None)
+    monkeypatch.setattr("sim.api.running.write_report", lambda results, figures: None)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -129,6 +129,14 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
 
+def test_a_plain_run_loads_only_what_it_uses(tmp_path):
+    (file := tmp_path / "s.yaml").write_text(json.dumps(scenario(tmp_path, [{}])))
+    code = f"import sys, sim; sim.run({str(file)!r}, {str(tmp_path / 'out')!r}, figures=False); print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "sim.engine.engine" in loaded
+    assert not loaded & {"networkx", "matplotlib", "distributed", "lightgbm", "torch", "sim.starter"}
+
+
 def test_the_generated_docs_are_current():
     assert (DOCS / "reference.md").read_text() == reference.page(), "run `make docs`"
     assert json.loads((DOCS / "scenario.schema.json").read_text()) == sim.schema(), "run `make docs`"

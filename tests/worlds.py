@@ -61,7 +61,7 @@ class Played:
 def play(folder, rows, pools=None, policy="user-request", workload=None, **keys):
     """A stored run, without the report's CSV files. Tests that call `sim.run` themselves write those."""
     given = scenario(folder, rows, pools, policy, workload, **keys)
-    with mock.patch("sim.api.write_report"):
+    with mock.patch("sim.api.running.write_report"):
         return Played(sim.run(given, folder / uuid.uuid4().hex, figures=False))
 
 

@@ -112,7 +112,7 @@ class Backlog:
         left_s, waiting = reservation.start_s - cluster.now, None
         while len(rows):
             if waiting is None or waiting.ticket not in self._row_of:  # the last one has taken room
-                rows = self._sift(rows, cluster, left_s, reservation.spare(cluster).free)
+                rows = self._sift(rows, cluster, left_s, reservation.spare_free(cluster))
             if waiting is None:
                 rows = self.in_order(rows)
             if len(rows):

@@ -188,7 +188,7 @@ class Calendar(Part):
         start_s, speed = self._start_and_speed(placement)
         ends_s = [start_s + self._overtaking_s(task) / speed for task in placement.job.tasks]
         if max(ends_s) <= reservation.start_s + EPS:
-            return reservation.admit([])
+            return True
         holds = self._cluster.plan().try_hold(placement)
         return holds is not None and reservation.admit(
             [hold for hold in holds if ends_s[hold.task] > reservation.start_s + EPS]

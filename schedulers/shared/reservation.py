@@ -15,7 +15,6 @@ class Reservation:
         """A `start_s` that is unknown is minus infinity, so that no job counts as ending before it."""
         self.start_s, self._placement = start_s, placement
         self._left, self._holds = room, room.hold(placement) if placement else []
-        self._spare: Space | None = None
 
     @classmethod
     def of_nothing(cls, cluster: Cluster) -> "Reservation":
@@ -23,20 +22,16 @@ class Reservation:
 
     def spare(self, cluster: Cluster) -> Space:
         """The room that is free both now and then."""
-        if self._spare is None:
-            left = self._left
-            self._spare = Space(np.minimum(left.free, cluster.free), np.minimum(left.cards, cluster.cards))
-        return self._spare
+        return Space(self.spare_free(cluster), np.minimum(self._left.cards, cluster.cards))
+
+    def spare_free(self, cluster: Cluster) -> Floats:
+        return np.minimum(self._left.free, cluster.free)
 
     def admit(self, holds: list[Hold]) -> bool:
         """Take the room of a job's holds that will still be there, unless it is needed for the reservation."""
-        if not holds:
-            self._spare = None
-            return True
         devices, left = [hold.device for hold in holds], self._left
         _take(left, holds)
         if _enough(left.free, devices) and (_enough(left.cards, devices) or self._change_cards()):
-            self._spare = None
             return True
         left.release(holds)
         return False

@@ -87,7 +87,7 @@ def run(
 ) -> None:
     """Run every policy, seed and sweep point, and print the comparison."""
     with loading_libraries():
-        from sim import api  # noqa: F401
+        from sim.api import running  # noqa: F401
         from sim.cli import show
 
     given, part = settings_from(settings), shard_from(shard)

@@ -128,7 +128,7 @@ def _check_links(world: World, lifecycle: Lifecycle) -> None:
         for link in route.links if (route := topology.route(source, target)) else ():
             # At 0 a link is down for good, and the run gives up on its jobs by itself.
             if 0 < (bandwidth := _lasting_bandwidth(topology, link)) < gb * BITS_PER_GB / limits.SECONDS:
-                given = topology.graph.edges[ends := topology.links[link]]["bandwidth"]
+                given = topology.given[ends := topology.links[link]]["bandwidth"]
                 raise ContinuumError(
                     f"{f'signals.{given}' if link in topology.changing else 'links'}: at a bandwidth of "
                     f"{bandwidth:.3g} bit/s, {gb:g} GB from {ends[0]} to {ends[1]} take {_TOO_LONG}. "

@@ -1,6 +1,8 @@
 """The soonest that an unfinished job could still end. It counts with that, so that starving it lowers no mean."""
 
-import networkx as nx
+from collections import defaultdict
+from graphlib import TopologicalSorter
+
 import numpy as np
 
 from sim.engine.dependencies import Dependencies
@@ -17,13 +19,13 @@ def least_left_s(
     left = {state: _own_s(state, usable, speed) for state, speed in unfinished.items()}
     left |= {state: _own_s(state, usable, 0.0) for state in dependencies.held.values()}
     by_id = {state.job.id: state for state in left}
-    graph: nx.DiGraph[int] = nx.DiGraph()
+    delays_s: dict[int, dict[int, float]] = defaultdict(dict)  # by a job, and then by those that it follows
     for job in sorted(by_id.keys() & dependencies.edges.keys()):
-        graph.add_weighted_edges_from(
-            (job, edge.follower, edge.delay_s) for edge in dependencies.edges[job] if edge.follower in by_id
-        )
-    for job in nx.topological_sort(graph):
-        before_s = (left[by_id[earlier]] + edge["weight"] for earlier, edge in graph.pred[job].items())
+        for edge in dependencies.edges[job]:
+            if edge.follower in by_id:
+                delays_s[edge.follower][job] = edge.delay_s
+    for job in TopologicalSorter(delays_s).static_order():
+        before_s = (left[by_id[earlier]] + delay_s for earlier, delay_s in delays_s[job].items())
         left[by_id[job]] += max(before_s, default=0.0)
     return left
 

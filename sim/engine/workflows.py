@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 from types import MappingProxyType
-
-import networkx as nx
+from typing import TYPE_CHECKING
 
 from sim.engine.dependencies import Dependencies, Edge
 from sim.engine.state import JobState
 from sim.model.job import Workflow
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 
 def stages(

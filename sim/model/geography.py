@@ -1,6 +1,6 @@
 """Places on the Earth, as latitude and longitude in degrees along the last axis."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sim.model.arrays import Floats, Ints
 
 EARTH_RADIUS_M = 6_371_000.0
+PLACE = ("latitude", "longitude")
 FIBRE_M_PER_S = 2e8
 """Light in glass."""
 
@@ -32,3 +33,9 @@ def _on_sphere(places: ArrayLike) -> Floats:
     return np.stack(
         [np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)], -1
     )
+
+
+def fibre_s(here: Mapping[str, float], there: Mapping[str, float]) -> float:
+    """The latency of a straight fibre between two sites, or 0 unless both have a `PLACE`."""
+    ends = np.array([[site.get(key, np.nan) for key in PLACE] for site in (here, there)])
+    return float(np.nan_to_num(distance_m(*ends))) / FIBRE_M_PER_S

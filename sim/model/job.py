@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
-
-import networkx as nx
+from typing import TYPE_CHECKING, NamedTuple
 
 from sim.model.arrays import Floats, Ints
 from sim.model.rounding import EPS
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 SMALLEST_SHARE = 0.01
 """The least that can be allocated, as a share of the request."""

@@ -4,9 +4,8 @@ import heapq
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import networkx as nx
 import numpy as np
 
 from sim.model.arrays import Floats, Ints, kernel
@@ -16,6 +15,10 @@ BITS_PER_GB = 8 * 2**30
 DOWN = 1.0
 """In an estimate, a link that is down has this many bit/s. So infinity always means that there is no route."""
 Link = tuple[str, str]
+Places = dict[str, dict[str, float]]
+"""By site, its `latitude` and `longitude`, or neither."""
+Links = dict[Link, dict[str, Any]]
+"""By a link's two ends: its `latency` in seconds, and its `bandwidth` in bit/s or as a signal's name."""
 
 
 class Route(NamedTuple):
@@ -35,17 +38,16 @@ class Tree(NamedTuple):
 
 
 class Topology:
-    """A directed graph of sites. Edges have a `latency` in seconds, and a `bandwidth` in bit/s or a signal's name.
+    """A directed graph of sites."""
 
-    A site may have a `latitude` and a `longitude`.
-    """
-
-    def __init__(self, graph: "nx.DiGraph[str]", signals: Mapping[str, Signal] | None = None) -> None:
+    def __init__(self, places: Places, links: Links, signals: Mapping[str, Signal] | None = None) -> None:
         """Without `signals`, a link that follows one has no limit."""
-        self.graph, self.sites, self._signals = graph, list(graph), signals
-        self.links: list[Link] = list(graph.edges)
+        self.places, self.sites, self._signals = places, list(places), signals
+        number = {site: i for i, site in enumerate(places)}
+        self.links = sorted(links, key=lambda link: number[link[0]])
         """Those from one site lie together, in the order of the sites."""
-        number, given = {site: i for i, site in enumerate(graph)}, [graph.edges[it] for it in self.links]
+        self.given = {link: links[link] for link in self.links}
+        given = self.given.values()
         ends = np.array([(number[a], number[b]) for a, b in self.links], np.int64).reshape(-1, 2)
         self._tails, self._heads = ends[:, 0].copy(), ends[:, 1].copy()
         self._first = self._tails.searchsorted(np.arange(len(self.sites) + 1))
@@ -99,10 +101,8 @@ class Topology:
     @cached_property
     def _reversed(self) -> "tuple[Topology, Ints]":
         """With the number that each of its links has here."""
-        reverse, number = (
-            Topology(self.graph.reverse(), self._signals),
-            {it: i for i, it in enumerate(self.links)},
-        )
+        reverse = Topology(self.places, {(b, a): link for (a, b), link in self.given.items()}, self._signals)
+        number = {it: i for i, it in enumerate(self.links)}
         return reverse, np.array([number[b, a] for a, b in reverse.links], np.int64)
 
     def _tree(self, source: int) -> Tree:

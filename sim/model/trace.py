@@ -1,9 +1,8 @@
 """A job trace, and the ledger that says what became of its source's rows."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -14,6 +13,9 @@ from sim.model.devices import RESOURCES
 from sim.model.profiles import Pairs, ProfileTable
 from sim.model.recording import Recording
 from sim.model.usage import Usage
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 Rows = TypeVar("Rows", bound=pd.DataFrame)
 

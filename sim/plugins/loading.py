@@ -28,9 +28,12 @@ CHECKSUMS: dict[Path, str] = {}
 """Of those files and the own modules behind them, as they were when they were run."""
 
 
+_entry_points = cache(entry_points)  # each search reads a file of every installed package
+
+
 @cache
 def registered(kind: str) -> dict[str, EntryPoint]:
-    return {entry.name: entry for entry in entry_points(group=f"continuum.{kind}s")}
+    return {entry.name: entry for entry in _entry_points().select(group=f"continuum.{kind}s")}
 
 
 def find_class(kind: str, name: str, folder: Path | None = None) -> type[Plugin]:

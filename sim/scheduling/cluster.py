@@ -4,9 +4,8 @@ import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, reduce
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-import networkx as nx
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,6 +23,9 @@ from sim.model.topology import Topology
 from sim.model.usage import USED
 from sim.scheduling.notes import Notes
 from sim.scheduling.signal_view import Forecasting, SignalView
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 
 class Outlook(NamedTuple):
@@ -214,7 +216,6 @@ class Cluster:
         self._monitoring, self._holders, self._notes = monitoring, holders, notes
         self._job_monitors, self._devices = job_monitors, devices
         self._demands: dict[tuple[str, float], Demand] = {}
-        self._graph: nx.DiGraph[str] = nx.freeze(topology.graph.copy())
         self._seed, self._pools, self._knowledge = seed, pools or {}, knowledge
         self.interference = read_only(devices.interference)
         """Each device's factors for `sim.interfered`: on cores, and on a GPU."""
@@ -255,6 +256,16 @@ class Cluster:
         for link, signal in self._topology.changing.items():
             self._graph.edges[self._topology.links[link]]["bandwidth"] = float(signal.at(self.now))
         return self._graph
+
+    @cached_property
+    def _graph(self) -> "nx.DiGraph[str]":
+        import networkx as nx  # slow to load, and most runs need no graph
+
+        graph: nx.DiGraph[str] = nx.DiGraph()
+        graph.add_nodes_from(self._topology.places.items())
+        graph.add_edges_from((*ends, link) for ends, link in self._topology.given.items())
+        nx.freeze(graph)
+        return graph
 
     @property
     def carbon(self) -> Floats:

@@ -107,7 +107,7 @@ def build_world(setup: Setup, inputs: dict[str, Any], monitors_jobs: bool = Fals
     clock = Clock(scenario, begun, {name: inputs[f"signal {name}"] for name in scenario.signals}, window_s)
     arrivals_s = _arrivals_s(workloads, scenario.time)
     signals = _signals(scenario, clock, arrivals_s)
-    topology = Topology(setup.topology.graph, signals) if signals else setup.topology
+    topology = Topology(setup.topology.places, setup.topology.given, signals) if signals else setup.topology
     tracks = {
         name: clock.tracks(name, source, inputs[f"movers {name}"], arrivals_s[1] if arrivals_s else 0.0)
         for name, source in scenario.movers.items()

@@ -74,7 +74,7 @@ def _rates(devices: Devices, among: Mask) -> dict[str, list[float]]:
 
 def topology(world: World) -> dict[str, Any]:
     """The pools and, unless there are very many, the sites and links."""
-    devices, graph = world.devices, world.topology.graph
+    devices, few = world.devices, len(world.topology.sites) <= MOST_SITES
     pools = {}
     for name, pool in world.scenario.pools.items():
         own = devices.pool == name
@@ -87,12 +87,12 @@ def topology(world: World) -> dict[str, Any]:
             "devices": int(own.sum()),
             **totals,
             "rates": _rates(devices, own),
-            "sites": dict(sites) if len(graph) <= MOST_SITES else {},
+            "sites": dict(sites) if few else {},
         }
     links = [
         [a, b, link["latency"], bandwidth]
-        for (a, b, link), bandwidth in zip(
-            graph.edges(data=True), world.topology.bandwidths(0.0).tolist(), strict=True
+        for ((a, b), link), bandwidth in zip(
+            world.topology.given.items(), world.topology.bandwidths(0.0).tolist(), strict=True
         )
     ]
-    return {"pools": pools, "links": links if len(graph) <= MOST_SITES else []}
+    return {"pools": pools, "links": links if few else []}

@@ -26,14 +26,20 @@ class Estimate(NamedTuple):
 
     def half(self, confidence: ArrayLike) -> Floats:
         """Of Student's interval."""
-        return np.asarray(self.error * scipy.special.stdtrit(self.n - 1, (1 + np.asarray(confidence)) / 2))
+        return np.asarray(self.error * self._student("stdtrit", (1 + np.asarray(confidence)) / 2))
 
     @property
     def p_value(self) -> Floats:
         """Against a mean of 0."""
         with np.errstate(divide="ignore", invalid="ignore"):
             t = np.where((self.mean == 0) & (self.error == 0), 0, abs(self.mean) / self.error)
-        return np.asarray(2 * scipy.special.stdtr(self.n - 1, -t))
+        return np.asarray(2 * self._student("stdtr", -t))
+
+    def _student(self, function: str, at: ArrayLike) -> Floats:
+        """SciPy's function of this name. Single runs give NaN, and are spared the time that it takes to load."""
+        if np.all(self.n < 2):
+            return np.full(np.broadcast(self.n, at).shape, np.nan)
+        return np.asarray(getattr(scipy.special, function)(self.n - 1, at))
 
 
 def varies(values: Floats, sizes: Floats) -> Mask:

@@ -3,13 +3,16 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import networkx as nx
 import pandas as pd
 
 from sim.errors import ContinuumError
 from sim.model.trace import Trace
 from sim.traces.tables.table_reader import NO_NAME
+
+if TYPE_CHECKING:  # NetworkX is slow to load, and most traces need none of it
+    import networkx as nx
 
 
 def with_dependencies(trace: Trace, rows: pd.DataFrame, listed: pd.Series, path: Path) -> Trace:
@@ -18,6 +21,8 @@ def with_dependencies(trace: Trace, rows: pd.DataFrame, listed: pd.Series, path:
     Tasks get `after` and `delay_s`, the `component` that connected jobs share, and `lag_s`: how long their job
     would be held back if nothing ever queued.
     """
+    import networkx as nx
+
     tasks, graph = trace.tasks, _graph(rows, set(listed), path)
     if dropped := set(graph) - set(tasks["job"]):
         trace.ledger.notes.append(f"{len(dropped):,} dropped jobs had followers, which do not wait for them.")
@@ -38,6 +43,8 @@ def with_dependencies(trace: Trace, rows: pd.DataFrame, listed: pd.Series, path:
 
 
 def _graph(rows: pd.DataFrame, jobs: set[str], path: Path) -> "nx.DiGraph[str]":
+    import networkx as nx
+
     graph: nx.DiGraph[str] = nx.DiGraph()
     for row, job, cell in rows.loc[rows["after"] != "", ["job", "after"]].itertuples(name=None):
         for name in _names(cell, jobs):
@@ -64,6 +71,8 @@ def _names(cell: str, jobs: set[str]) -> list[str]:
 def _lags(
     graph: "nx.DiGraph[str]", tasks: pd.DataFrame, delay_s: dict[object, float], path: Path
 ) -> dict[str, float]:
+    import networkx as nx
+
     if not nx.is_directed_acyclic_graph(graph):
         circle = [job for job, _ in nx.find_cycle(graph)]
         shown = " → ".join([*circle, circle[0]])

@@ -1,6 +1,7 @@
 """Where a workload's tasks may run, and how fast."""
 
-import networkx as nx
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from sim.model.arrays import Floats, Ints, Mask, read_only
@@ -11,6 +12,9 @@ from sim.model.rounding import EPS
 from sim.model.topology import Topology
 from sim.world.items import Item
 from sim.world.workload import Workload
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 
 class AllowedDevices:

@@ -10,14 +10,13 @@ import networkx as nx
 import numpy as np
 
 from sim.errors import ContinuumError
-from sim.model.geography import FIBRE_M_PER_S, distance_m
+from sim.model.geography import PLACE, fibre_s
 from sim.scenario.pools import Network
 from sim.scenario.units import quantity
 from sim.world.link_labels import labelled_speed
 
 ZOO_BANDWIDTH = 10e9
 """Assumed, for the links of a map that gives no speed."""
-PLACE = ("latitude", "longitude")
 
 
 def read_graphml(file: Path, network: Network, named: Collection[str]) -> "nx.DiGraph[str]":
@@ -35,7 +34,9 @@ def read_graphml(file: Path, network: Network, named: Collection[str]) -> "nx.Di
     for a, b, own in drawn.to_directed().edges(data=True):
         given = _lower(drawn.graph.get("edge_default", {}) | own)
         try:
-            link = _link(given, bandwidth, latency_s(graph, a, b) if graph.nodes[a] else unplaced_s)
+            link = _link(
+                given, bandwidth, fibre_s(graph.nodes[a], graph.nodes[b]) if graph.nodes[a] else unplaced_s
+            )
         except ValueError as error:
             raise ContinuumError(f"{file}, the edge from '{a}' to '{b}': {error}") from error
         if other := graph.get_edge_data(a, b):  # parallel edges are one wider link
@@ -45,12 +46,6 @@ def read_graphml(file: Path, network: Network, named: Collection[str]) -> "nx.Di
             }
         graph.add_edge(a, b, **link)
     return nx.relabel_nodes(graph, _labels(drawn, named)) if is_map else graph
-
-
-def latency_s(graph: "nx.DiGraph[str]", a: str, b: str) -> float:
-    """That of a straight fibre, or 0 unless both sites have coordinates."""
-    ends = np.array([[graph.nodes[site].get(key, np.nan) for key in PLACE] for site in (a, b)])
-    return float(np.nan_to_num(distance_m(*ends))) / FIBRE_M_PER_S
 
 
 def _lower(attributes: dict[str, Any]) -> dict[str, Any]:

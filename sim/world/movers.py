@@ -51,7 +51,7 @@ def build_movers(
 
 def _sites(scenario: Scenario, group: str, topology: Topology) -> tuple[Ints, Floats]:
     """Their numbers and their coordinates."""
-    nodes, pools = topology.graph.nodes, scenario.pools
+    nodes, pools = topology.places, scenario.pools
     located = [site for site in topology.sites if "latitude" in nodes[site]]
     names = scenario.movers[group].attach
     wanted = [site for name in names for site in (pools[name].site_names(name) if name in pools else [name])]

@@ -3,40 +3,41 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-import networkx as nx
 import numpy as np
 
 from sim.errors import ContinuumError, suggest
-from sim.model.topology import Topology
+from sim.model.geography import fibre_s
+from sim.model.topology import Links, Places, Topology
 from sim.scenario.pools import Link, Pool
 from sim.scenario.schema import Scenario
 from sim.traces.readers.timed_tables import read_places
-from sim.world.graphml import latency_s, read_graphml
 
 
 def build_topology(scenario: Scenario) -> Topology:
-    graph: nx.DiGraph[str] = nx.DiGraph()
-    places = {name: pool.site_names(name) for name, pool in scenario.pools.items()}
-    graph.add_nodes_from(site for sites in places.values() for site in sites)
+    named = {name: pool.site_names(name) for name, pool in scenario.pools.items()}
+    places: Places = {site: {} for sites in named.values() for site in sites}
+    links: Links = {}
     if file := scenario.network.graphml:
-        linked = {site for link in scenario.links for end in link.between for site in places.get(end, (end,))}
+        from sim.world.graphml import read_graphml  # loads NetworkX, which other runs can do without
+
+        linked = {site for link in scenario.links for end in link.between for site in named.get(end, (end,))}
         origins = [workload.origin for workload in scenario.workloads.values() if workload.origin]
-        drawn = read_graphml(file, scenario.network, {*graph, *linked, *origins})
-        for site in graph:
+        drawn = read_graphml(file, scenario.network, {*places, *linked, *origins})
+        for site in places:
             if site not in drawn and site not in linked:
                 raise ContinuumError(
                     f"{file} has no node '{site}'. Set its pool's `site`. {suggest(site, drawn)}"
                 )
-        graph.update(drawn)
+        places, links = places | dict(drawn.nodes), dict(drawn.edges)
     for name, pool in scenario.pools.items():
-        _locate(graph, name, pool)
-    places = {site: (site,) for site in graph} | places
+        _locate(places, name, pool)
+    named = {site: (site,) for site in places} | named
     for link in scenario.links:
-        _add_link(graph, link, places)
-    return Topology(graph)
+        links |= _links(link, named, places)
+    return Topology(places, links)
 
 
-def _locate(graph: "nx.DiGraph[str]", name: str, pool: Pool) -> None:
+def _locate(places: Places, name: str, pool: Pool) -> None:
     if pool.coordinates is None:
         return
     sites = pool.site_names(name)
@@ -46,18 +47,19 @@ def _locate(graph: "nx.DiGraph[str]", name: str, pool: Pool) -> None:
             f"pools.{name}: it has {len(sites)} sites, but {len(rows)} coordinates. Set `sites` to at most that."
         )
     for site, (latitude, longitude) in zip(sites, rows[: len(sites)].tolist(), strict=True):
-        graph.add_node(site, latitude=latitude, longitude=longitude)
+        places[site] = {"latitude": latitude, "longitude": longitude}
 
 
-def _add_link(graph: "nx.DiGraph[str]", link: Link, places: Mapping[str, tuple[str, ...]]) -> None:
+def _links(link: Link, named: Mapping[str, tuple[str, ...]], places: Places) -> Links:
+    """Between the sites that a link's two ends have `named`."""
     for end in link.between:
-        if end not in places:
-            raise ContinuumError(f"links: there is no pool or site '{end}'. {suggest(end, places)}")
-    here, there = (places[end] for end in link.between)
-    most = max(len(here), len(there))
+        if end not in named:
+            raise ContinuumError(f"links: there is no pool or site '{end}'. {suggest(end, named)}")
+    here, there = (named[end] for end in link.between)
+    most, links = max(len(here), len(there)), Links()
     for index in range(most):
         a, b = here[index * len(here) // most], there[index * len(there) // most]
-        latency = latency_s(graph, a, b) if link.latency is None else link.latency
-        graph.add_edges_from(
-            [(a, b)] if link.one_way else [(a, b), (b, a)], latency=latency, bandwidth=link.bandwidth
-        )
+        latency = fibre_s(places[a], places[b]) if link.latency is None else link.latency
+        for ends in [(a, b)] if link.one_way else [(a, b), (b, a)]:
+            links[ends] = {"latency": latency, "bandwidth": link.bandwidth}
+    return links

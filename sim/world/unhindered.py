@@ -1,9 +1,9 @@
 """What becomes of a trace's jobs if nothing queues. A run that starts within the trace takes over from there."""
 
 import math
+from graphlib import TopologicalSorter
 from typing import NamedTuple
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 
@@ -39,9 +39,9 @@ def unhindered(trace: Trace, source: AnyWorkload, speeds: Floats) -> Unhindered:
     if "after" in trace.tasks:
         jobs = trace.tasks.iloc[first]
         submit_s, delay_s = jobs["submit_s"].to_numpy(), jobs["delay_s"].to_numpy()
-        graph, fails = _graph(jobs), ~admitted | (work_s > limit_s + SLIVER_S)
-        for job in nx.topological_sort(graph):
-            for before in graph.pred[job]:
+        follows, fails = _follows(jobs), ~admitted | (work_s > limit_s + SLIVER_S)
+        for job in TopologicalSorter(follows).static_order():
+            for before in follows[job]:
                 end_s = ready_s[before] + own_s[before] * admitted[before]
                 ahead_s = submit_s[before] - submit_s[job]
                 ready_s[job] = max(ready_s[job], ahead_s + end_s + delay_s[job])
@@ -52,17 +52,10 @@ def unhindered(trace: Trace, source: AnyWorkload, speeds: Floats) -> Unhindered:
     return Unhindered(ready_s, ready_s + start_s, np.minimum(ready_s + own_s, lost_s), lost_s, lost_as, speed)
 
 
-def _graph(jobs: pd.DataFrame) -> "nx.DiGraph[int]":
-    """By position. A job that is not in the trace, such as one of the training part, is not waited for."""
+def _follows(jobs: pd.DataFrame) -> dict[int, list[int]]:
+    """By position, the jobs that each follows. One that is not in the trace, as in the training part, is left out."""
     number = {name: index for index, name in enumerate(jobs["job"])}
-    return nx.DiGraph(
-        [
-            (number[name], index)
-            for index, names in enumerate(jobs["after"])
-            for name in names
-            if name in number
-        ]
-    )
+    return {index: [number[it] for it in names if it in number] for index, names in enumerate(jobs["after"])}
 
 
 def longest_s(trace: Trace, first: Ints) -> Floats:

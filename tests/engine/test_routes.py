@@ -17,7 +17,7 @@ def test_routes_are_those_of_networkx_ties_included(seed):
     graph = nx.relabel_nodes(nx.gnp_random_graph(14, 0.17, seed, directed=True), str)
     for link in graph.edges.values():
         link.update(latency=float(rng.integers(3)), bandwidth=float(rng.integers(1, 9) * 1e6))
-    topology = Topology(graph)
+    topology = Topology(dict(graph.nodes), dict(graph.edges))
     flows = rng.integers(3, size=len(topology.links))
     shared = dict(zip(topology.links, topology.bandwidths(0) / (1 + flows), strict=True))
     for source in graph:

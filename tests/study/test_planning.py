@@ -31,5 +31,5 @@ def test_each_point_has_its_own_devices_and_links():
     sweep = {"pools.pis.speed": [0.1, 0.2], "links.0.latency": [1, 2]}
     for run in plan(open_scenario("quickstart", {"sweep": sweep}))[1]:
         assert run.setup.devices.speed[-1] == run.labels["pools.pis.speed"]
-        latencies = {latency for *_, latency in run.setup.topology.graph.edges(data="latency")}
+        latencies = {link["latency"] for link in run.setup.topology.given.values()}
         assert latencies == {run.labels["links.0.latency"]}

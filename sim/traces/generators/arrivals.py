@@ -5,7 +5,7 @@ import numpy as np
 from sim.model.arrays import Floats, Ints
 from sim.model.trace import Trace
 from sim.scenario.sources import EdgeTasks, Workflows
-from sim.traces.generators import edge_tasks, workflows
+from sim.traces.generators import edge_tasks
 
 SAMPLE, MOST_STAGES = 2000, 100_000
 
@@ -13,6 +13,8 @@ SAMPLE, MOST_STAGES = 2000, 100_000
 def generate(source: EdgeTasks | Workflows, seed: int, numbers: Ints, submit_s: Floats) -> Trace:
     if isinstance(source, EdgeTasks):
         return edge_tasks.generate(source, seed, numbers, submit_s)
+    from sim.traces.generators import workflows  # loads NetworkX, which other runs can do without
+
     return workflows.generate(source, numbers, submit_s)
 
 
