@@ -156,22 +156,20 @@ class Calendar(Part):
         cluster, ((_, _, job, sizes), largest, speeds) = self._cluster, self._head
         holds, free = self._holds.table, cluster.free
         state = holds, cluster.allocated, self._all_cards, free, cluster.cards
-        ends_s = holds[:, END].copy()
-        ends_s.sort()
+        order, ends_s = holds[:, END].argsort(), holds[:, END]
 
-        def room(time_s: float) -> Space:
+        def room(index: int) -> Space:
             space = cluster.plan()
-            _room_at(time_s + EPS, *state, space.free, space.cards)
+            _room_at(ends_s.item(order.item(index)) + EPS, *state, space.free, space.cards)
             return space
 
         def fits(index: int) -> bool:
-            return room(ends_s.item(index)).pack(job, sizes) is not None
+            return room(index).pack(job, sizes) is not None
 
-        first = _first_with_room(ends_s, largest, speeds, *state)
-        start_s = ends_s.item(
-            bisect_left(range(len(ends_s) - 1), True, first, key=fits) if sizes[1:] else first
-        )
-        left = room(start_s)
+        left = room(first := _first_with_room(order, largest, speeds, *state))
+        if sizes[1:] and not left.pack(job, sizes):  # its other tasks need more
+            left = room(first := bisect_left(range(len(order) - 1), True, first, key=fits))
+        start_s = ends_s.item(order.item(first))
         placement = (score and left.pack(job, sizes, score)) or left.pack(job, sizes)
         return Reservation(start_s if placement and start_s < UNKNOWN_S else -math.inf, left, placement)
 
@@ -215,7 +213,23 @@ def _room_at(
     time_s: float, holds: Floats, allocated: Floats, all_cards: Floats, free_now: Floats, cards_now: Floats,
     free: Floats, cards: Floats,
 ) -> None:  # fmt: skip
-    """Fill in `free` and `cards`: no less than is free now, since some instances of a task may have ended already."""
+    """Fill in `free` and `cards`."""
+    _unheld(time_s, holds, allocated, all_cards, free_now, free, cards)
+    for device in range(len(free)):
+        _at_least_now(free, cards, free_now, cards_now, device, free, cards)
+
+
+@kernel
+def _unheld(
+    time_s: float,
+    holds: Floats,
+    allocated: Floats,
+    all_cards: Floats,
+    free_now: Floats,
+    free: Floats,
+    cards: Floats,
+) -> None:
+    """Fill in the cores, the memory and the `cards` that the table's holds leave at a time."""
     for device in range(len(free)):
         for resource in range(2):
             free[device, resource] = free_now[device, resource] + allocated[device, resource]
@@ -223,53 +237,86 @@ def _room_at(
             cards[device, card] = all_cards[device, card]
     for row in range(len(holds)):
         if holds[row, END] > time_s:
-            device = int(holds[row, DEVICE])
-            free[device, 0] -= holds[row, CPU]
-            free[device, 1] -= holds[row, MEMORY]
-            for card in range(cards.shape[1]):
-                cards[device, card] -= holds[row, CARDS + card]
-    for device in range(len(free)):
-        for resource in range(2):
-            free[device, resource] = max(free[device, resource], free_now[device, resource])
-        free[device, 2] = 0.0
-        for card in range(cards.shape[1]):
-            cards[device, card] = max(cards[device, card], cards_now[device, card])
-            free[device, 2] += cards[device, card]
+            _shift(holds, row, -1.0, free, cards)
+
+
+@kernel
+def _shift(holds: Floats, row: int, sign: float, free: Floats, cards: Floats) -> None:
+    device = int(holds[row, DEVICE])
+    free[device, 0] += sign * holds[row, CPU]
+    free[device, 1] += sign * holds[row, MEMORY]
+    for card in range(cards.shape[1]):
+        cards[device, card] += sign * holds[row, CARDS + card]
+
+
+@kernel
+def _at_least_now(
+    free: Floats,
+    cards: Floats,
+    free_now: Floats,
+    cards_now: Floats,
+    device: int,
+    room: Floats,
+    on_cards: Floats,
+) -> None:
+    """Fill in a device's `room`. No less is free than now, since some instances of a task may have ended already."""
+    for resource in range(2):
+        room[device, resource] = max(free[device, resource], free_now[device, resource])
+    room[device, 2] = 0.0
+    for card in range(cards.shape[1]):
+        on_cards[device, card] = max(cards[device, card], cards_now[device, card])
+        room[device, 2] += on_cards[device, card]
 
 
 @kernel
 def _first_with_room(
-    ends_s: Floats, task: Floats, speeds: Floats,
+    order: Ints, task: Floats, speeds: Floats,
     holds: Floats, allocated: Floats, all_cards: Floats, free_now: Floats, cards_now: Floats,
 ) -> int:  # fmt: skip
-    """Which of the rising `ends_s` is the first after which a task fits. The last, if none is."""
-    low, high, free, cards = 0, len(ends_s) - 1, np.empty(free_now.shape), np.empty(cards_now.shape)
-    while low < high and ends_s[low + 1] == -np.inf:  # vacant rows, of which the last stands for now
-        low += 1
-    while low < high:
-        middle = (low + high) // 2
-        _room_at(ends_s[middle] + EPS, holds, allocated, all_cards, free_now, cards_now, free, cards)
-        if best_speed(task, speeds, free, cards) > 0:
-            high = middle
-        else:
-            low = middle + 1
-    return low
+    """The first hold in the `order` of their ends after which a task fits. The last, if there is none.
+
+    Vacant rows come first, and the last of them stands for now.
+    """
+    free, room = np.empty(free_now.shape), np.empty(free_now.shape)
+    cards, on_cards, slots = np.empty(cards_now.shape), np.empty(cards_now.shape), np.zeros(len(free))
+    _unheld(-np.inf, holds, allocated, all_cards, free_now, free, cards)
+
+    def more_slots(device: int) -> float:
+        _at_least_now(free, cards, free_now, cards_now, device, room, on_cards)
+        before, slots[device] = slots[device], _slots(task, speeds, room, on_cards, device)
+        return float(slots[device] - before)
+
+    found = 0.0
+    for device in range(len(free)):
+        found += more_slots(device)
+    for index, row in enumerate(order[:-1]):
+        if holds[row, END] > -np.inf:
+            _shift(holds, row, 1.0, free, cards)
+            found += more_slots(int(holds[row, DEVICE]))
+        if found >= task[3] and holds[order[index + 1], END] > -np.inf:
+            return index
+    return len(order) - 1
 
 
 @kernel
 def best_speed(task: Floats, speeds: Floats, free: Floats, cards: Floats) -> float:
     """That of the fastest device that fits an instance, or 0 unless all fit. `task` begins with a size and a count."""
-    gpu, instances, room, best = task[2], task[3], 0.0, 0.0
+    room, best = 0.0, 0.0
     for device in range(len(free)):
-        slots = instances if speeds[device] > 0 and free[device, 0] >= -EPS else 0.0
-        for resource in (2, 0, 1):
-            if slots and task[resource] > 0:
-                slots = min(slots, np.floor((free[device, resource] + EPS) / task[resource]))
-        if slots > 0 and gpu > 0:
-            places = 0.0
-            for card in cards[device]:
-                places += np.floor((card + EPS) / min(gpu, 1.0))
-            slots = min(slots, np.floor(places / max(gpu, 1.0)))
+        slots = _slots(task, speeds, free, cards, device)
         if slots > 0:
             room, best = room + slots, max(best, speeds[device])
-    return best if room >= instances else 0.0
+    return best if room >= task[3] else 0.0
+
+
+@kernel
+def _slots(task: Floats, speeds: Floats, free: Floats, cards: Floats, device: int) -> float:
+    """How many of a task's instances fit on a device."""
+    gpu, slots = task[2], task[3] * ((speeds[device] > 0) & (free[device, 0] >= -EPS))
+    for resource in (2, 0, 1):
+        if slots and task[resource] > 0:
+            slots = min(slots, np.floor((free[device, resource] + EPS) / task[resource]))
+    places = 0.0 if gpu > 0 else np.inf
+    for card in range(cards.shape[1] if slots > 0 and gpu > 0 else 0):
+        places += np.floor((cards[device, card] + EPS) / min(gpu, 1.0))
+    return float(max(min(slots, np.floor(places / max(gpu, 1.0))), 0.0))
