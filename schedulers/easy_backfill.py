@@ -62,4 +62,5 @@ class EasyBackfill(Greedy):
             wanted = self.loop.place_or_retry(waiting)
             if wanted and (harmless := self._calendar.beside(reservation, wanted, self.loop)):
                 backlog.remove(waiting)
-                yield Placement(*harmless[:3], f"backfilled ahead of job {head.job.id}") if head else harmless
+                reason = f"backfilled ahead of job {head.job.id}" if head else harmless.reason
+                yield Placement(harmless.job, harmless.devices, harmless.sizes, reason)

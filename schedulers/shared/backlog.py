@@ -101,11 +101,10 @@ class Backlog:
         return self._sift(rows, cluster, math.inf, cluster.free)
 
     def in_order(self, rows: Ints) -> Ints:
-        return (
-            rows[np.lexsort(self._rows.table.take(rows, axis=0).T[: RANK - 1 : -1])]
-            if len(rows) > 1
-            else rows
-        )
+        if len(rows) < 2:
+            return rows
+        keys = self._rows.table.take(rows, axis=0).T[RANK:]
+        return rows[np.lexsort(keys[::-1])]  # the last key counts most
 
     def hopeful(self, rows: Ints, reservation: Reservation, cluster: Cluster) -> Iterator[Waiting]:
         """In backfill order, those that may also end before the reservation or fit beside it."""

@@ -25,6 +25,7 @@ class Reservation:
         return Space(self.spare_free(cluster), np.minimum(self._left.cards, cluster.cards))
 
     def spare_free(self, cluster: Cluster) -> Floats:
+        """The same without the cards."""
         return np.minimum(self._left.free, cluster.free)
 
     def admit(self, holds: list[Hold]) -> bool:

@@ -25,6 +25,7 @@ HOUR, JOULES_PER_KWH = 3600.0, 3.6e6
 ONE = Signal(np.zeros(1), np.ones(1), HOUR)
 """Weighted by this signal, energy is just energy."""
 Span = tuple[float, float]
+Plan = tuple[Floats, Floats, Floats]
 
 
 class Moved(NamedTuple):
@@ -52,7 +53,7 @@ class Bills:
         self._history, self._segments, self._window_s = history, segments, window_s
         world, self._devices = history.world, history.world.devices
         self._plan, self._services = _plan(world), jobs["id"][jobs["service"]].to_numpy()
-        self._moved, self._owed = self._moved_segments(), _owed(history, jobs)
+        self._moved, self._owed = self._moved_segments(), _owed(world, jobs, self._plan)
         used, allocated = (seconds[..., PARTS.index(part)] for part in ("used", "allocated"))
         allocated = allocated + self._owed[1] + self._by_owner(self._moved.allocated, ONE)
         kwh = self._kwh(ONE, np.ones(len(self._devices), bool), self._watts(used))
@@ -140,15 +141,17 @@ class Bills:
         return np.asarray(sums)
 
     def _moved_segments(self) -> Moved:
-        segments, window_s, parts = self._segments, self._history.world.window_s, []
+        segments, parts = self._segments, []
         for rows in segments.parts():
-            measured_s = np.clip([rows["start_s"], rows["end_s"]], *window_s)
-            parts.append(rows[(abs(measured_s - self._billed_s(rows)) > SLIVER_S).any(axis=0)])
+            parts.append(rows[(abs(self._measured_s(rows) - self._billed_s(rows)) > SLIVER_S).any(axis=0)])
         rows = np.concatenate(parts)
         used, allocated = (each * rows["instances"][:, None] for each in segments.mean_levels(rows))
         owners = segments.workload_of(rows), rows["device"].astype(np.int64)
-        measured_s = np.clip([rows["start_s"], rows["end_s"]], *window_s)
-        return Moved(*owners, used, allocated, self._billed_s(rows), measured_s)
+        return Moved(*owners, used, allocated, self._billed_s(rows), self._measured_s(rows))
+
+    def _measured_s(self, rows: Rows) -> Floats:
+        """Two rows: since and until when each segment lies in the window."""
+        return np.asarray(np.clip([rows["start_s"], rows["end_s"]], *self._history.world.window_s))
 
     def _billed_s(self, rows: Rows) -> Floats:
         """Two rows: since and until when each segment does the work of its job's window.
@@ -205,7 +208,7 @@ def _over_union(device: Ints, spans_s: Floats, signal: Signal, devices: int) -> 
     return np.bincount(device, signal.integral(since, reached.to_numpy()), devices).astype(float)
 
 
-def _plan(world: World) -> tuple[Floats, Floats, Floats]:
+def _plan(world: World) -> Plan:
     """By job id, were it never hindered: when its progress would be 0, its speed, and the most that any device has."""
     parts = []
     for workload in world.workloads:
@@ -217,15 +220,14 @@ def _plan(world: World) -> tuple[Floats, Floats, Floats]:
     return zero_s, speeds, most
 
 
-def _owed(history: History, jobs: pd.DataFrame) -> Floats:
+def _owed(world: World, jobs: pd.DataFrame, plan: Plan) -> Floats:
     """What unfinished jobs have yet to use and hold of their window: 2 × workloads × devices × resources.
 
     Nobody knows where they would run, so it is spread over their workload's devices by capacity.
     """
-    world = history.world
     owed = np.zeros((2, len(world.workloads), len(world.devices), 3))
     late = jobs[(jobs["left_s"] > 0) & ~jobs["service"]]
-    zero_s, speed, fastest = (column[late["id"]] for column in _plan(world))
+    zero_s, speed, fastest = (column[late["id"]] for column in plan)
     due_s = zero_s + late["duration_s"] / speed
     reached_s = np.maximum(due_s - late["left_s"] * fastest / speed, late["submit_s"])
     seconds = due_s.clip(*world.window_s) - reached_s.clip(*world.window_s)
@@ -237,7 +239,7 @@ def _owed(history: History, jobs: pd.DataFrame) -> Floats:
             .reindex(world.first_id(workload) + workload.job_of_task[task])
             .fillna(0)
         )
-        count, _, cpu, gpu, *_ = workload.demands
+        count, cpu, gpu = workload.demands.instances, workload.demands.cpu_demand, workload.demands.gpu_demand
         capacity = world.devices.capacity[workload.fitting]
         shares = capacity / capacity.sum(axis=0).clip(1e-300)
         levels = np.column_stack([cpu, 0 * cpu, gpu]), requests(workload.trace.tasks)[task]

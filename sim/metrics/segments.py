@@ -56,6 +56,7 @@ class Segments:
         self.spell_count, self._numbers = sum(sizes), max(numbers) + 1
 
     def spells(self, wanted: Callable[[Rows], Mask]) -> Rows:
+        """The `wanted` spells. The log is read in parts, so that it need not fit in memory."""
         return np.concatenate([part.compress(wanted(part)) for part in self._log])
 
     def chunks(self, start_s: float, end_s: float, devices: Mask | None = None) -> Iterator[Holdings]:

@@ -120,13 +120,13 @@ def task_columns(tasks: pd.DataFrame) -> tuple[Ints, list[NDArray[Any]]]:
 
 def optional_columns(tasks: pd.DataFrame) -> list[tuple[str, int, int, str]]:
     """For each task: its profile, its fewest and most instances, and its item. Empty if the trace has none."""
-    names = _OPTIONAL
-    if tasks.columns.intersection(names).empty:
+    if tasks.columns.intersection(_OPTIONAL).empty:
         return []
-    rows = tasks.reindex(columns=names).astype({"profile": object, "needs": object})
+    counts = ["min_instances", "max_instances"]
+    rows = tasks.reindex(columns=_OPTIONAL).astype({"profile": object, "needs": object})
     rows["needs"] = rows["needs"].mask(rows["needs"] == "").groupby(tasks["number"]).transform("first")
-    rows = rows.fillna({"profile": "", "needs": ""} | dict.fromkeys(names[1:3], tasks["instances"]))
-    return list(rows.astype(dict.fromkeys(names[1:3], int)).itertuples(index=False, name=None))
+    rows = rows.fillna({"profile": "", "needs": ""} | dict.fromkeys(counts, tasks["instances"]))
+    return list(rows.astype(dict.fromkeys(counts, int)).itertuples(index=False, name=None))
 
 
 def _shared(column: Any) -> Objects:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from sim.errors import ContinuumError, suggest
-from sim.model.geography import fibre_s
+from sim.model.geography import PLACE, fibre_s
 from sim.model.topology import Links, Places, Topology
 from sim.scenario.pools import Link, Pool
 from sim.scenario.schema import Scenario
@@ -46,8 +46,8 @@ def _locate(places: Places, name: str, pool: Pool) -> None:
         raise ContinuumError(
             f"pools.{name}: it has {len(sites)} sites, but {len(rows)} coordinates. Set `sites` to at most that."
         )
-    for site, (latitude, longitude) in zip(sites, rows[: len(sites)].tolist(), strict=True):
-        places[site] = {"latitude": latitude, "longitude": longitude}
+    for site, place in zip(sites, rows[: len(sites)].tolist(), strict=True):
+        places[site] = dict(zip(PLACE, place, strict=True))
 
 
 def _links(link: Link, named: Mapping[str, tuple[str, ...]], places: Places) -> Links:

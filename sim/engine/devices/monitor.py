@@ -6,7 +6,7 @@ from sim.engine.devices.memory_pressure import MemoryPressure
 from sim.engine.spell_log import Bookmark, SpellLog
 from sim.engine.state import DeviceState, JobState
 from sim.model.allocations import Allocations
-from sim.model.arrays import Floats, Ints, kernel
+from sim.model.arrays import Floats, Ints, kernel, read_only
 from sim.model.rounding import SLIVER_S, step_at
 from sim.prediction.outlooks import CHANCES, Outlooks
 from sim.scheduling.cluster import Outlook
@@ -81,8 +81,7 @@ class Monitor:
                 self._seen[device] = asked
             self._unread.clear()
             seen = self._seen + self._moving() if self._any_moves else self._seen
-            self._use = _total(seen, self._capacity, self._owners.devices, self._last_load())
-            self._use.setflags(write=False)
+            self._use = read_only(_total(seen, self._capacity, self._owners.devices, self._last_load()))
         return self._use
 
     def _moving(self) -> Floats:
