@@ -227,10 +227,14 @@ def test_a_server_that_is_down_gives_one_line_and_the_others_are_read(up, tmp_pa
 def test_live_samples_of_node_exporter_and_netdata_land_in_the_database(up, tmp_path):
     path, agent = tmp_path / "history.db", up.netdata.removeprefix("http://")
 
+    def common_memory():
+        """Also of the steps that lack storage, which Netdata may report late."""
+        return rows(path, "device_samples").pivot(index="time_s", columns="device", values="memory").dropna()
+
     def both_have_some():
         sim.collect(path, prometheus=up.prometheus, netdata=up.netdata, since="5min", step=2)
         counts = rows(path, "device_samples").groupby("device")[["cpu", "storage"]].count()
-        return len(counts) == 2 and counts.min(axis=None) >= 3
+        return len(counts) == 2 and counts.min(axis=None) >= 3 and len(common_memory()) >= 3
 
     servers.eventually(both_have_some)
     options = ["--prometheus", up.prometheus, "--netdata", up.netdata]
@@ -245,7 +249,7 @@ def test_live_samples_of_node_exporter_and_netdata_land_in_the_database(up, tmp_
     assert set(found["cores"]) == {os.cpu_count()}
     assert found["cpu"].between(0, 1.5 * os.cpu_count()).all() and found["cpu"].max() > 0.1
     # Two independent monitors of one machine, over the same steps.
-    both = found.pivot(index="time_s", columns="device", values="memory").dropna().median()
+    both = common_memory().median()
     assert both[agent] == pytest.approx(both[up.exporter], rel=0.2)
 
 
